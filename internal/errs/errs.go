@@ -1,0 +1,40 @@
+// Package errs names the kinds of failure that callers tell apart with errors.Is.
+package errs
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrConflict means that another writer got there first and nothing was changed.
+	ErrConflict = errors.New("conflict with another writer")
+	// ErrCommitUnknown means that a commit may or may not have landed. Nothing may be deleted after it.
+	ErrCommitUnknown = errors.New("outcome of the commit is unknown")
+	// ErrNotFound means that a table, snapshot or file does not exist.
+	ErrNotFound = errors.New("not found")
+	// ErrInvalidInput means that data, a definition or an option is wrong.
+	ErrInvalidInput = errors.New("invalid input")
+	// ErrBudget means that something which cannot be divided does not fit the memory budget.
+	ErrBudget = errors.New("memory budget too small")
+)
+
+// Mark formats an error, as fmt.Errorf does, that also matches kind. The kind adds nothing to its text.
+func Mark(kind error, format string, args ...any) error {
+	return marked{kind: kind, err: fmt.Errorf(format, args...)}
+}
+
+// Invalid formats an error that matches ErrInvalidInput.
+func Invalid(format string, args ...any) error {
+	return Mark(ErrInvalidInput, format, args...)
+}
+
+// Unsupported formats the refusal of something valid that Nilas cannot handle. It matches errors.ErrUnsupported.
+func Unsupported(format string, args ...any) error {
+	return Mark(errors.ErrUnsupported, format, args...)
+}
+
+type marked struct{ kind, err error }
+
+func (m marked) Error() string   { return m.err.Error() }
+func (m marked) Unwrap() []error { return []error{m.kind, m.err} }

@@ -1,0 +1,65 @@
+// Package store moves bytes to and from local disk, S3 and memory through one interface, so that
+// every request can be counted, resumed and made to fail.
+//
+// A path is a location as Iceberg metadata spells it: s3://bucket/key, file:///dir/name or a bare
+// local path. It is taken literally; percent signs are never decoded.
+package store
+
+import (
+	"context"
+	"io"
+	"iter"
+	"time"
+)
+
+// Store holds immutable files. A missing file is an error that matches errs.ErrNotFound, and every
+// error names its path. Implementations are safe for concurrent use.
+type Store interface {
+	// Get streams a range of a file with one request. A range that ends past the file is cut short.
+	Get(ctx context.Context, path string, r Range) (*Object, error)
+	// Create starts a file, which exists only once its writer commits.
+	Create(ctx context.Context, path string) (Writer, error)
+	// Stat describes a file.
+	Stat(ctx context.Context, path string) (Info, error)
+	// List yields what lies below dir, in no set order: every file at any depth if recursive, else
+	// the files and directories one level down. A missing directory is empty.
+	List(ctx context.Context, dir string, recursive bool) iter.Seq2[Info, error]
+	// Delete removes files. One that is already gone is no error.
+	Delete(ctx context.Context, paths ...string) error
+}
+
+// Range selects bytes of a file. The zero value is the whole file.
+type Range struct {
+	Offset int64
+	// Length 0 reads to the end.
+	Length int64
+	// Version, if set, fails the request unless the file still has this Object.Version.
+	Version string
+}
+
+// Object is an open range of a file. The caller closes it.
+type Object struct {
+	io.ReadCloser
+	// Size is that of the whole file.
+	Size int64
+	// Version changes when the file is replaced.
+	Version string
+}
+
+// Writer writes one new file.
+type Writer interface {
+	io.Writer
+	// Commit makes the file durable and visible. If it fails, nothing is left behind.
+	Commit() error
+	// Abort discards the file, also when the context is cancelled. After Commit it does nothing,
+	// so it can be deferred.
+	Abort()
+}
+
+// Info describes a file or, in a listing that is not recursive, a directory.
+type Info struct {
+	Path     string
+	Size     int64
+	Modified time.Time
+	Dir      bool
+}
