@@ -1,0 +1,41 @@
+# `make build` and `make test` need only Go. The other targets install what they need with `make tools`.
+
+NILAS_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nilas-tools
+export NILAS_TOOLS
+
+PYTHON := $(NILAS_TOOLS)/venv/bin/python
+
+.PHONY: build test race tools lint lint-go lint-python interop bench clean
+
+build:
+	go build -o bin/nilas ./cmd/nilas
+
+test:
+	go test ./...
+
+race:
+	CGO_ENABLED=1 go test -race ./...
+
+tools:
+	@tools/install "$(NILAS_TOOLS)"
+
+lint: lint-go lint-python
+
+lint-go: tools
+	"$(NILAS_TOOLS)/programs/bin/golangci-lint" run $(ARGS)
+
+lint-python: tools
+	"$(PYTHON)" -m ruff check
+	"$(PYTHON)" -m ruff format --check
+	"$(PYTHON)" -m mypy
+
+# make interop ARGS='-k transforms -x'
+interop: tools build
+	"$(PYTHON)" -m pytest $(ARGS)
+
+# make bench ARGS='compact --scale 0.1'
+bench: tools build
+	"$(PYTHON)" -m bench $(ARGS)
+
+clean:
+	rm -rf bin
