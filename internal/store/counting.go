@@ -1,0 +1,136 @@
+package store
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+)
+
+// Counts is what moved through a counting store.
+type Counts struct {
+	// DataGets are the reads of data files, marked by ForData. OtherGets are all other reads.
+	DataGets, OtherGets int64
+	// Resumes reopened a broken stream, and Retries repeated a failed request. Neither is among the gets or puts.
+	Resumes, Retries int64
+	// Puts counts files written, however many parts each took.
+	Puts                    int64
+	Stats                   int64
+	BytesRead, BytesWritten int64
+}
+
+type counter int
+
+const (
+	dataGets counter = iota
+	otherGets
+	resumes
+	retries
+	puts
+	stats
+	bytesRead
+	bytesWritten
+	counters
+)
+
+// Meter adds up the requests made under one context. Riding on the context lets jobs that share a
+// store each report their own. It is safe for concurrent use.
+type Meter struct {
+	outer  *Meter
+	counts [counters]atomic.Int64
+}
+
+type (
+	meterKey struct{}
+	getKey   struct{}
+)
+
+// Measure returns a context whose requests to a counting store are added to the meter, and also to any
+// meter that ctx already has.
+func Measure(ctx context.Context) (context.Context, *Meter) {
+	m := &Meter{outer: meterOf(ctx)}
+	return context.WithValue(ctx, meterKey{}, m), m
+}
+
+// ForData marks the reads made under the returned context as reads of data files.
+func ForData(ctx context.Context) context.Context { return context.WithValue(ctx, getKey{}, dataGets) }
+
+// Counts returns the totals so far.
+func (m *Meter) Counts() Counts {
+	get := func(c counter) int64 { return m.counts[c].Load() }
+	return Counts{
+		DataGets: get(dataGets), OtherGets: get(otherGets), Resumes: get(resumes), Retries: get(retries),
+		Puts: get(puts), Stats: get(stats), BytesRead: get(bytesRead), BytesWritten: get(bytesWritten),
+	}
+}
+
+func meterOf(ctx context.Context) *Meter {
+	m, _ := ctx.Value(meterKey{}).(*Meter)
+	return m
+}
+
+// add may be called on nil, which is the meter of a context that has none.
+func (m *Meter) add(c counter, n int) {
+	for ; m != nil; m = m.outer {
+		m.counts[c].Add(int64(n))
+	}
+}
+
+// Counting reports the requests to s to the meter in each call's context.
+func Counting(s Store) Store { return counting{s} }
+
+type counting struct{ Store }
+
+func (c counting) Get(ctx context.Context, path string, r Range) (*Object, error) {
+	kind, marked := ctx.Value(getKey{}).(counter)
+	if !marked {
+		kind = otherGets
+	}
+	meter := meterOf(ctx)
+	meter.add(kind, 1)
+	obj, err := c.Store.Get(ctx, path, r)
+	if err != nil {
+		return nil, err
+	}
+	obj.ReadCloser = countingReader{obj.ReadCloser, meter}
+	return obj, nil
+}
+
+func (c counting) Stat(ctx context.Context, path string) (Info, error) {
+	meterOf(ctx).add(stats, 1)
+	return c.Store.Stat(ctx, path)
+}
+
+func (c counting) Create(ctx context.Context, path string) (Writer, error) {
+	w, err := c.Store.Create(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return countingWriter{w, meterOf(ctx)}, nil
+}
+
+type countingReader struct {
+	io.ReadCloser
+	meter *Meter
+}
+
+func (r countingReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	r.meter.add(bytesRead, n)
+	return n, err
+}
+
+type countingWriter struct {
+	Writer
+	meter *Meter
+}
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.meter.add(bytesWritten, n)
+	return n, err
+}
+
+func (w countingWriter) Commit() error {
+	w.meter.add(puts, 1)
+	return w.Writer.Commit()
+}

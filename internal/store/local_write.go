@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// writeBackStep is how much is written between requests to start flushing. The disk then works while
+// the job computes, and the final fsync has little left to wait for.
+const writeBackStep = 4 << 20
+
+// Create implements Store. The file has a hidden name in its directory until Commit renames it.
+func (Local) Create(ctx context.Context, path string) (Writer, error) {
+	name, err := localName(ctx, "write", path)
+	if err != nil {
+		return nil, err
+	}
+	w := &localWriter{ctx: ctx, path: path, name: name}
+	dir := filepath.Dir(name)
+	temp := filepath.Join(dir, ".nilas-"+rand.Text()+".tmp")
+	// Another writer that aborts may remove the directory again between the two steps.
+	for range 8 {
+		if w.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		if err := w.makeDirs(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, w.fail(err)
+		}
+	}
+	if err != nil {
+		return nil, w.fail(err)
+	}
+	return w, nil
+}
+
+type localWriter struct {
+	ctx        context.Context
+	path, name string
+	file       *os.File
+	made       []string // directories created for this file, outermost first
+	written    int64
+	flushed    int64
+	err        error // why nothing more can be written
+}
+
+// makeDirs creates dir and its parents durably.
+func (w *localWriter) makeDirs(dir string) error {
+	parent := filepath.Dir(dir)
+	err := os.Mkdir(dir, 0o777)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err = w.makeDirs(parent); err == nil {
+			err = os.Mkdir(dir, 0o777)
+		}
+	}
+	if err == nil {
+		w.made = append(w.made, dir)
+	} else if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func (w *localWriter) Write(p []byte) (int, error) {
+	if err := w.usable(); err != nil {
+		return 0, err
+	}
+	n, err := w.file.Write(p)
+	if err != nil {
+		return n, w.fail(err)
+	}
+	if w.written += int64(n); w.written-w.flushed >= writeBackStep {
+		startWriteBack(w.file, w.flushed, w.written-w.flushed)
+		w.flushed = w.written
+	}
+	return n, nil
+}
+
+func (w *localWriter) Commit() error {
+	if err := w.usable(); err != nil {
+		return err
+	}
+	if err := w.file.Sync(); err != nil {
+		return w.fail(err)
+	}
+	if err := w.file.Close(); err != nil {
+		return w.fail(err)
+	}
+	if err := os.Rename(w.file.Name(), w.name); err != nil {
+		return w.fail(err)
+	}
+	if err := syncDir(filepath.Dir(w.name)); err != nil {
+		_ = os.Remove(w.name)
+		return w.fail(err)
+	}
+	w.err = failed("write", w.path, fs.ErrClosed)
+	return nil
+}
+
+func (w *localWriter) Abort() {
+	if w.err == nil {
+		_ = w.fail(fs.ErrClosed)
+	}
+}
+
+func (w *localWriter) usable() error {
+	if w.err == nil && w.ctx.Err() != nil {
+		return w.fail(w.ctx.Err())
+	}
+	return w.err
+}
+
+// fail removes what the writer made and keeps err for every later call.
+func (w *localWriter) fail(err error) error {
+	if w.file != nil {
+		_ = w.file.Close()
+		_ = os.Remove(w.file.Name())
+	}
+	for _, dir := range slices.Backward(w.made) {
+		_ = os.Remove(dir) // refused if another file has come to live there
+	}
+	w.err = writeError(w.path, err)
+	return w.err
+}
+
+func writeError(path string, err error) error {
+	err = failed("write", path, err)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w; free some space and run it again", err)
+	}
+	return err
+}
+
+func syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = d.Close() }()
+	// Some network file systems cannot sync a directory, and say so.
+	if err := d.Sync(); err != nil && !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, syscall.EINVAL) {
+		return err
+	}
+	return nil
+}
