@@ -74,7 +74,7 @@ func (Local) Stat(ctx context.Context, path string) (Info, error) {
 		return Info{}, readError(path, err)
 	}
 	if info.IsDir() {
-		return Info{}, errs.Mark(errs.ErrNotFound, "%s is a directory, not a file", path)
+		return Info{}, notAFile(path)
 	}
 	return Info{Path: path, Size: info.Size(), Modified: info.ModTime()}, nil
 }

@@ -64,3 +64,7 @@ func Absolute(path string) (string, error) {
 func notFound(path string) error {
 	return errs.Mark(errs.ErrNotFound, "%s does not exist", path)
 }
+
+func notAFile(path string) error {
+	return errs.Mark(errs.ErrNotFound, "%s is a directory, not a file", path)
+}

@@ -1,0 +1,327 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/nilas-io/nilas/internal/errs"
+)
+
+// maxDeleteBatch is S3's limit on the keys of one request.
+const maxDeleteBatch = 1000
+
+// s3Store serves any bucket with one client, which it builds on first use.
+type s3Store struct {
+	cfg      Config
+	partSize int
+	mu       sync.Mutex
+	client   *s3Client
+	regions  sync.Map // bucket name to its region, where that is not the configured one
+}
+
+func newS3(cfg Config) *s3Store { return &s3Store{cfg: cfg, partSize: firstPartSize} }
+
+// s3Path is a location ready for requests.
+type s3Path struct {
+	*s3Client
+	store       *s3Store
+	path        string
+	bucket, key string
+}
+
+func (s *s3Store) resolve(ctx context.Context, path string) (s3Path, error) {
+	_, rest, _ := strings.Cut(path, "://")
+	bucket, key, _ := strings.Cut(rest, "/")
+	if bucket == "" {
+		return s3Path{}, errs.Invalid("%s names no bucket; write s3://bucket/key", path)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.client == nil {
+		client, err := newS3Client(ctx, s.cfg)
+		if err != nil {
+			return s3Path{}, fmt.Errorf("%s: %w", path, err)
+		}
+		s.client = client
+	}
+	return s3Path{s3Client: s.client, store: s, path: path, bucket: bucket, key: key}, nil
+}
+
+// resolveFile is resolve for a path that must not be a bare bucket.
+func (s *s3Store) resolveFile(ctx context.Context, path string) (s3Path, error) {
+	p, err := s.resolve(ctx, path)
+	if err == nil && p.key == "" {
+		err = errs.Mark(errs.ErrNotFound, "%s is a bucket, not a file", path)
+	}
+	return p, err
+}
+
+// send makes a request, and makes it once more if the answer says how to do better: in the bucket's own
+// region, or with renewed credentials.
+func send[T any](p s3Path, request func(option func(*s3.Options)) (T, error)) (T, error) {
+	inRegion := func(o *s3.Options) {
+		if region, ok := p.store.regions.Load(p.bucket); ok {
+			o.Region, _ = region.(string)
+		}
+	}
+	out, err := request(inRegion)
+	reply, answered := errors.AsType[*smithyhttp.ResponseError](err)
+	if !answered {
+		return out, err
+	}
+	status, region := reply.HTTPStatusCode(), reply.Response.Header.Get("X-Amz-Bucket-Region")
+	cache, renewable := p.Options().Credentials.(*aws.CredentialsCache)
+	switch code := errorCode(err); {
+	case renewable && (code == "ExpiredToken" || code == "TokenRefreshRequired"):
+		cache.Invalidate()
+	case region != "" && (status == http.StatusMovedPermanently || status == http.StatusBadRequest):
+		p.store.regions.Store(p.bucket, region)
+	default:
+		return out, err
+	}
+	return request(inRegion)
+}
+
+func withMD5(o *s3.Options) {
+	o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
+}
+
+// Get implements Store.
+func (s *s3Store) Get(ctx context.Context, path string, r Range) (*Object, error) {
+	if err := r.check(path); err != nil {
+		return nil, err
+	}
+	p, err := s.resolveFile(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	in := &s3.GetObjectInput{
+		Bucket: &p.bucket, Key: &p.key, IfMatch: optional(r.Version), Range: rangeHeader(r),
+		SSECustomerAlgorithm: p.algorithm, SSECustomerKey: p.customerKey, SSECustomerKeyMD5: p.keyMD5,
+	}
+	out, err := send(p, func(o func(*s3.Options)) (*s3.GetObjectOutput, error) { return p.GetObject(ctx, in, o) })
+	if status(err) == http.StatusRequestedRangeNotSatisfiable {
+		return p.pastEnd(ctx, r)
+	}
+	if err != nil {
+		return nil, p.error("read", err)
+	}
+	obj := &Object{
+		ReadCloser: &stream{ctx: ctx, path: path, Reader: out.Body, Closer: out.Body},
+		Version:    aws.ToString(out.ETag),
+	}
+	// A server or proxy may ignore If-Match or Range, and would then hand over the wrong bytes.
+	start, size, sized := extent(out)
+	switch {
+	case r.Version != "" && r.Version != obj.Version:
+		err = changed(path)
+	case !sized || start != r.Offset || aws.ToInt64(out.ContentLength) != r.within(size):
+		err = fmt.Errorf("cannot read %s: the server did not send the range that was asked for", path)
+	default:
+		obj.Size = size
+		return obj, nil
+	}
+	obj.Release()
+	return nil, err
+}
+
+func rangeHeader(r Range) *string {
+	switch {
+	case r.Length > 0 && r.Offset+r.Length > 0:
+		return new(fmt.Sprintf("bytes=%d-%d", r.Offset, r.Offset+r.Length-1))
+	case r.Offset > 0:
+		return new(fmt.Sprintf("bytes=%d-", r.Offset))
+	}
+	return nil
+}
+
+// extent returns where a reply's body starts in the file, and the file's size.
+func extent(out *s3.GetObjectOutput) (start, size int64, ok bool) {
+	if out.ContentRange == nil {
+		return 0, aws.ToInt64(out.ContentLength), out.ContentLength != nil
+	}
+	first, rest, _ := strings.Cut(strings.TrimPrefix(*out.ContentRange, "bytes "), "-")
+	_, total, _ := strings.Cut(rest, "/")
+	start, startErr := strconv.ParseInt(first, 10, 64)
+	size, sizeErr := strconv.ParseInt(total, 10, 64)
+	return start, size, startErr == nil && sizeErr == nil
+}
+
+// pastEnd answers a range that starts at or after the end of the file. S3's refusal of it tells neither
+// size nor version.
+func (p s3Path) pastEnd(ctx context.Context, r Range) (*Object, error) {
+	head, err := p.head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	obj := &Object{ReadCloser: http.NoBody, Size: aws.ToInt64(head.ContentLength), Version: aws.ToString(head.ETag)}
+	if r.within(obj.Size) > 0 || r.Version != "" && r.Version != obj.Version {
+		return nil, changed(p.path)
+	}
+	return obj, nil
+}
+
+func (p s3Path) head(ctx context.Context) (*s3.HeadObjectOutput, error) {
+	in := &s3.HeadObjectInput{
+		Bucket: &p.bucket, Key: &p.key,
+		SSECustomerAlgorithm: p.algorithm, SSECustomerKey: p.customerKey, SSECustomerKeyMD5: p.keyMD5,
+	}
+	out, err := send(p, func(o func(*s3.Options)) (*s3.HeadObjectOutput, error) { return p.HeadObject(ctx, in, o) })
+	if err != nil {
+		return nil, p.error("read", err)
+	}
+	return out, nil
+}
+
+// Stat implements Store.
+func (s *s3Store) Stat(ctx context.Context, path string) (Info, error) {
+	p, err := s.resolveFile(ctx, path)
+	if err != nil {
+		return Info{}, err
+	}
+	if strings.HasSuffix(path, "/") {
+		return Info{}, notAFile(path)
+	}
+	head, err := p.head(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Path: path, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified)}, nil
+}
+
+// List implements Store. The empty objects that some tools leave to mark a directory are not files.
+func (s *s3Store) List(ctx context.Context, dir string, recursive bool) iter.Seq2[Info, error] {
+	p, err := s.resolve(ctx, Join(dir, ""))
+	if err != nil {
+		return failedList(err)
+	}
+	root := strings.TrimSuffix(p.path, p.key)
+	return func(yield func(Info, error) bool) {
+		in := &s3.ListObjectsV2Input{Bucket: &p.bucket, Prefix: &p.key}
+		if !recursive {
+			in.Delimiter = new("/")
+		}
+		for {
+			page, err := send(p, func(o func(*s3.Options)) (*s3.ListObjectsV2Output, error) { return p.ListObjectsV2(ctx, in, o) })
+			if err != nil {
+				yield(Info{}, p.error("list", err))
+				return
+			}
+			if !yieldPage(root, page, yield) || !aws.ToBool(page.IsTruncated) {
+				return
+			}
+			if in.ContinuationToken = optional(aws.ToString(page.NextContinuationToken)); in.ContinuationToken == nil {
+				yield(Info{}, fmt.Errorf("cannot list %s: the server cut the listing short without saying where it goes on", dir))
+				return
+			}
+		}
+	}
+}
+
+func yieldPage(root string, page *s3.ListObjectsV2Output, yield func(Info, error) bool) bool {
+	for _, o := range page.Contents {
+		info := Info{Path: root + aws.ToString(o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)}
+		if marker := strings.HasSuffix(info.Path, "/") && info.Size == 0; !marker && !yield(info, nil) {
+			return false
+		}
+	}
+	for _, d := range page.CommonPrefixes {
+		if !yield(Info{Path: root + strings.TrimSuffix(aws.ToString(d.Prefix), "/"), Dir: true}, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// Delete implements Store.
+func (s *s3Store) Delete(ctx context.Context, paths ...string) error {
+	byBucket := map[string][]s3Path{}
+	for _, path := range paths {
+		p, err := s.resolveFile(ctx, path)
+		if err != nil {
+			return err
+		}
+		byBucket[p.bucket] = append(byBucket[p.bucket], p)
+	}
+	for _, files := range byBucket {
+		for batch := range slices.Chunk(files, maxDeleteBatch) {
+			if err := deleteBatch(ctx, batch); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func deleteBatch(ctx context.Context, batch []s3Path) error {
+	p := batch[0]
+	in := &s3.DeleteObjectsInput{Bucket: &p.bucket, Delete: &types.Delete{Quiet: new(true)}}
+	for _, file := range batch {
+		in.Delete.Objects = append(in.Delete.Objects, types.ObjectIdentifier{Key: &file.key})
+	}
+	out, err := send(p, func(o func(*s3.Options)) (*s3.DeleteObjectsOutput, error) {
+		return p.DeleteObjects(ctx, in, o, withMD5)
+	})
+	if err != nil {
+		return p.error("delete", err)
+	}
+	for _, e := range out.Errors {
+		if code := aws.ToString(e.Code); code != "NoSuchKey" {
+			return fmt.Errorf("cannot delete %s%s: %s: %s", strings.TrimSuffix(p.path, p.key), aws.ToString(e.Key), code, aws.ToString(e.Message))
+		}
+	}
+	return nil
+}
+
+func status(err error) int {
+	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		return reply.HTTPStatusCode()
+	}
+	return 0
+}
+
+func errorCode(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+// error reduces the SDK's account of a failure to its cause and what to do about it.
+func (p s3Path) error(verb string, err error) error {
+	api, refused := errors.AsType[smithy.APIError](err)
+	unsent, unreachable := errors.AsType[*smithyhttp.RequestSendError](err)
+	switch status := status(err); {
+	case errors.Is(err, context.Canceled):
+		err = context.Canceled
+	case errorCode(err) == "NoSuchBucket":
+		// Not ErrNotFound: a wrong bucket must never pass for a file that is already gone.
+		err = fmt.Errorf("the bucket %s does not exist", p.bucket)
+	case status == http.StatusNotFound && verb == "read":
+		return notFound(p.path)
+	case status == http.StatusPreconditionFailed && verb == "read":
+		return changed(p.path)
+	case refused && status == http.StatusForbidden:
+		err = fmt.Errorf("%w; check the credentials and what they may do", api)
+	case refused:
+		err = api
+	case unreachable:
+		err = fmt.Errorf("%w; check s3.endpoint and the network", unsent.Err)
+	case strings.Contains(err.Error(), "get credentials"):
+		err = fmt.Errorf("no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or s3.anonymous=true for a public bucket (%w)", errors.Unwrap(err))
+	}
+	return fmt.Errorf("cannot %s %s: %w", verb, p.path, err)
+}

@@ -1,0 +1,206 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// S3 takes at most 10,000 parts of 5 MiB to 5 GiB. Doubling the size every 1,000 parts keeps buffers
+// small for ordinary files and still reaches the largest object.
+const (
+	firstPartSize = 8 << 20
+	partsPerSize  = 1000
+	maxParts      = 10_000
+	// partBuffers is one being filled and two being sent.
+	partBuffers = 3
+	gracePeriod = 10 * time.Second
+)
+
+// WriterMemory is the most that one open Writer buffers, for files of up to 8 GB.
+const WriterMemory = partBuffers * firstPartSize
+
+// Create implements Store. A file smaller than one part is a single PUT.
+func (s *s3Store) Create(ctx context.Context, path string) (Writer, error) {
+	p, err := s.resolveFile(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, failed("write", path, err)
+	}
+	w := &s3Writer{s3Path: p, caller: ctx, free: make(chan []byte, partBuffers)}
+	w.ctx, w.stop = context.WithCancelCause(ctx)
+	for range partBuffers - 1 {
+		w.free <- nil
+	}
+	return w, nil
+}
+
+type s3Writer struct {
+	s3Path
+	caller context.Context
+	// ctx ends with the writer, and its cause is what every later call returns.
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	buf     []byte
+	free    chan []byte // buffers whose part has been sent
+	upload  *string     // the multipart upload, from its start until it is completed or aborted
+	parts   []*types.CompletedPart
+	sending sync.WaitGroup
+}
+
+func (w *s3Writer) Write(p []byte) (int, error) {
+	written := 0
+	for w.ctx.Err() == nil {
+		size := w.store.partSize << (len(w.parts) / partsPerSize)
+		n := min(len(p)-written, size-len(w.buf))
+		if need := len(w.buf) + n; need > cap(w.buf) {
+			if len(w.parts) == 0 {
+				size = min(size, 4*need) // most files are small
+			}
+			w.buf = append(make([]byte, 0, size), w.buf...)
+		}
+		w.buf = append(w.buf, p[written:written+n]...)
+		if written += n; written == len(p) {
+			return written, nil
+		}
+		w.sendPart()
+	}
+	return written, w.failure()
+}
+
+// sendPart starts the upload of the buffer and waits for another to fill.
+func (w *s3Writer) sendPart() {
+	if len(w.parts) == maxParts {
+		w.stop(fmt.Errorf("S3 takes no file of more than %d parts", maxParts))
+		return
+	}
+	if w.upload == nil {
+		in := &s3.CreateMultipartUploadInput{
+			Bucket: &w.bucket, Key: &w.key, ACL: w.acl, StorageClass: w.storageClass, ServerSideEncryption: w.sse, SSEKMSKeyId: w.kmsKey,
+			SSECustomerAlgorithm: w.algorithm, SSECustomerKey: w.customerKey, SSECustomerKeyMD5: w.keyMD5,
+		}
+		ctx, cancel := w.lastingContext()
+		defer cancel()
+		out, err := send(w.s3Path, func(o func(*s3.Options)) (*s3.CreateMultipartUploadOutput, error) {
+			return w.CreateMultipartUpload(ctx, in, o)
+		})
+		if err != nil {
+			w.stop(err)
+			return
+		}
+		w.upload = out.UploadId
+	}
+	data, part := w.buf, &types.CompletedPart{PartNumber: new(int32(len(w.parts) + 1))}
+	w.parts = append(w.parts, part)
+	w.sending.Go(func() {
+		defer func() { w.free <- data[:0] }()
+		out, err := send(w.s3Path, func(o func(*s3.Options)) (*s3.UploadPartOutput, error) {
+			return w.UploadPart(w.ctx, &s3.UploadPartInput{
+				Bucket: &w.bucket, Key: &w.key, UploadId: w.upload, PartNumber: part.PartNumber, Body: bytes.NewReader(data),
+				SSECustomerAlgorithm: w.algorithm, SSECustomerKey: w.customerKey, SSECustomerKeyMD5: w.keyMD5,
+			}, o, withMD5)
+		})
+		if err != nil {
+			w.stop(err)
+			return
+		}
+		part.ETag = out.ETag
+	})
+	w.buf = <-w.free
+}
+
+func (w *s3Writer) Commit() error {
+	defer w.Abort()
+	if w.ctx.Err() != nil {
+		return w.failure()
+	}
+	finish := w.put
+	if w.upload != nil {
+		finish = w.complete
+	}
+	if err := finish(); err != nil {
+		w.stop(err)
+		return w.failure()
+	}
+	w.upload = nil
+	return nil
+}
+
+func (w *s3Writer) put() error {
+	ctx, cancel := w.lastingContext()
+	defer cancel()
+	_, err := send(w.s3Path, func(o func(*s3.Options)) (*s3.PutObjectOutput, error) {
+		return w.PutObject(ctx, &s3.PutObjectInput{
+			Bucket: &w.bucket, Key: &w.key, Body: bytes.NewReader(w.buf),
+			ACL: w.acl, StorageClass: w.storageClass, ServerSideEncryption: w.sse, SSEKMSKeyId: w.kmsKey,
+			SSECustomerAlgorithm: w.algorithm, SSECustomerKey: w.customerKey, SSECustomerKeyMD5: w.keyMD5,
+		}, o, withMD5)
+	})
+	return err
+}
+
+func (w *s3Writer) complete() error {
+	w.sendPart()
+	w.sending.Wait()
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	in := &s3.CompleteMultipartUploadInput{
+		Bucket: &w.bucket, Key: &w.key, UploadId: w.upload, MultipartUpload: &types.CompletedMultipartUpload{},
+		SSECustomerAlgorithm: w.algorithm, SSECustomerKey: w.customerKey, SSECustomerKeyMD5: w.keyMD5,
+	}
+	for _, part := range w.parts {
+		in.MultipartUpload.Parts = append(in.MultipartUpload.Parts, *part)
+	}
+	ctx, cancel := w.lastingContext()
+	defer cancel()
+	_, err := send(w.s3Path, func(o func(*s3.Options)) (*s3.CompleteMultipartUploadOutput, error) {
+		return w.CompleteMultipartUpload(ctx, in, o)
+	})
+	return err
+}
+
+func (w *s3Writer) Abort() {
+	w.stop(fs.ErrClosed)
+	w.sending.Wait()
+	if w.upload != nil {
+		ctx, cancel := w.lastingContext()
+		defer cancel()
+		in := &s3.AbortMultipartUploadInput{Bucket: &w.bucket, Key: &w.key, UploadId: w.upload}
+		// If this fails too, the parts stay invisible until the bucket's lifecycle rule removes them.
+		_, _ = send(w.s3Path, func(o func(*s3.Options)) (*s3.AbortMultipartUploadOutput, error) {
+			return w.AbortMultipartUpload(ctx, in, o)
+		})
+	}
+	w.upload, w.buf, w.free = nil, nil, nil
+}
+
+// lastingContext outlives the writer's by a grace period. It is for requests that leave something on the
+// server: cut off half-way, they could take effect without the caller knowing what to clean up.
+func (w *s3Writer) lastingContext() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(w.ctx))
+	unhook := context.AfterFunc(w.ctx, func() {
+		select {
+		case <-time.After(gracePeriod):
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	return ctx, func() { unhook(); cancel() }
+}
+
+// failure says why the writer has ended.
+func (w *s3Writer) failure() error {
+	if err := w.caller.Err(); err != nil {
+		return w.error("write", err)
+	}
+	return w.error("write", context.Cause(w.ctx))
+}
