@@ -3,7 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/md5" //nolint:gosec // S3 names an encryption key by its MD5
+	"crypto/md5"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -128,7 +128,7 @@ func (s *settings) encryption() encryption {
 		if err != nil || len(raw) != 32 {
 			s.refuse("s3.sse.key", "a 256-bit key in base64")
 		}
-		sum := md5.Sum(raw) //nolint:gosec // see the import
+		sum := md5.Sum(raw)
 		e.algorithm, e.customerKey, e.keyMD5 = new("AES256"), &key, new(base64.StdEncoding.EncodeToString(sum[:]))
 	default:
 		s.refuse("s3.sse.type", "none, s3, kms, dsse-kms or custom")
