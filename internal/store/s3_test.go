@@ -1,0 +1,285 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/store/s3test"
+)
+
+func methods(server *s3test.Server) []string {
+	var all []string
+	for _, r := range server.Requests() {
+		all = append(all, r.Method)
+	}
+	return all
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, status int, code string) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	w.WriteHeader(status)
+	fmt.Fprintf(w, "<Error><Code>%s</Code><Message>refused</Message></Error>", code)
+}
+
+// first intercepts one request and passes the others on.
+func first(f s3test.Interceptor) s3test.Interceptor {
+	var done atomic.Bool
+	return func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+		if done.Swap(true) {
+			s3.ServeHTTP(w, r)
+		} else {
+			f(w, r, s3)
+		}
+	}
+}
+
+func smallParts(server *s3test.Server) *s3Store {
+	s := newS3(Config{Props: server.Props})
+	s.partSize = 1000
+	return s
+}
+
+func TestABrokenS3StreamResumesWithoutAHead(t *testing.T) {
+	for name, stalls := range map[string]bool{"cut": false, "stalled": true} {
+		t.Run(name, func(t *testing.T) {
+			server, data := s3test.Start(t), randomBytes(100_000)
+			s := Resuming(Counting(newS3(Config{Props: server.Props})), time.Second)
+			put(t, s, "s3://one/f", string(data))
+			server.Intercept(first(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+				whole := httptest.NewRecorder()
+				s3.ServeHTTP(whole, r)
+				maps.Copy(w.Header(), whole.Header())
+				_, _ = w.Write(whole.Body.Bytes()[:40_000])
+				_ = http.NewResponseController(w).Flush()
+				if stalls {
+					<-r.Context().Done()
+				}
+			}))
+			ctx, meter := Measure(t.Context())
+			got, err := ReadAll(ctx, s, "s3://one/f")
+			require.NoError(t, err)
+			assert.Equal(t, data, got)
+			require.Equal(t, []string{"GET", "GET"}, methods(server))
+			assert.Equal(t, "bytes=40000-99999", server.Requests()[1].Header.Get("Range"))
+			assert.NotEmpty(t, server.Requests()[1].Header.Get("If-Match"))
+			assert.Equal(t, Counts{OtherGets: 1, Resumes: 1, BytesRead: 100_000}, meter.Counts())
+		})
+	}
+}
+
+func TestAServerThatIgnoresRangeIsCaught(t *testing.T) {
+	server := s3test.Start(t)
+	s := New(Config{Props: server.Props})
+	put(t, s, "s3://one/f", "0123456789")
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+		r.Header.Del("Range")
+		s3.ServeHTTP(w, r)
+	})
+	_, err := ReadRange(t.Context(), s, "s3://one/f", Range{Offset: 5})
+	require.ErrorContains(t, err, "did not send the range")
+}
+
+func TestUploadsAreCutIntoEqualCheckedParts(t *testing.T) {
+	server := s3test.Start(t)
+	s := smallParts(server)
+	for size, wantParts := range map[int][]int64{
+		0: {0}, 1000: {1000}, 1001: {1, 1000}, 3000: {1000, 1000, 1000}, 5500: {500, 1000, 1000, 1000, 1000, 1000},
+	} {
+		server.Intercept(nil)
+		data := randomBytes(size)
+		w, err := s.Create(t.Context(), "s3://one/f")
+		require.NoError(t, err)
+		for chunk := range slices.Chunk(data, 1700) {
+			_, err := w.Write(chunk)
+			require.NoError(t, err)
+		}
+		require.NoError(t, w.Commit())
+
+		var parts []int64
+		for _, r := range server.Requests() {
+			if r.Method == http.MethodPut {
+				parts = append(parts, r.ContentLength)
+				assert.NotEmpty(t, r.Header.Get("Content-MD5"))
+			}
+		}
+		assert.ElementsMatch(t, wantParts, parts)
+		got, err := ReadAll(t.Context(), s, "s3://one/f")
+		require.NoError(t, err)
+		assert.True(t, bytes.Equal(data, got), size)
+	}
+}
+
+func TestPartsGrowSoThatAnyFileFits(t *testing.T) {
+	server := s3test.Start(t)
+	s := smallParts(server)
+	s.partSize = 1
+	require.NoError(t, WriteAll(t.Context(), s, "s3://one/f", randomBytes(partsPerSize+20)))
+	assert.Len(t, server.Requests(), 1+partsPerSize+10+1)
+}
+
+func TestAnUnfinishedUploadIsAborted(t *testing.T) {
+	for _, cause := range []string{"abort", "cancel", "refused part"} {
+		t.Run(cause, func(t *testing.T) {
+			server := s3test.Start(t)
+			server.Intercept(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+				if cause == "refused part" && r.URL.Query().Get("partNumber") == "2" {
+					refuse(w, r, http.StatusForbidden, "AccessDenied")
+					return
+				}
+				s3.ServeHTTP(w, r)
+			})
+			s := smallParts(server)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			w, err := s.Create(ctx, "s3://one/f")
+			require.NoError(t, err)
+			_, _ = w.Write(randomBytes(2500)) // a refusal shows here or at the commit
+			switch cause {
+			case "abort":
+				w.Abort()
+			case "cancel":
+				cancel()
+				require.ErrorIs(t, w.Commit(), context.Canceled)
+			default:
+				require.ErrorContains(t, w.Commit(), "cannot write s3://one/f: api error AccessDenied")
+			}
+			assert.Contains(t, methods(server), http.MethodDelete)
+			assert.Empty(t, listed(t, s, "s3://one", true))
+		})
+	}
+}
+
+func TestListingsArePagedAndDeletesBatched(t *testing.T) {
+	server := s3test.Start(t)
+	s := New(Config{Props: server.Props})
+	var names, paths []string
+	for i := range 7 {
+		names = append(names, fmt.Sprint(i))
+		put(t, s, "s3://one/d/"+names[i], "x")
+	}
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+		r.URL.RawQuery += "&max-keys=3"
+		s3.ServeHTTP(w, r)
+	})
+	assert.Equal(t, names, listed(t, s, "s3://one/d", true))
+	assert.Len(t, server.Requests(), 3)
+
+	for i := range maxDeleteBatch + 1 {
+		paths = append(paths, fmt.Sprint("s3://one/d/", maxDeleteBatch-i))
+	}
+	server.Intercept(nil)
+	require.NoError(t, s.Delete(t.Context(), append(paths, "s3n://two/f")...))
+	assert.Equal(t, []string{"POST", "POST", "POST"}, methods(server))
+	assert.Empty(t, listed(t, s, "s3://one/d", true))
+}
+
+func TestAKeyThatABatchCouldNotDeleteIsAnError(t *testing.T) {
+	server := s3test.Start(t)
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		fmt.Fprint(w, "<DeleteResult><Error><Key>b</Key><Code>AccessDenied</Code><Message>no</Message></Error></DeleteResult>")
+	})
+	err := New(Config{Props: server.Props}).Delete(t.Context(), "s3://one/a", "s3://one/b")
+	require.EqualError(t, err, "cannot delete s3://one/b: AccessDenied: no")
+}
+
+func TestThrottlingIsRetriedAndCounted(t *testing.T) {
+	server := s3test.Start(t)
+	server.Intercept(first(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		refuse(w, r, http.StatusServiceUnavailable, "SlowDown")
+	}))
+	ctx, meter := Measure(t.Context())
+	require.NoError(t, WriteAll(ctx, New(Config{Props: server.Props}), "s3://one/f", []byte("rows")))
+	assert.Equal(t, Counts{Puts: 1, Retries: 1, BytesWritten: 4}, meter.Counts())
+}
+
+func TestABucketInAnotherRegionIsFollowedOnce(t *testing.T) {
+	server := s3test.Start(t)
+	server.Intercept(first(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		w.Header().Set("X-Amz-Bucket-Region", "eu-north-1")
+		refuse(w, r, http.StatusMovedPermanently, "PermanentRedirect")
+	}))
+	s := New(Config{Props: server.Props})
+	put(t, s, "s3://one/a", "x")
+	put(t, s, "s3://one/b", "x")
+	put(t, s, "s3://two/c", "x")
+	require.Len(t, server.Requests(), 4)
+	for i, region := range []string{"us-east-1", "eu-north-1", "eu-north-1", "us-east-1"} {
+		assert.Contains(t, server.Requests()[i].Header.Get("Authorization"), region)
+	}
+}
+
+func TestCredentialsAreRenewedWhenS3SaysTheyExpired(t *testing.T) {
+	server, issued := s3test.Start(t), 0
+	s := New(Config{Props: server.Props, Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+		issued++
+		return aws.Credentials{AccessKeyID: fmt.Sprint("key-", issued), SecretAccessKey: "dummy"}, nil
+	})})
+	server.Intercept(first(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		refuse(w, r, http.StatusBadRequest, "ExpiredToken")
+	}))
+	put(t, s, "s3://one/a", "x")
+	put(t, s, "s3://one/b", "x")
+	assert.Contains(t, server.Requests()[2].Header.Get("Authorization"), "key-2")
+	assert.Equal(t, 2, issued)
+}
+
+func TestAMissingBucketIsNotAMissingFile(t *testing.T) {
+	_, err := ReadAll(t.Context(), New(Config{Props: s3test.Start(t).Props}), "s3://three/f")
+	require.EqualError(t, err, "cannot read s3://three/f: the bucket three does not exist")
+	require.NotErrorIs(t, err, errs.ErrNotFound)
+}
+
+func TestSettingsReachTheRequest(t *testing.T) {
+	key := base64.StdEncoding.EncodeToString(randomBytes(32))
+	for _, c := range []struct {
+		props         map[string]string
+		header, value string
+	}{
+		{map[string]string{"s3.session-token": "tok"}, "X-Amz-Security-Token", "^tok$"},
+		{map[string]string{"s3.anonymous": "True"}, "Authorization", "^$"},
+		{map[string]string{"s3.region": "", "client.region": "ap-south-1"}, "Authorization", "/ap-south-1/"},
+		{map[string]string{"s3.sse.type": "kms", "s3.sse.key": "alias/k"}, "X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id", "alias/k"},
+		{map[string]string{"s3.sse.type": "custom", "s3.sse.key": key}, "X-Amz-Server-Side-Encryption-Customer-Algorithm", "AES256"},
+		{map[string]string{"s3.acl": "bucket-owner-full-control"}, "X-Amz-Acl", "bucket-owner-full-control"},
+	} {
+		server := s3test.Start(t)
+		maps.Copy(server.Props, c.props)
+		put(t, New(Config{Props: server.Props}), "s3://one/f", "x")
+		assert.Regexp(t, c.value, server.Requests()[0].Header.Get(c.header), c.props)
+	}
+}
+
+func TestBadSettingsAreNamedButNotQuoted(t *testing.T) {
+	server := s3test.Start(t)
+	for key, value := range map[string]string{
+		"s3.connect-timeout": "hunter2", "s3.path-style-access": "hunter2", "s3.sse.type": "hunter2",
+		"s3.proxy-uri": "http://user:hunter2@", "s3.secret-access-key": "",
+	} {
+		props := maps.Clone(server.Props)
+		props[key] = value
+		_, err := ReadAll(t.Context(), New(Config{Props: props}), "s3://one/f")
+		require.ErrorIs(t, err, errs.ErrInvalidInput, key)
+		assert.Contains(t, err.Error(), key)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	props := map[string]string{"s3.endpoint": server.Props["s3.endpoint"], "s3.remote-signing-enabled": "true"}
+	_, err := ReadAll(t.Context(), New(Config{Props: props}), "s3://one/f")
+	require.ErrorIs(t, err, errors.ErrUnsupported)
+	assert.Empty(t, server.Requests())
+}
