@@ -1,0 +1,68 @@
+package props
+
+import (
+	"time"
+
+	"github.com/apache/iceberg-go"
+)
+
+// Retry bounds a series of attempts.
+type Retry struct {
+	Retries                   int
+	MinWait, MaxWait, Timeout time.Duration
+}
+
+// Commit holds the settings for committing.
+type Commit struct {
+	// Retry applies after a lost race, and StatusCheck to finding out whether a commit landed.
+	Retry, StatusCheck Retry
+
+	MergeManifests     bool
+	ManifestTargetSize int64
+	ManifestMinCount   int
+	// SummaryPartitionLimit is the most partitions for which a snapshot's summary has figures of their own.
+	SummaryPartitionLimit int
+
+	// MetadataPath is the directory of new manifests, or empty for "metadata" below the table.
+	MetadataPath      string
+	DeleteOldMetadata bool
+	PreviousVersions  int
+	// GC is false for a table that shares its files, which must then never be deleted.
+	GC bool
+}
+
+// ForCommit returns the settings for committing. After an error, the setting that is wrong has its default, so that a
+// commit which repairs it can go ahead.
+func ForCommit(p iceberg.Properties) (Commit, error) {
+	r := reader{props: p}
+	c := Commit{
+		Retry:                 r.retry("commit.retry."),
+		StatusCheck:           r.retry("commit.status-check."),
+		MergeManifests:        r.flag("commit.manifest-merge.enabled"),
+		ManifestTargetSize:    r.number("commit.manifest.target-size-bytes"),
+		ManifestMinCount:      int(r.number("commit.manifest.min-count-to-merge")),
+		SummaryPartitionLimit: int(r.number("write.summary.partition-limit")),
+		MetadataPath:          r.text("write.metadata.path"),
+		DeleteOldMetadata:     r.flag("write.metadata.delete-after-commit.enabled"),
+		PreviousVersions:      int(r.number("write.metadata.previous-versions-max")),
+		GC:                    r.flag("gc.enabled"),
+	}
+	return c, r.err
+}
+
+func (r *reader) retry(prefix string) Retry {
+	wait := func(key string) time.Duration { return time.Duration(r.number(prefix+key)) * time.Millisecond }
+	return Retry{int(r.number(prefix + "num-retries")), wait("min-wait-ms"), wait("max-wait-ms"), wait("total-timeout-ms")}
+}
+
+// Split holds the settings for packing files into splits.
+type Split struct {
+	TargetSize, OpenFileCost int64
+}
+
+// ForSplit returns the settings for packing files into splits. Nil gives the defaults.
+func ForSplit(p iceberg.Properties) (Split, error) {
+	r := reader{props: p}
+	s := Split{r.number("read.split.target-size"), r.number("read.split.open-file-cost")}
+	return s, r.err
+}
