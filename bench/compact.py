@@ -1,0 +1,82 @@
+"""Compacts 64 fully overlapping sorted files of telemetry, beside DuckDB sorting the same files into one."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from bench.harness import MIB, Bench
+from interop.harness import duck, telemetry
+from interop.harness.process import Run
+
+FILES, ROWS, TABLE = 64, 8_000_000, "bench.telemetry"
+
+
+def _link(source: str, target: str) -> None:
+    """Copies the catalog, which changes in place, and links the rest, which never does."""
+    (shutil.copy if "catalog.db" in source else os.link)(source, target)
+
+
+def _digest(files: list[str], columns: list[str]) -> object:
+    """Returns a row count and a checksum that ignores the order of rows."""
+    query = f"SELECT count(*), sum(hash({', '.join(columns)})) FROM read_parquet(?)"
+    return duck.connect().execute(query, [files]).fetchone()
+
+
+def _check_sorted(file: str) -> None:
+    keys = pq.read_table(file, columns=telemetry.SORT_BY.split(", "))
+    if not keys.equals(keys.sort_by([(name, "ascending") for name in keys.column_names])):
+        raise AssertionError(f"{file} is not sorted by {telemetry.SORT_BY}")
+
+
+def run(bench: Bench) -> None:
+    rows = bench.scaled(ROWS // FILES)
+
+    def generate(directory: Path) -> None:
+        nilas = bench.nilas(directory)
+        for seed in range(FILES):
+            nilas.ingest(TABLE, telemetry.generate(rows, seed), "--sort-by", telemetry.SORT_BY)
+        shutil.copytree(nilas.warehouse, directory / "uncompacted", copy_function=_link)
+
+    nilas = bench.nilas(bench.cached(f"compact-{FILES}x{rows}", generate))
+
+    def reset() -> None:
+        # A table's locations are absolute, so each run starts from a copy in the original place.
+        shutil.rmtree(nilas.warehouse, ignore_errors=True)
+        shutil.copytree(nilas.directory / "uncompacted", nilas.warehouse, copy_function=_link)
+
+    def compact() -> Run:
+        reset()
+        return nilas.run("compact", TABLE, "--json")
+
+    reset()
+    inputs, sorted_by_duckdb = nilas.data_files(TABLE), str(bench.work / "sorted.parquet")
+    if len(inputs) != FILES:
+        raise AssertionError(f"{len(inputs)} input files, want {FILES}")
+    copy = (
+        f"COPY (SELECT * FROM read_parquet({inputs}) ORDER BY {telemetry.SORT_BY}) "
+        f"TO '{sorted_by_duckdb}' (FORMAT parquet, COMPRESSION zstd)"
+    )
+    ours, theirs = bench.race({"Nilas": compact, "DuckDB": lambda: bench.duckdb(copy)})
+
+    outputs, columns = nilas.data_files(TABLE), pq.read_schema(inputs[0]).names
+    if set(outputs) & set(inputs):
+        raise AssertionError("compaction left input files in the table")
+    digests = [_digest(files, columns) for files in (inputs, outputs, [sorted_by_duckdb])]
+    if len(set(digests)) != 1:
+        raise AssertionError(f"the rows of the input, Nilas and DuckDB differ: {digests}")
+    for file in outputs:
+        _check_sorted(file)
+
+    size, peer_size = sum(map(os.path.getsize, outputs)), os.path.getsize(sorted_by_duckdb)
+    bench.figure("rows", rows * FILES)
+    bench.figure("input", sum(map(os.path.getsize, inputs)) / MIB, " MiB")
+    bench.figure("Nilas's output", size / MIB, " MiB")
+    bench.figure("DuckDB's output", peer_size / MIB, " MiB")
+    bench.figure("speed over DuckDB's", theirs.wall / ours.wall, "x", at_least=2)
+    bench.figure("CPU time of DuckDB over Nilas's", theirs.cpu / ours.cpu, "x")
+    bench.figure("output size over DuckDB's", 100 * size / peer_size, "%", at_most=105)
+    bench.figure("peak memory", ours.peak_rss / MIB, " MiB", at_most=512)
+    bench.figure("GETs per input file", ours.json()["io"]["data_gets"] / FILES, at_most=2)
+    reset()

@@ -1,0 +1,1 @@
+"""Tests of Nilas against other engines and real servers. `make interop` runs them."""

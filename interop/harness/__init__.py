@@ -1,0 +1,1 @@
+"""Starts Nilas, its peers and their servers, for the interop tests and the benchmarks."""

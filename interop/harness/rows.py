@@ -1,0 +1,51 @@
+"""Compares tables value for value, whichever Arrow types their readers chose."""
+
+from collections import Counter
+
+import pyarrow as pa
+
+
+def _storage(kind: pa.DataType) -> pa.DataType:
+    """Returns the type whose Python values are exact: numbers for times, which may lie outside datetime's range."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.storage_type
+    if pa.types.is_temporal(kind):
+        return pa.int32() if kind.bit_width == 32 else pa.int64()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_storage(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_storage(kind.key_type), _storage(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_storage(kind.value_type))
+    return kind
+
+
+def _rows(table: pa.Table, schema: pa.Schema) -> list[str]:
+    """Spells rows out, so that NaN equals NaN and -0.0 differs from 0.0."""
+    columns = []
+    for field in schema:
+        column = table[field.name]
+        if pa.types.is_floating(field.type) and pa.types.is_floating(column.type):
+            # Casting a double to a float would round a wrong value into a right one.
+            columns.append(column.to_pylist())
+        else:
+            columns.append(column.cast(field.type).cast(_storage(field.type)).to_pylist())
+    return [repr(row) for row in zip(*columns, strict=True)]
+
+
+def assert_same_rows(got: pa.Table, want: pa.Table, who: str = "", *, ordered: bool = False) -> None:
+    """Fails unless both have the same columns and rows. `got` is cast, without loss, to the types of `want`."""
+    assert got.column_names == want.column_names, f"{who}: columns {got.column_names}, want {want.column_names}"
+    got_rows, want_rows = _rows(got, want.schema), _rows(want, want.schema)
+    if got_rows == want_rows:
+        return
+    have, need = Counter(got_rows), Counter(want_rows)
+    missing, extra = sorted((need - have).elements()), sorted((have - need).elements())
+    if missing or extra:
+        raise AssertionError(
+            f"{who}: {len(got_rows)} rows, want {len(want_rows)}, of {want.column_names}\n"
+            f"{len(missing)} missing, such as {missing[:3]}\n{len(extra)} extra, such as {extra[:3]}"
+        )
+    if ordered:
+        at = next(i for i, (a, b) in enumerate(zip(got_rows, want_rows, strict=True)) if a != b)
+        raise AssertionError(f"{who}: row {at} is {got_rows[at]}, want {want_rows[at]}")

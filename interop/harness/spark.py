@@ -1,0 +1,62 @@
+"""Spark with the Iceberg runtime, on loopback."""
+
+import os
+import sys
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from interop.harness import paths
+from interop.harness.nilas import Nilas
+from interop.harness.process import LOOPBACK
+
+
+def start(directory: Path) -> SparkSession:
+    os.environ.update(SPARK_LOCAL_IP=LOOPBACK, SPARK_LOCAL_HOSTNAME=LOOPBACK, PYSPARK_PYTHON=sys.executable)
+    jars = [paths.tool("jars/iceberg-spark-runtime-4.1_2.13.jar"), paths.tool("jars/sqlite-jdbc.jar")]
+    settings = {
+        "spark.master": "local[2]",
+        "spark.driver.host": LOOPBACK,
+        "spark.driver.bindAddress": LOOPBACK,
+        "spark.driver.memory": "2g",
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
+        # Short queries end before the optimising compiler would pay off.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+        " -Duser.timezone=UTC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+        "spark.local.dir": str(directory),
+        "spark.sql.warehouse.dir": str(directory / "warehouse"),
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.artifact.isolation.enabled": "false",
+    }
+    return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+
+
+def attach(shared: SparkSession, nilas: Nilas) -> SparkSession:
+    """Returns a session whose current catalog is that of `nilas`: the embedded one, or a REST one.
+
+    The catalog is named `default`, so a table in the namespace of that name is `default.default.name`.
+    """
+    settings = {"cache-enabled": "false", "io-impl": "org.apache.iceberg.hadoop.HadoopFileIO"}
+    if nilas.config.get("type") == "rest":
+        settings |= nilas.config
+    else:
+        nilas.warehouse.mkdir(exist_ok=True)
+        settings |= {
+            "type": "jdbc",
+            "uri": f"jdbc:sqlite:{nilas.warehouse}/catalog.db?busy_timeout=30000",
+            "jdbc.schema-version": "V1",
+            "clients": "1",
+            "warehouse": nilas.warehouse.as_uri(),
+        }
+    session = shared.newSession()
+    session.conf.set("spark.sql.catalog.default", "org.apache.iceberg.spark.SparkCatalog")
+    for key, value in settings.items():
+        session.conf.set(f"spark.sql.catalog.default.{key}", value)
+    session.conf.set("spark.sql.defaultCatalog", "default")
+    return session
