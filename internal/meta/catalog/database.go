@@ -1,0 +1,119 @@
+package catalog
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"modernc.org/sqlite"
+	sqlitelib "modernc.org/sqlite/lib"
+
+	"github.com/nilas-io/nilas/internal/errs"
+)
+
+const sqlitePrefix = "sqlite:///"
+
+// database is a connection to SQLite or PostgreSQL, with the little that differs between them.
+type database struct {
+	db *sql.DB
+	// where names the database in errors. It holds no password.
+	where string
+	// file is set for SQLite.
+	file string
+	// columnsQuery lists the columns of iceberg_tables: none if it does not exist.
+	columnsQuery string
+}
+
+// openDatabase takes a SQLAlchemy URL, whose choice of Python driver it ignores. It does not connect yet.
+func openDatabase(uri string) (database, error) {
+	scheme, rest, _ := strings.Cut(uri, "://")
+	switch dialect, _, _ := strings.Cut(scheme, "+"); dialect {
+	case "sqlite":
+		file, ok := strings.CutPrefix(rest, "/")
+		if !ok || file == "" || file == ":memory:" {
+			return database{}, errs.Invalid("the uri must name a file, as in sqlite:////data/catalog.db")
+		}
+		return openSQLite(file)
+	case "postgresql", "postgres":
+		return openPostgres("postgres://" + rest)
+	}
+	return database{}, errs.Unsupported("the uri of a SQL catalog must start with sqlite:/// or postgresql://")
+}
+
+func openSQLite(file string) (database, error) {
+	file, err := filepath.Abs(file)
+	if err != nil {
+		return database{}, err
+	}
+	// Removing the journal is what commits, and only synchronous=EXTRA makes that survive a power cut.
+	dsn := url.URL{Scheme: "file", Path: file, RawQuery: "_pragma=busy_timeout(30000)&_pragma=synchronous(EXTRA)"}
+	db, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return database{}, err
+	}
+	db.SetMaxOpenConns(1) // Goroutines queue fairly for a connection, but poll for SQLite's lock.
+	return database{db: db, where: file, file: file, columnsQuery: "SELECT name FROM pragma_table_info('iceberg_tables')"}, nil
+}
+
+func openPostgres(uri string) (database, error) {
+	config, err := pgx.ParseConfig(uri)
+	if err != nil {
+		// The parser's message may quote the password.
+		return database{}, errs.Invalid("the uri is not a valid PostgreSQL URL: write postgresql://user:password@host:port/database, with special characters percent-encoded")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 30 * time.Second
+	}
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec // Named statements break behind a transaction pooler.
+	return database{
+		db:           stdlib.OpenDB(*config),
+		where:        fmt.Sprintf("postgresql://%s:%d/%s", config.Host, config.Port, config.Database),
+		columnsQuery: "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass('iceberg_tables')",
+	}, nil
+}
+
+// reach reports whether connecting is in order: connecting to SQLite creates its file.
+func (d database) reach(create bool) (bool, error) {
+	if d.file == "" {
+		return true, nil
+	}
+	if create {
+		return true, os.MkdirAll(filepath.Dir(d.file), 0o777)
+	}
+	_, err := os.Stat(d.file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return true, err
+}
+
+// classifySQL marks the failure of a statement as a refusal if the statement can no longer take effect.
+func classifySQL(err error) error {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		switch e.Code() & 0xff {
+		case sqlitelib.SQLITE_BUSY, sqlitelib.SQLITE_LOCKED:
+			return &refusal{cause: err, certain: true, passing: true}
+		case sqlitelib.SQLITE_IOERR: // It may strike after the commit point.
+			return err
+		}
+		return &refusal{cause: err}
+	}
+	_, unsent := errors.AsType[*pgconn.ConnectError](err)
+	if unsent || pgconn.SafeToRetry(err) {
+		return &refusal{cause: err, certain: true}
+	}
+	// FATAL ends the session, possibly after the commit; class 08 is a pooler's report of a broken connection.
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(e.Code, "08") && e.Code != "40003" {
+		return &refusal{cause: err, certain: true, passing: strings.HasPrefix(e.Code, "40")}
+	}
+	return err
+}

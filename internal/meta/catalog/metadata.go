@@ -1,0 +1,110 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+func readMetadata(ctx context.Context, s store.Store, file string) (table.Metadata, error) {
+	data, err := store.ReadAll(ctx, s, file)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = decompress(data); err != nil {
+		return nil, errs.Invalid("table metadata %s is damaged: %w", file, err)
+	}
+	return parseMetadata(data, file)
+}
+
+// decompress goes by the first bytes, since writers disagree on the names of compressed metadata.
+func decompress(data []byte) ([]byte, error) {
+	switch {
+	case bytes.HasPrefix(data, []byte{0x1f, 0x8b}):
+		r, err := gzip.NewReader(bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		return io.ReadAll(r)
+	case bytes.HasPrefix(data, []byte{0x28, 0xb5, 0x2f, 0xfd}):
+		return zstd.DecodeTo(nil, data)
+	}
+	return data, nil
+}
+
+func parseMetadata(data []byte, file string) (metadata table.Metadata, err error) {
+	defer func() {
+		// iceberg-go panics on some malformed schemas.
+		if cause := recover(); cause != nil {
+			metadata, err = nil, errs.Invalid("%s is not valid table metadata: %v", file, cause)
+		}
+	}()
+	if metadata, err = table.ParseMetadataBytes(data); err == nil {
+		return metadata, nil
+	}
+	var head struct {
+		Version int `json:"format-version"`
+	}
+	if json.Unmarshal(data, &head) == nil && head.Version > 3 {
+		return nil, errs.Unsupported("%s has format version %d: only versions 1 to 3 are supported", file, head.Version)
+	}
+	return nil, errs.Invalid("%s is not valid table metadata: %w", file, err)
+}
+
+// writeMetadata durably writes the metadata that follows the file previous, or the first if that is "".
+func writeMetadata(ctx context.Context, s store.Store, m table.Metadata, previous string) (string, error) {
+	data, err := json.Marshal(m)
+	if err != nil {
+		return "", err
+	}
+	suffix := ".metadata.json"
+	switch codec := m.Properties()[table.MetadataCompressionKey]; strings.ToLower(codec) {
+	case "", "none":
+	case "gzip":
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		_, err := w.Write(data)
+		if err = errors.Join(err, w.Close()); err != nil {
+			return "", err
+		}
+		data, suffix = packed.Bytes(), ".gz"+suffix
+	default:
+		return "", errs.Unsupported("%s=%s is not supported: use none or gzip", table.MetadataCompressionKey, codec)
+	}
+	file := store.Join(metadataDir(m), fmt.Sprintf("%05d-%s%s", nextVersion(previous), uuid.New(), suffix))
+	return file, store.WriteAll(ctx, s, file, data)
+}
+
+// nextVersion counts on from 00007-uuid.metadata.json or v7.metadata.json. After any other name it starts again.
+func nextVersion(previous string) int {
+	digits := strings.TrimPrefix(path.Base(previous), "v")
+	if end := strings.IndexAny(digits, "-."); end > 0 {
+		if n, err := strconv.ParseUint(digits[:end], 10, 31); err == nil {
+			return int(n) + 1
+		}
+	}
+	return 0
+}
+
+// history returns the table's metadata files: those in its log, then the current one.
+func (t *Table) history() []string {
+	var files []string
+	for entry := range t.Metadata.PreviousFiles() {
+		files = append(files, entry.MetadataFile)
+	}
+	return append(files, t.MetadataFile)
+}

@@ -1,0 +1,165 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// proposal is one attempt to turn base into next.
+type proposal struct {
+	base    *Table
+	updates []table.Update
+	next    table.Metadata
+	// snapshot is the one that the updates add, or nil.
+	snapshot *table.Snapshot
+	// staged is the metadata file that a metastore wrote for next.
+	staged string
+}
+
+func propose(base *Table, updates []table.Update) (*proposal, error) {
+	next, err := table.UpdateTableMetadata(base.Metadata, updates, base.MetadataFile)
+	if err != nil {
+		return nil, err
+	}
+	p := &proposal{base: base, updates: updates, next: next}
+	if head := next.CurrentSnapshot(); head != nil && base.Metadata.SnapshotByID(head.SnapshotID) == nil {
+		p.snapshot = head
+	}
+	return p, nil
+}
+
+// requirements are what a catalog that applies the updates itself must find unchanged. A plain snapshot rests on
+// main alone. Any other change may have been decided from any part of the metadata.
+func (p *proposal) requirements() []table.Requirement {
+	base := p.base.Metadata
+	list := []table.Requirement{table.AssertTableUUID(base.TableUUID())}
+	plain := p.snapshot != nil && !slices.ContainsFunc(p.updates, func(u table.Update) bool {
+		return !slices.Contains([]string{table.UpdateAddSnapshot, table.UpdateSetSnapshotRef, table.UpdateSetProperties}, u.Action())
+	})
+	names := []string{table.MainBranch}
+	if !plain {
+		names = refNames(base, p.next)
+		list = append(list,
+			table.AssertCurrentSchemaID(base.CurrentSchema().ID), table.AssertLastAssignedFieldID(base.LastColumnID()),
+			table.AssertDefaultSpecID(base.DefaultPartitionSpec()), table.AssertDefaultSortOrderID(base.DefaultSortOrder()))
+		if id := base.LastPartitionSpecID(); id != nil {
+			list = append(list, table.AssertLastAssignedPartitionID(*id))
+		}
+	}
+	refs := maps.Collect(base.Refs())
+	for _, name := range names {
+		var id *int64
+		if ref, ok := refs[name]; ok {
+			id = &ref.SnapshotID
+		}
+		list = append(list, table.AssertRefSnapshotID(name, id))
+	}
+	return list
+}
+
+func refNames(versions ...table.Metadata) []string {
+	names := []string{table.MainBranch}
+	for _, m := range versions {
+		for name := range m.Refs() {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// landed reports whether current, loaded after an error, shows that the proposal was applied.
+func (p *proposal) landed(current *Table) bool {
+	switch {
+	case current.Metadata.TableUUID() != p.next.TableUUID():
+		return false
+	case p.staged != "" && slices.Contains(current.history(), p.staged):
+		return true
+	case p.snapshot != nil:
+		return current.Metadata.SnapshotByID(p.snapshot.SnapshotID) != nil
+	case p.staged != "" && slices.Contains(current.history(), p.base.MetadataFile):
+		return false
+	}
+	return current.MetadataFile != p.base.MetadataFile && p.effectShows(current.Metadata)
+}
+
+// effectShows reports whether everything that the proposal changes is so in current.
+func (p *proposal) effectShows(current table.Metadata) bool {
+	base, next := p.base.Metadata, p.next
+	switch {
+	case current.Version() < next.Version(),
+		base.CurrentSchema().ID != next.CurrentSchema().ID && !current.CurrentSchema().Equals(next.CurrentSchema()),
+		base.DefaultPartitionSpec() != next.DefaultPartitionSpec() && !current.PartitionSpec().Equals(next.PartitionSpec()),
+		base.DefaultSortOrder() != next.DefaultSortOrder() && !current.SortOrder().Equals(next.SortOrder()):
+		return false
+	}
+	was, want, is := base.Properties(), next.Properties(), current.Properties()
+	for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(want)) {
+		if !sameEntry(was, want, key) && !sameEntry(want, is, key) {
+			return false
+		}
+	}
+	for _, s := range base.Snapshots() {
+		if next.SnapshotByID(s.SnapshotID) == nil && current.SnapshotByID(s.SnapshotID) != nil {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(refNames(base, next), func(name string) bool { return !p.refMoved(name, current) })
+}
+
+func sameEntry(a, b map[string]string, key string) bool {
+	x, inA := a[key]
+	y, inB := b[key]
+	return inA == inB && x == y
+}
+
+// refMoved reports whether a ref went where the proposal sends it. Others may have built on it since: repeating
+// a rollback then would undo their commits.
+func (p *proposal) refMoved(name string, current table.Metadata) bool {
+	was, want, is := p.base.Metadata.SnapshotByName(name), p.next.SnapshotByName(name), current.SnapshotByName(name)
+	if want == nil {
+		return was == nil || is == nil
+	}
+	if was != nil && was.SnapshotID == want.SnapshotID {
+		return true
+	}
+	for s := range Ancestry(current, is) {
+		if s.SnapshotID == want.SnapshotID {
+			return true
+		}
+		if was != nil && s.SnapshotID == was.SnapshotID {
+			break
+		}
+	}
+	return false
+}
+
+// overtaken reports whether current, in which the proposal has not landed, proves that it never did and never will.
+func (p *proposal) overtaken(current *Table) bool {
+	if current.Metadata.TableUUID() != p.next.TableUUID() {
+		return false // The table may have been renamed, commit and all.
+	}
+	// With base still in the log, the log shows what followed it.
+	traced := current.MetadataFile != p.base.MetadataFile && slices.Contains(current.history(), p.base.MetadataFile)
+	if p.staged != "" && traced {
+		return true
+	}
+	if !slices.ContainsFunc(p.requirements(), func(r table.Requirement) bool { return r.Validate(current.Metadata) != nil }) {
+		return false
+	}
+	if p.snapshot == nil {
+		return traced
+	}
+	// Our snapshot may have landed and expired, unless another has taken its place on main.
+	for s := range Ancestry(current.Metadata, current.Metadata.CurrentSnapshot()) {
+		if sameID(s.ParentSnapshotID, p.snapshot.ParentSnapshotID) {
+			// Expiry may erase the parent of the oldest snapshot, so a missing parent alone proves nothing.
+			return s.ParentSnapshotID != nil || s.SequenceNumber == p.snapshot.SequenceNumber
+		}
+	}
+	return false
+}
+
+func sameID(a, b *int64) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -1,0 +1,226 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// The two tables that PyIceberg's SqlCatalog and Java's JdbcCatalog share.
+var sqlLayout = []string{
+	`CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+		catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL,
+		property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000),
+		PRIMARY KEY (catalog_name, namespace, property_key))`,
+	`CREATE TABLE IF NOT EXISTS iceberg_tables (
+		catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,
+		metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5),
+		PRIMARY KEY (catalog_name, table_namespace, table_name))`,
+}
+
+const byName = " catalog_name = $1 AND table_namespace = $2 AND table_name = $3"
+
+// sqlPointers keeps pointers in SQLite or PostgreSQL. Every change is one statement.
+type sqlPointers struct {
+	database
+	name string // of the catalog, which is part of every key
+
+	mu    sync.Mutex
+	found bool // the layout exists
+	typed bool // it has the column iceberg_type, which older layouts lack
+}
+
+func openSQL(name, uri string) (*sqlPointers, error) {
+	db, err := openDatabase(uri)
+	return &sqlPointers{database: db, name: name}, err
+}
+
+// ready checks that the layout exists, and returns the condition that leaves views out.
+func (s *sqlPointers) ready(ctx context.Context, create bool) (onlyTables string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.found {
+		if err := s.findLayout(ctx, create); err != nil {
+			return "", err
+		}
+	}
+	if s.typed {
+		onlyTables = " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)"
+	}
+	return onlyTables, nil
+}
+
+func (s *sqlPointers) findLayout(ctx context.Context, create bool) error {
+	exists, err := s.reach(create)
+	if err != nil {
+		return s.failed(err)
+	}
+	var columns []string
+	if exists {
+		if columns, err = s.column(ctx, s.columnsQuery); err != nil {
+			return err
+		}
+	}
+	if len(columns) == 0 && create {
+		for _, statement := range sqlLayout {
+			// In PostgreSQL one of two racing creations fails, and succeeds when repeated.
+			if _, err := s.db.ExecContext(ctx, statement); err != nil {
+				if _, err = s.db.ExecContext(ctx, statement); err != nil {
+					return s.failed(err)
+				}
+			}
+		}
+		return s.findLayout(ctx, false)
+	}
+	if len(columns) == 0 {
+		return errs.Mark(errs.ErrNotFound, "there is no catalog at %s: choose another (--warehouse, --catalog), or create a table first", s.where)
+	}
+	s.found, s.typed = true, slices.Contains(columns, "iceberg_type")
+	return nil
+}
+
+func (s *sqlPointers) failed(err error) error { return fmt.Errorf("catalog %s: %w", s.where, err) }
+
+// column runs a query of one text column.
+func (s *sqlPointers) column(ctx context.Context, query string, args ...any) ([]string, error) {
+	rows, err := s.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, s.failed(err)
+	}
+	defer rows.Close()
+	var values []string
+	for rows.Next() {
+		var value sql.NullString
+		if err := rows.Scan(&value); err != nil {
+			return nil, s.failed(err)
+		}
+		if value.Valid {
+			values = append(values, value.String)
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return nil, s.failed(err)
+	}
+	return values, nil
+}
+
+// change runs a statement about one table, whose name is its first three arguments, and reports whether a row changed.
+func (s *sqlPointers) change(ctx context.Context, statement string, id identifier, args ...any) (bool, error) {
+	result, err := s.db.ExecContext(ctx, statement, append([]any{s.name, id.namespace, id.table}, args...)...)
+	if err != nil {
+		return false, classifySQL(s.failed(err))
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+func (s *sqlPointers) get(ctx context.Context, id identifier) (string, error) {
+	onlyTables, err := s.ready(ctx, false)
+	if errors.Is(err, errs.ErrNotFound) {
+		return "", fmt.Errorf("table %s does not exist: %w", id, err)
+	} else if err != nil {
+		return "", err
+	}
+	files, err := s.column(ctx, "SELECT metadata_location FROM iceberg_tables WHERE"+byName+onlyTables, s.name, id.namespace, id.table)
+	if err != nil {
+		return "", err
+	}
+	if len(files) == 0 {
+		return "", s.missing(ctx, id)
+	}
+	return files[0], nil
+}
+
+// missing also says which other catalogs in this database have the table, since a wrong catalog name looks the same.
+func (s *sqlPointers) missing(ctx context.Context, id identifier) error {
+	others, err := s.column(ctx, "SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND table_namespace = $2 AND table_name = $3 ORDER BY 1",
+		s.name, id.namespace, id.table)
+	if err != nil || len(others) == 0 {
+		return id.missing(s.where)
+	}
+	return fmt.Errorf("%w under the catalog name %q, but it does under %q: use that name (--catalog)", id.missing(s.where), s.name, strings.Join(others, `", "`))
+}
+
+func (s *sqlPointers) ensureNamespace(ctx context.Context, namespace string) error {
+	if _, err := s.ready(ctx, true); err != nil {
+		return err
+	}
+	_, err := s.db.ExecContext(ctx, `INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
+		VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING`, s.name, namespace)
+	if err != nil {
+		return s.failed(err)
+	}
+	return nil
+}
+
+func (s *sqlPointers) locate(ctx context.Context, id identifier, warehouse string) (string, error) {
+	var dirs []string
+	_, err := s.ready(ctx, false)
+	if err == nil {
+		dirs, err = s.column(ctx, "SELECT property_value FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'",
+			s.name, id.namespace)
+	} else if errors.Is(err, errs.ErrNotFound) {
+		err = nil
+	}
+	switch {
+	case len(dirs) > 0:
+		return store.Join(dirs[0], directoryName(id.table)), nil
+	case err != nil || warehouse == "":
+		return "", err
+	}
+	return store.Join(warehouse, directoryName(id.namespace), directoryName(id.table)), nil
+}
+
+func (s *sqlPointers) insert(ctx context.Context, t *Table) error {
+	onlyTables, err := s.ready(ctx, true)
+	if err != nil {
+		return &refusal{cause: err, certain: true}
+	}
+	columns, values := "catalog_name, table_namespace, table_name, metadata_location", "$1, $2, $3, $4"
+	if onlyTables != "" {
+		columns, values = columns+", iceberg_type", values+", 'TABLE'"
+	}
+	inserted, err := s.change(ctx, "INSERT INTO iceberg_tables ("+columns+") VALUES ("+values+") ON CONFLICT DO NOTHING", t.id, t.MetadataFile)
+	if err == nil && !inserted {
+		return &refusal{cause: t.id.taken(), certain: true}
+	}
+	return err
+}
+
+func (s *sqlPointers) swap(ctx context.Context, base, next *Table) error {
+	swapped, err := s.change(ctx, "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = metadata_location WHERE"+
+		byName+" AND metadata_location = $5", base.id, next.MetadataFile, base.MetadataFile)
+	if err == nil && !swapped {
+		return &refusal{cause: errors.New("another writer committed first"), certain: true, passing: true}
+	}
+	return err
+}
+
+func (s *sqlPointers) list(ctx context.Context, _ string) ([]string, error) {
+	onlyTables, err := s.ready(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return s.column(ctx, "SELECT table_namespace || '.' || table_name FROM iceberg_tables WHERE catalog_name = $1"+onlyTables, s.name)
+}
+
+func (s *sqlPointers) drop(ctx context.Context, id identifier) error {
+	onlyTables, err := s.ready(ctx, false)
+	if err != nil {
+		return err
+	}
+	dropped, err := s.change(ctx, "DELETE FROM iceberg_tables WHERE"+byName+onlyTables, id)
+	if err == nil && !dropped {
+		return s.missing(ctx, id)
+	}
+	return err
+}
+
+func (s *sqlPointers) close() error { return s.db.Close() }

@@ -1,0 +1,142 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Table is one version of a table. It never changes: Refresh and Commit return another.
+type Table struct {
+	// Name is namespace.name, or the metadata file of a table that was opened without a catalog.
+	Name         string
+	MetadataFile string
+	Metadata     table.Metadata
+	// Store reaches the table's files, with vended credentials where the catalog gives them.
+	Store store.Store
+
+	id      identifier
+	backend backend // nil for a table that was opened without a catalog
+}
+
+// Schema returns the current schema.
+func (t *Table) Schema() *iceberg.Schema { return t.Metadata.CurrentSchema() }
+
+// Spec returns the partition spec for new files.
+func (t *Table) Spec() iceberg.PartitionSpec { return t.Metadata.PartitionSpec() }
+
+// Order returns the sort order for new files.
+func (t *Table) Order() schema.SortOrder { return Order(t.Metadata.SortOrder()) }
+
+// Refresh returns the table's current version.
+func (t *Table) Refresh(ctx context.Context) (*Table, error) {
+	if t.backend == nil {
+		return t, nil
+	}
+	return t.backend.load(ctx, t.id, t)
+}
+
+// Writable reports why the table cannot be committed to, so that a job can fail before it does any work.
+func (t *Table) Writable() error {
+	if t.backend == nil {
+		return errs.Invalid("%s is open read-only: to change the table, register it in a catalog", t.Name)
+	}
+	for range t.Metadata.EncryptionKeys() {
+		return errs.Unsupported("table %s is encrypted, which is not supported", t.Name)
+	}
+	return nil
+}
+
+// MetadataPath returns the location for a new file of metadata, such as a manifest.
+func (t *Table) MetadataPath(name string) string { return store.Join(metadataDir(t.Metadata), name) }
+
+func metadataDir(m table.Metadata) string {
+	return cmp.Or(m.Properties()[table.WriteMetadataPathKey], store.Join(m.Location(), "metadata"))
+}
+
+// Owner returns a test for whether a file lies in one of the table's own locations. Other files, such as
+// adopted ones, are never deleted.
+func (t *Table) Owner() func(path string) bool {
+	properties := t.Metadata.Properties()
+	var dirs []string
+	for _, dir := range []string{t.Metadata.Location(), properties[table.WriteDataPathKey], properties[table.WriteMetadataPathKey]} {
+		if dir != "" {
+			dirs = append(dirs, strings.TrimSuffix(plainPath(dir), "/")+"/")
+		}
+	}
+	return func(path string) bool {
+		path = plainPath(path)
+		for _, dir := range dirs {
+			if rest, ok := strings.CutPrefix(path, dir); ok && !strings.Contains("/"+rest, "/../") {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+// plainPath gives the spellings of one location (file:/p and /p, s3a: and s3:) the same form.
+func plainPath(path string) string {
+	if name, ok := store.LocalPath(path); ok {
+		return name
+	}
+	if scheme := store.Scheme(path); scheme == "s3a" || scheme == "s3n" {
+		return "s3" + path[len(scheme):]
+	}
+	return path
+}
+
+// Ancestry yields a snapshot and then its ancestors, as far as they have not expired.
+func Ancestry(m table.Metadata, head *table.Snapshot) iter.Seq[*table.Snapshot] {
+	return func(yield func(*table.Snapshot) bool) {
+		seen := map[int64]bool{} // damaged metadata may hold a cycle
+		for s := head; s != nil && !seen[s.SnapshotID] && yield(s) && s.ParentSnapshotID != nil; {
+			seen[s.SnapshotID] = true
+			s = m.SnapshotByID(*s.ParentSnapshotID)
+		}
+	}
+}
+
+// Order converts a sort order from its form in table metadata.
+func Order(order table.SortOrder) schema.SortOrder {
+	out := schema.SortOrder{ID: order.OrderID()}
+	for _, f := range order.Fields() {
+		out.Fields = append(out.Fields, schema.SortField{
+			SourceID:   f.SourceID(),
+			Transform:  f.Transform,
+			Descending: f.Direction == table.SortDESC,
+			NullsFirst: f.NullOrder == table.NullsFirst,
+		})
+	}
+	return out
+}
+
+// IcebergOrder converts a sort order to its form in table metadata.
+func IcebergOrder(order schema.SortOrder) (table.SortOrder, error) {
+	if len(order.Fields) == 0 {
+		return table.UnsortedSortOrder, nil
+	}
+	fields := make([]table.SortField, len(order.Fields))
+	for i, f := range order.Fields {
+		fields[i] = table.SortField{SourceIDs: []int{f.SourceID}, Transform: f.Transform, Direction: table.SortASC, NullOrder: table.NullsLast}
+		if f.Descending {
+			fields[i].Direction = table.SortDESC
+		}
+		if f.NullsFirst {
+			fields[i].NullOrder = table.NullsFirst
+		}
+	}
+	out, err := table.NewSortOrder(cmp.Or(order.ID, table.InitialSortOrderID), fields)
+	if err != nil {
+		return out, errs.Invalid("invalid sort order: %w", err)
+	}
+	return out, nil
+}
