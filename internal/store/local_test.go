@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -79,4 +80,35 @@ func TestALargeFileSurvivesEarlyWriteBack(t *testing.T) {
 	got, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, data, got)
+}
+
+func TestLinksAndPipesAreWrittenThroughNotReplaced(t *testing.T) {
+	dir := t.TempDir()
+	target, link, pipe := Join(dir, "target"), Join(dir, "link"), Join(dir, "pipe")
+	put(t, Local{}, target, "old")
+	require.NoError(t, os.Symlink(target, link))
+	put(t, Local{}, link, "new")
+	got, err := os.ReadFile(target)
+	require.NoError(t, err)
+	assert.Equal(t, "new", string(got))
+
+	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
+	var g errgroup.Group
+	g.Go(func() error { return WriteAll(t.Context(), Local{}, pipe, []byte("rows")) })
+	got, err = os.ReadFile(pipe)
+	require.NoError(t, errors.Join(err, g.Wait()))
+	assert.Equal(t, "rows", string(got))
+}
+
+func TestTidyRemovesOnlyNewEmptyDirectories(t *testing.T) {
+	root := t.TempDir()
+	require.NoError(t, os.Mkdir(Join(root, "old"), 0o777))
+	tidyFailed, tidyUsed := Tidy("file://"+Join(root, "old/ns/failed")), Tidy(Join(root, "new/used"))
+	require.NoError(t, os.MkdirAll(Join(root, "old/ns/failed/data/k=1"), 0o777))
+	put(t, Local{}, Join(root, "new/used/data/f"), "x")
+	tidyFailed()
+	tidyUsed()
+	assert.Equal(t, []string{"new/", "old/"}, listed(t, Local{}, root, false))
+	assert.Empty(t, listed(t, Local{}, Join(root, "old"), false))
+	assert.Equal(t, []string{"new/used/data/f"}, listed(t, Local{}, root, true))
 }

@@ -16,11 +16,23 @@ import (
 // the job computes, and the final fsync has little left to wait for.
 const writeBackStep = 4 << 20
 
-// Create implements Store. The file has a hidden name in its directory until Commit renames it.
+// Create implements Store. The file has a hidden name in its directory until Commit renames it. A symbolic
+// link is followed, and a pipe or device such as /dev/null is written to, never replaced.
 func (Local) Create(ctx context.Context, path string) (Writer, error) {
 	name, err := localName(ctx, "write", path)
 	if err != nil {
 		return nil, err
+	}
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		f, err := os.OpenFile(name, os.O_WRONLY, 0)
+		if err != nil {
+			return nil, writeError(path, err)
+		}
+		return device{f}, nil
+	} else if err == nil {
+		if name, err = filepath.EvalSymlinks(name); err != nil {
+			return nil, writeError(path, err)
+		}
 	}
 	w := &localWriter{ctx: ctx, path: path, name: name}
 	dir := filepath.Dir(name)
@@ -39,6 +51,12 @@ func (Local) Create(ctx context.Context, path string) (Writer, error) {
 	}
 	return w, nil
 }
+
+// device is a pipe or device, which cannot take back what it was given.
+type device struct{ *os.File }
+
+func (d device) Commit() error { return d.Close() }
+func (d device) Abort()        { _ = d.Close() }
 
 type localWriter struct {
 	ctx        context.Context
@@ -148,4 +166,36 @@ func syncDir(dir string) error {
 		return err
 	}
 	return nil
+}
+
+// Tidy returns a function that removes the directories which come to exist at, below or on the way to a
+// local location, as far as they hold no file. Deleting files leaves their directories, so a job that fails
+// calls it last. It does nothing if the location exists already or is not local.
+func Tidy(location string) func() {
+	name, local := LocalPath(location)
+	var absent []string // innermost first
+	for ; local && name != filepath.Dir(name); name = filepath.Dir(name) {
+		if _, err := os.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		absent = append(absent, name)
+	}
+	return func() {
+		if len(absent) > 0 {
+			removeEmptyBelow(absent[0])
+		}
+		for _, dir := range absent {
+			_ = syscall.Rmdir(dir)
+		}
+	}
+}
+
+func removeEmptyBelow(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if sub := filepath.Join(dir, entry.Name()); entry.IsDir() {
+			removeEmptyBelow(sub)
+			_ = syscall.Rmdir(sub)
+		}
+	}
 }

@@ -73,3 +73,11 @@ func TestFaultsStrikeTheChosenCall(t *testing.T) {
 		"cannot write data/5: no space left on device; free some space and run it again")
 	assert.Equal(t, []string{"data/1", "data/3", "data/4", "metadata.json"}, memory.Paths())
 }
+
+func TestDiscardChangesNothing(t *testing.T) {
+	memory := NewMemory()
+	put(t, memory, "kept", "x")
+	put(t, Discard(memory), "new", "x")
+	require.NoError(t, Discard(memory).Delete(t.Context(), "kept"))
+	assert.Equal(t, []string{"kept"}, listed(t, Discard(memory), "", true))
+}
