@@ -1,0 +1,97 @@
+package nilas
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+const defaultMemory = 512 << 20
+
+// Options say which catalog to open and what its calls may use.
+type Options struct {
+	// Warehouse is the directory of an embedded SQLite catalog, by default "./warehouse". It is created
+	// with its first table.
+	Warehouse string
+	// Catalog names a catalog configured for PyIceberg, in .pyiceberg.yaml or PYICEBERG_CATALOG__ variables.
+	// It cannot be set together with Warehouse.
+	Catalog string
+	// Config holds catalog and storage settings, such as "s3.endpoint". They win over the file and over a
+	// table's own.
+	Config map[string]string
+
+	// Memory bounds the buffers of each running call, in bytes; the default is 512 MiB. Work that does not
+	// fit goes through SpillDir. The garbage collector needs room on top of it.
+	Memory int64
+	// Threads is the number of cores that each call keeps busy; the default is GOMAXPROCS.
+	Threads int
+	// SpillDir defaults to the system's temporary directory.
+	SpillDir string
+
+	// Progress, if set, hears how long calls are getting on. It must return quickly.
+	Progress func(Progress)
+	// Warn, if set, hears of what a user should know but what does not stop a call. Both functions may be
+	// called from several goroutines at once.
+	Warn func(message string)
+}
+
+// Progress is the state of one stage of a call.
+type Progress struct {
+	Table string
+	// Stage is a word for people, such as "reading".
+	Stage string
+	// Done and Total count bytes. Total is negative while it is unknown.
+	Done, Total int64
+}
+
+// Catalog is a set of tables. It is safe for concurrent use.
+type Catalog struct {
+	inner *catalog.Catalog
+	opts  Options
+	// files reaches what belongs to no table, such as the sources of an ingest.
+	files store.Store
+}
+
+// Open opens a catalog. The caller closes it.
+func Open(ctx context.Context, opts Options) (*Catalog, error) {
+	if opts.Memory < 0 || opts.Threads < 0 {
+		return nil, errs.Invalid("Memory and Threads must not be negative")
+	}
+	inner, err := catalog.Open(ctx, catalog.Config{Warehouse: opts.Warehouse, Name: opts.Catalog, Settings: opts.Config})
+	if err != nil {
+		return nil, err
+	}
+	return &Catalog{inner: inner, opts: opts, files: inner.Store()}, nil
+}
+
+// Close releases the catalog's connections. Its tables cannot be used afterwards.
+func (c *Catalog) Close() error { return c.inner.Close() }
+
+// Table loads a table by its name, "namespace.name". A bare name is in the namespace "default".
+func (c *Catalog) Table(ctx context.Context, name string) (*Table, error) {
+	loaded, err := c.inner.Load(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return c.table(loaded), nil
+}
+
+// Tables returns the sorted names of the tables in a namespace and below it, or in all if it is empty.
+func (c *Catalog) Tables(ctx context.Context, namespace string) ([]string, error) {
+	return c.inner.List(ctx, namespace)
+}
+
+// newBudget returns what one call may use.
+func (c *Catalog) newBudget() *budget.Budget {
+	return budget.New(cmp.Or(c.opts.Memory, defaultMemory), c.opts.Threads, c.opts.SpillDir)
+}
+
+func (c *Catalog) warn(message string) {
+	if c.opts.Warn != nil {
+		c.opts.Warn(message)
+	}
+}

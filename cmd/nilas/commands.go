@@ -1,0 +1,23 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// commands lists every command under its heading in the help.
+var commands = []struct {
+	heading string
+	build   []func(*app) *cobra.Command
+}{
+	{"Write:", []func(*app) *cobra.Command{
+		// create, ingest, add-files, delete
+	}},
+	{"Read:", []func(*app) *cobra.Command{
+		// scan, splits
+	}},
+	{"Maintain:", []func(*app) *cobra.Command{
+		// compact, rewrite-manifests
+	}},
+	{"Manage tables:", []func(*app) *cobra.Command{
+		newTables,
+		// alter, rollback, tag, register, drop
+	}},
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nilas-io/nilas"
+)
+
+const (
+	exitDone       = 0
+	exitFailed     = 1
+	exitUsage      = 2
+	exitConflict   = 3
+	exitUnknown    = 4
+	exitPartlyDone = 5
+	exitSignal     = 128 // plus the signal's number
+)
+
+// exit reports a command's error, if any, and returns the exit code.
+func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
+	code, message := outcome(ctx, err)
+	if code == exitDone {
+		return code
+	}
+	a.console.say("error", message)
+	if code == exitUsage {
+		fmt.Fprintf(a.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	}
+	if a.json {
+		// The exit code and stderr still tell, should stdout be gone.
+		_ = a.printJSON(map[string]any{"error": message, "exit_code": code})
+	}
+	return code
+}
+
+// outcome ranks what may be true at once. A command that finished its commit despite a signal is done:
+// any other code would invite a second run, and double the rows.
+func outcome(ctx context.Context, err error) (code int, message string) {
+	if err == nil || errors.Is(err, errClosedPipe) {
+		return exitDone, ""
+	}
+	message = strings.TrimSpace(err.Error())
+	_, usage := errors.AsType[usageError](err)
+	signal, interrupted := errors.AsType[interruption](context.Cause(ctx))
+	switch {
+	case errors.Is(err, nilas.ErrCommitUnknown):
+		return exitUnknown, message
+	case errors.Is(err, errPartlyDone):
+		return exitPartlyDone, message
+	case interrupted:
+		return exitSignal + int(signal), "interrupted; nothing was changed"
+	case usage:
+		return exitUsage, message
+	case errors.Is(err, nilas.ErrConflict):
+		return exitConflict, message
+	}
+	return exitFailed, message
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	minMemory   = 256 << 20
+	usualMemory = 1 << 30
+	maxThreads  = 4096
+
+	// laterReserve is for what the Go runtime does not count and start-up has not touched yet: the rest of
+	// the binary's pages, SQLite's cache and thread stacks.
+	laterReserve = 32 << 20
+	// bufferPercent of the Go heap goes to granted buffers. The rest is for small objects, and for the
+	// garbage that lets the collector run rarely.
+	bufferPercent = 60
+)
+
+// containerLimit returns the cgroup's memory limit, or 0 if there is none.
+func containerLimit() uint64 {
+	limit, err := memlimit.FromCgroup()
+	if err != nil {
+		return 0
+	}
+	return limit
+}
+
+func defaultMemory(containerLimit uint64) int64 {
+	if containerLimit == 0 {
+		return usualMemory
+	}
+	return int64(max(min(containerLimit/4*3, usualMemory), minMemory))
+}
+
+// confine keeps the process's resident memory under the given bytes, and returns the part of them that the
+// library may grant to buffers.
+func confine(memory int64, threads int) int64 {
+	if threads > 0 {
+		runtime.GOMAXPROCS(threads)
+	}
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	runtimeHolds := int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+
+	binary, measured := statusBytes("RssFile")
+	if !measured {
+		binary = max(peakMemory()-runtimeHolds, 0)
+	}
+	// The limit is soft: the heap passes it by a little while a collection is under way.
+	limit := (memory - binary - laterReserve) / 100 * 95
+	debug.SetMemoryLimit(limit)
+	return max(limit-runtimeHolds, limit/2) / 100 * bufferPercent
+}
+
+// peakMemory returns the most memory that the process has had resident.
+func peakMemory() int64 {
+	// On Linux getrusage starts from the parent's size at the fork, so it is only the fallback.
+	if peak, ok := statusBytes("VmHWM"); ok {
+		return peak
+	}
+	var usage syscall.Rusage
+	if syscall.Getrusage(syscall.RUSAGE_SELF, &usage) != nil {
+		return 0
+	}
+	if runtime.GOOS == "darwin" {
+		return usage.Maxrss
+	}
+	return usage.Maxrss << 10
+}
+
+// statusBytes reads one of the sizes that Linux reports for this process.
+func statusBytes(name string) (int64, bool) {
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return 0, false
+	}
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
+	number, _, _ := strings.Cut(rest, "kB")
+	kib, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64)
+	return kib << 10, err == nil
+}

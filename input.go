@@ -1,0 +1,66 @@
+package nilas
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// InputOptions override what is detected about input files. The zero value detects everything.
+type InputOptions struct {
+	// Format is csv, tsv, jsonl, json, parquet or arrow.
+	Format string
+	// Delimiter and Quote are the characters that separate and enclose CSV fields.
+	Delimiter, Quote string
+	// Encoding names the character set of text, such as utf-16le or windows-1252.
+	Encoding string
+	// DecimalSeparator is "." or ",".
+	DecimalSeparator string
+	// DateFormat says how dates are written where the data does not settle it.
+	DateFormat string
+	// Timezone is the zone, such as Europe/Oslo, of times without an offset; the default is UTC.
+	Timezone string
+	// NoHeader takes the first CSV row for data.
+	NoHeader bool
+	// KeepEmptyRows reads CSV rows without any value as rows of nulls instead of skipping them.
+	KeepEmptyRows bool
+	// SkipRows is the number of lines above the CSV header. Nil detects it.
+	SkipRows *int
+	// Null lists texts that stand for null, beside the empty unquoted field.
+	Null []string
+	// Stdin is what the source "-" reads.
+	Stdin io.Reader
+}
+
+// sourceTable returns the table that a source names, or nil if it names plain files.
+func (c *Catalog) sourceTable(ctx context.Context, source string) (*Table, error) {
+	if name, explicit := strings.CutPrefix(source, "table:"); explicit {
+		return c.Table(ctx, name)
+	}
+	if strings.HasSuffix(source, ".metadata.json") || strings.HasSuffix(source, ".metadata.json.gz") {
+		version, err := c.inner.OpenFile(ctx, source)
+		if err != nil {
+			return nil, err
+		}
+		return c.table(version), nil
+	}
+	if source == "-" || store.Scheme(source) != "" || strings.HasPrefix(source, ".") || strings.ContainsAny(source, "/*?[") {
+		return nil, nil
+	}
+	_, statErr := os.Stat(source)
+	t, err := c.Table(ctx, source)
+	switch onDisk := statErr == nil; {
+	case onDisk && err == nil:
+		return nil, errs.Invalid("%s is both a file and a table: write ./%[1]s or table:%[1]s", source)
+	case onDisk && (errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalidInput)):
+		return nil, nil
+	case errors.Is(err, ErrNotFound):
+		return nil, errs.Mark(ErrNotFound, "there is no file or directory %s, and %w", source, err)
+	}
+	return t, err
+}

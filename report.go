@@ -1,0 +1,80 @@
+package nilas
+
+import (
+	"context"
+	"time"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Report says what a call changed, or in a dry run would change, and what that cost.
+type Report struct {
+	Table string `json:"table"`
+	// SnapshotID is the snapshot that the call made, or nil if it made none.
+	SnapshotID *int64 `json:"snapshot_id,string"`
+	// RowsAdded and RowsRemoved count rows as a reader sees them, so both are 0 for a compaction.
+	RowsAdded    int64 `json:"rows_added"`
+	RowsRemoved  int64 `json:"rows_removed"`
+	FilesAdded   int64 `json:"files_added"`
+	FilesRemoved int64 `json:"files_removed"`
+	DryRun       bool  `json:"dry_run"`
+	// NothingToDo, if not empty, says why no commit was needed.
+	NothingToDo string  `json:"nothing_to_do,omitempty"`
+	Seconds     float64 `json:"seconds"`
+	IO          IO      `json:"io"`
+}
+
+// IO is the measured traffic of a call, on local disk as on S3.
+type IO struct {
+	// DataGets counts reads of a table's data files, and OtherGets all other reads.
+	DataGets  int64 `json:"data_gets"`
+	OtherGets int64 `json:"other_gets"`
+	// Puts counts files written, however many parts each took.
+	Puts int64 `json:"puts"`
+	// Resumes reopened a broken stream, and Retries repeated a failed request. They come on top of the
+	// gets and puts.
+	Resumes      int64 `json:"resumes"`
+	Retries      int64 `json:"retries"`
+	BytesRead    int64 `json:"bytes_read"`
+	BytesWritten int64 `json:"bytes_written"`
+	BytesSpilled int64 `json:"bytes_spilled"`
+}
+
+// call is the budget and the measurements of one exported call.
+type call struct {
+	cat    *Catalog
+	table  string
+	budget *budget.Budget
+	meter  *store.Meter
+	start  time.Time
+}
+
+// begin starts a call. Only requests made under the returned context are measured.
+func (c *Catalog) begin(ctx context.Context, table string) (context.Context, *call) {
+	ctx, meter := store.Measure(ctx)
+	return ctx, &call{cat: c, table: table, budget: c.newBudget(), meter: meter, start: time.Now()}
+}
+
+func (t *Table) begin(ctx context.Context) (context.Context, *call) {
+	return t.cat.begin(ctx, t.Name())
+}
+
+func (c *call) progress(stage string, done, total int64) {
+	if report := c.cat.opts.Progress; report != nil {
+		report(Progress{Table: c.table, Stage: stage, Done: done, Total: total})
+	}
+}
+
+// report returns the measurements so far. The caller fills in what changed.
+func (c *call) report() Report {
+	n := c.meter.Counts()
+	return Report{
+		Table:   c.table,
+		Seconds: time.Since(c.start).Seconds(),
+		IO: IO{
+			DataGets: n.DataGets, OtherGets: n.OtherGets, Puts: n.Puts, Resumes: n.Resumes, Retries: n.Retries,
+			BytesRead: n.BytesRead, BytesWritten: n.BytesWritten, BytesSpilled: c.budget.Spilled(),
+		},
+	}
+}
