@@ -1,6 +1,7 @@
 """Compares tables value for value, whichever Arrow types their readers chose."""
 
 from collections import Counter
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,6 +21,11 @@ def _storage(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
+def exact_values(column: pa.ChunkedArray) -> list[Any]:
+    """Returns a column's values, with times as numbers and UUIDs as bytes."""
+    return list(column.cast(_storage(column.type)).to_pylist())
+
+
 def _rows(table: pa.Table, schema: pa.Schema) -> list[str]:
     """Spells rows out, so that NaN equals NaN and -0.0 differs from 0.0."""
     columns = []
@@ -29,7 +35,7 @@ def _rows(table: pa.Table, schema: pa.Schema) -> list[str]:
             # Casting a double to a float would round a wrong value into a right one.
             columns.append(column.to_pylist())
         else:
-            columns.append(column.cast(field.type).cast(_storage(field.type)).to_pylist())
+            columns.append(exact_values(column.cast(field.type)))
     return [repr(row) for row in zip(*columns, strict=True)]
 
 
