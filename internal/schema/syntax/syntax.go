@@ -14,7 +14,7 @@ import (
 const (
 	// MaxLength is the most bytes that a definition or filter may have.
 	MaxLength = 16 << 20
-	// MaxDepth is how deeply types, parentheses and NOT may nest.
+	// MaxDepth is how deeply types and parentheses may nest.
 	MaxDepth = 100
 )
 
@@ -137,13 +137,16 @@ func (s *Scanner) Unexpected(want string) {
 	s.Fail(s.Token.Pos, "expected %s, found %s", want, found)
 }
 
-// Fail records an error at a byte offset, unless there is one already.
+// Fail records an error at a byte offset, unless there is one already. The message counts characters, from 1.
 func (s *Scanner) Fail(pos int, format string, args ...any) {
 	if s.err == nil {
-		s.err = At(s.what, s.text, pos, fmt.Errorf(format, args...))
+		s.err = errs.Invalid("%s, position %d: %w", s.what, utf8.RuneCountInString(s.text[:pos])+1, fmt.Errorf(format, args...))
 	}
 	s.Token = Token{Pos: len(s.text)}
 }
+
+// Failed reports whether there has been an error.
+func (s *Scanner) Failed() bool { return s.err != nil }
 
 // Finish returns the first error. Text that is left over is one; want says what could have followed.
 func (s *Scanner) Finish(want string) error {
@@ -151,11 +154,6 @@ func (s *Scanner) Finish(want string) error {
 		s.Unexpected(want)
 	}
 	return s.err
-}
-
-// At places err at a byte offset of text. The position it shows counts characters from 1.
-func At(what, text string, pos int, err error) error {
-	return errs.Invalid("%s, position %d: %w", what, utf8.RuneCountInString(text[:pos])+1, err)
 }
 
 // Excerpt quotes the start of a user's text for an error message.

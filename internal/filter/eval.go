@@ -1,0 +1,258 @@
+package filter
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Eval returns which rows of a canonical batch the filter selects. It finds its columns by field id. The result has no
+// nulls, starts at bit 0 of its buffer, and belongs to the garbage collector.
+func (f *Filter) Eval(batch arrow.RecordBatch) (*array.Boolean, error) {
+	rows := int(batch.NumRows())
+	selected := make(mask, (rows+63)/64*8)
+	if err := f.eval(batch, selected); err != nil {
+		return nil, err
+	}
+	bitutil.SetBitsTo(selected, int64(rows), int64(len(selected)*8-rows), false)
+	return array.NewBoolean(rows, memory.NewBufferBytes(selected), nil, 0), nil
+}
+
+// mask is an Arrow bitmap of whole 64-bit words. The bits beyond the last row mean nothing.
+type mask []byte
+
+func (m mask) words() int          { return len(m) / 8 }
+func (m mask) word(i int) uint64   { return binary.LittleEndian.Uint64(m[i*8:]) }
+func (m mask) set(i int, w uint64) { binary.LittleEndian.PutUint64(m[i*8:], w) }
+
+func (m mask) invert() {
+	for i := range m.words() {
+		m.set(i, ^m.word(i))
+	}
+}
+
+// eval overwrites out.
+func (f *Filter) eval(batch arrow.RecordBatch, out mask) error {
+	if f != nil && f.predicate != nil {
+		return f.predicate.eval(batch, out)
+	}
+	clear(out)
+	if f == nil || !f.or {
+		out.invert()
+	}
+	if f == nil {
+		return nil
+	}
+	term := make(mask, len(out))
+	for _, t := range f.terms {
+		if err := t.eval(batch, term); err != nil {
+			return err
+		}
+		for i := range out.words() {
+			if f.or {
+				out.set(i, out.word(i)|term.word(i))
+			} else {
+				out.set(i, out.word(i)&term.word(i))
+			}
+		}
+	}
+	return nil
+}
+
+func (p *predicate) eval(batch arrow.RecordBatch, out mask) error {
+	path := locate(batch.Schema().Field, batch.Column, int(batch.NumCols()), p.column.ID)
+	if path == nil {
+		return fmt.Errorf("filter: the batch lacks column %s (field id %d)", p.column.FullName(), p.column.ID)
+	}
+	clear(out)
+	if leaf := path[0]; len(p.cuts) > 0 && leaf.Len() > 0 {
+		if want, _ := schema.ArrowType(p.column.Type); !arrow.TypeEqual(want, leaf.DataType()) {
+			return fmt.Errorf("filter: column %s is %s in the batch, not %s", p.column.FullName(), leaf.DataType(), want)
+		}
+		p.kernel()(leaf, out)
+	}
+	// The nulls are cleared, so a predicate that selects them is worked out as its opposite.
+	if p.lowest != p.null {
+		out.invert()
+	}
+	for _, arr := range path {
+		if arr.NullN() > 0 {
+			bitutil.BitmapAnd(out, arr.NullBitmapBytes(), 0, int64(arr.Data().Offset()), out, 0, int64(arr.Len()))
+		}
+	}
+	if p.null {
+		out.invert()
+	}
+	return nil
+}
+
+// locate returns the array with a field id, followed by the structs around it.
+func locate(field func(int) arrow.Field, column func(int) arrow.Array, n, id int) []arrow.Array {
+	for i := range n {
+		if found, ok := schema.FieldID(field(i)); ok && found == id {
+			return []arrow.Array{column(i)}
+		}
+		if st, ok := column(i).(*array.Struct); ok {
+			if path := locate(st.DataType().(*arrow.StructType).Field, st.Field, st.NumField(), id); path != nil {
+				return append(path, st)
+			}
+		}
+	}
+	return nil
+}
+
+// kernel sets, in a cleared mask, the bit of each value that lies above an odd number of cuts.
+type kernel func(arr arrow.Array, out mask)
+
+func (p *predicate) compile() kernel {
+	switch p.kind {
+	case schema.Decimal:
+		return p.decimalKernel()
+	case schema.String, schema.Binary, schema.Fixed, schema.UUID:
+		return p.bytesKernel()
+	default:
+		return p.numberKernel()
+	}
+}
+
+// numberKernel maps values to integers of the same order, 64 at a time, and compares them without branches.
+func (p *predicate) numberKernel() kernel {
+	var steps []int64 // the least key above each cut
+	for _, c := range p.cuts {
+		key := schema.AsLong(c.value)
+		if p.kind.Floating() {
+			key = floatKey(schema.AsDouble(c.value))
+		} else if p.kind == schema.Boolean {
+			key = int64(bit(schema.AsBool(c.value)))
+		}
+		if !c.after || key < math.MaxInt64 {
+			steps = append(steps, key+int64(bit(c.after)))
+		}
+	}
+	return func(arr arrow.Array, out mask) {
+		var buffer [64]int64
+		for i := range out.words() {
+			out.set(i, aboveOdd(p.keys(arr, i*64, buffer[:min(64, arr.Len()-i*64)]), steps))
+		}
+	}
+}
+
+// keys returns the keys of len(buffer) rows, in buffer unless the array holds them as they are.
+func (p *predicate) keys(arr arrow.Array, from int, buffer []int64) []int64 {
+	switch p.kind {
+	case schema.Boolean:
+		for i := range buffer {
+			buffer[i] = int64(bit(arr.(*array.Boolean).Value(from + i)))
+		}
+	case schema.Int, schema.Date:
+		for i, v := range arrow.GetValues[int32](arr.Data(), 1)[from:][:len(buffer)] {
+			buffer[i] = int64(v)
+		}
+	case schema.Float:
+		for i, v := range arr.(*array.Float32).Values()[from:][:len(buffer)] {
+			buffer[i] = floatKey(float64(v))
+		}
+	case schema.Double:
+		for i, v := range arr.(*array.Float64).Values()[from:][:len(buffer)] {
+			buffer[i] = floatKey(v)
+		}
+	default:
+		return arrow.GetValues[int64](arr.Data(), 1)[from:][:len(buffer)]
+	}
+	return buffer
+}
+
+// floatKey gives both zeros one key, and every NaN the key above infinity.
+func floatKey(f float64) int64 {
+	const infinity = 0x7ff << 52
+	bits := int64(math.Float64bits(f))
+	size, sign := bits&math.MaxInt64, bits>>63
+	if size > infinity {
+		return infinity + 1
+	}
+	return (size ^ sign) - sign
+}
+
+func aboveOdd(keys, steps []int64) (word uint64) {
+	// Up to here a pass for each step beats a search, whose branches cannot be predicted.
+	const fewSteps = 16
+	if len(steps) > fewSteps {
+		for i, key := range keys {
+			below := sort.Search(len(steps), func(j int) bool { return steps[j] > key })
+			word |= uint64(below&1) << (i & 63)
+		}
+		return word
+	}
+	for _, step := range steps {
+		var above uint64
+		for _, key := range slices.Backward(keys) {
+			above = above<<1 | bit(key >= step)
+		}
+		word ^= above
+	}
+	return word
+}
+
+func bit(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (p *predicate) decimalKernel() kernel {
+	steps := make([]decimal128.Num, len(p.cuts))
+	for i, c := range p.cuts {
+		steps[i] = schema.AsDecimal(c.value).Add(decimal128.FromU64(bit(c.after)))
+	}
+	return func(arr arrow.Array, out mask) {
+		for i, v := range arr.(*array.Decimal128).Values() {
+			out[i/8] |= byte(sort.Search(len(steps), func(j int) bool { return v.Less(steps[j]) })&1) << (i % 8)
+		}
+	}
+}
+
+func (p *predicate) bytesKernel() kernel {
+	test := func(v []byte) bool { return p.stretch(v, false)%2 == 1 }
+	switch {
+	case p.points && len(p.cuts) == 2:
+		only := p.cuts[0].value
+		test = func(v []byte) bool { return bytes.Equal(v, only) }
+	case p.points:
+		members := make(map[string]bool, len(p.cuts)/2)
+		for _, c := range p.cuts {
+			members[string(c.value)] = true
+		}
+		test = func(v []byte) bool { return members[string(v)] }
+	}
+	return func(arr arrow.Array, out mask) {
+		if ext, ok := arr.(array.ExtensionArray); ok {
+			arr = ext.Storage()
+		}
+		if fixed, ok := arr.(*array.FixedSizeBinary); ok {
+			for i := range fixed.Len() {
+				out[i/8] |= byte(bit(test(fixed.Value(i)))) << (i % 8)
+			}
+			return
+		}
+		values := arr.(interface {
+			ValueOffsets() []int32
+			ValueBytes() []byte
+		})
+		offsets, data := values.ValueOffsets(), values.ValueBytes()
+		for i, end := range offsets[1:] {
+			out[i/8] |= byte(bit(test(data[offsets[i]-offsets[0]:end-offsets[0]]))) << (i % 8)
+		}
+	}
+}
