@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from interop.harness import telemetry
+from interop.harness.nilas import local
 from interop.harness.process import wait_until
 
 # Runs a command whose writes fail once a file reaches a size, as they do on a full disk.
@@ -156,3 +157,15 @@ def test_a_closed_pipe_ends_a_scan_quietly(nilas):
         assert head.stdout.startswith(b"ts,service,")
         assert command.stderr.read() == b""
         assert command.wait(timeout=60) in (0, -signal.SIGPIPE, 128 + signal.SIGPIPE)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+def test_a_truncated_manifest_is_named(kept, nilas):
+    for _ in range(2):
+        nilas.ingest("db.t", pa.table({"id": [1, 2]}))
+    table = nilas.table("db.t")
+    victim = Path(local(table.current_snapshot().manifests(table.io)[0].manifest_path))
+    victim.write_bytes(victim.read_bytes()[: int(victim.stat().st_size * kept)])
+    for command in (["scan", "--count"], ["compact"], ["delete", "--where", "id = 1"], ["rewrite-manifests"]):
+        with unchanged(nilas):
+            assert_one_error(nilas.run(*command, "db.t", code=1).stderr, victim.name)
