@@ -1,0 +1,74 @@
+package merge
+
+import (
+	"context"
+	"io"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// maxRecuts bounds the rewrites of one draft. Sizes are not linear in rows, so one may not be enough,
+// and rows nearly as large as a file never fit well.
+const maxRecuts = 3
+
+// finish emits a draft of sorted rows as files, and closes it.
+func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Draft, out Output) error {
+	defer func() { draft.Close() }()
+	files, good := m.limits.pack(draft.Groups())
+	for attempt := 0; !good && attempt < maxRecuts; attempt++ {
+		better, err := m.recut(ctx, b, draft)
+		if err != nil {
+			return err
+		}
+		draft.Close()
+		draft = better
+		files, good = m.limits.pack(draft.Groups())
+	}
+
+	// Files are emitted side by side, since each waits for the disk or the network.
+	const sideBySide = 8
+	emitting, ctx := errgroup.WithContext(ctx)
+	emitting.SetLimit(int(max(1, min(sideBySide, b.Limit()/2/min(store.WriterMemory, m.limits.fileBytes)))))
+	for position, groups := range files {
+		emitting.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return out(ctx, position, func(w io.Writer) (schema.DataFile, error) { return m.emit(ctx, w, groups) })
+		})
+	}
+	return emitting.Wait()
+}
+
+func (m *Merger) emit(ctx context.Context, w io.Writer, groups []*parquet.Group) (schema.DataFile, error) {
+	file := parquet.NewFileWriter(w, m.layout, m.final, true)
+	for _, g := range groups {
+		err := ctx.Err()
+		if err == nil {
+			err = file.Add(g)
+		}
+		if err != nil {
+			return schema.DataFile{}, err
+		}
+	}
+	return file.Close()
+}
+
+// recut writes a draft's rows again, cut by the sizes that they turned out to have.
+func (m *Merger) recut(ctx context.Context, b *budget.Budget, draft *parquet.Draft) (*parquet.Draft, error) {
+	in := &input{name: "output being cut to size", footer: draft.Footer(), open: newAnyOrder(draft.Open)}
+	in.rows = in.footer.Rows
+	for column := range m.layout.Leaves {
+		in.columns = append(in.columns, column)
+	}
+	var stretches []parquet.Stretch
+	for _, g := range draft.Groups() {
+		stretches = append(stretches, g.Stretches()...)
+	}
+	return m.pass(ctx, b, []*input{in}, nil, m.final, m.limits.cut(stretches))
+}

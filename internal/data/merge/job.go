@@ -1,0 +1,224 @@
+package merge
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Task is the rows of one partition. Where keys tie, rows keep the order of their inputs, except that
+// files which have to be decoded come last.
+type Task struct {
+	Runs  []Run
+	Files []*File
+	Store store.Store
+	// Decode returns, within a budget, the live rows of a file that is not sorted or whose pages cannot
+	// be moved as they are, in the canonical Arrow form of the table's schema.
+	Decode func(ctx context.Context, b *budget.Budget, f *File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error]
+	Output Output
+	// Progress, if set, is told of more bytes read and of more bytes to read: those of runs made on the
+	// way. It is called concurrently.
+	Progress func(read, more int64)
+}
+
+// Stats tell what a merge took beyond one pass.
+type Stats struct {
+	// Decoded counts the files that were sorted or converted, and Restarts the passes that were given up.
+	Decoded, Restarts int
+}
+
+// maxFanIn keeps the number of connections, and the depth of the tree of losers, reasonable.
+const maxFanIn = 512
+
+// job is one call of Merge. It works in rounds: each merges just enough inputs into runs for the rest to
+// fit in one pass, and the round in which they all do writes the files.
+type job struct {
+	*Merger
+	Task
+	Stats
+	budget *budget.Budget
+	stash  *budget.Stash
+	spill  Spill
+	fanIn  int
+	// undecoded are the files that wait for Decode.
+	undecoded []*input
+}
+
+// source is an input that is yet to be opened.
+type source func(context.Context) (*input, error)
+
+// Merge writes the rows of a task as files. It sends at most two GETs for each stored file, barring
+// restarts. If it fails, some files may have been output.
+func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats, error) {
+	j := &job{Merger: m, Task: task, budget: b, stash: b.Stash(share(b, spoolShare)), fanIn: maxFanIn}
+	defer j.stash.Close()
+	defer j.spill.Close()
+	if j.Progress == nil {
+		j.Progress = func(int64, int64) {}
+	}
+	var sources []source
+	for _, run := range task.Runs {
+		sources = append(sources, j.runSource(run))
+	}
+	for _, f := range task.Files {
+		if f.Sorted || len(m.keys) == 0 {
+			sources = append(sources, func(ctx context.Context) (*input, error) { return j.openFile(ctx, f) })
+		} else {
+			j.undecoded = append(j.undecoded, &input{name: f.Path, file: f})
+		}
+	}
+	var err error
+	for err == nil && len(sources)+len(j.undecoded) > 0 {
+		sources, err = j.round(ctx, sources)
+	}
+	return j.Stats, err
+}
+
+func (j *job) advance(read int64) { j.Progress(read, 0) }
+
+func (j *job) runSource(run Run) source {
+	j.Progress(0, run.size)
+	return func(context.Context) (*input, error) { return j.openRun(run) }
+}
+
+func opened(inputs []*input) (sources []source) {
+	for _, in := range inputs {
+		sources = append(sources, func(context.Context) (*input, error) { return in, nil })
+	}
+	return sources
+}
+
+// round returns the sources of the next round, or none if it has written the files.
+func (j *job) round(ctx context.Context, sources []source) (next []source, err error) {
+	const sideBySide = 16 // opening waits for the network
+	var (
+		batch []*input
+		cost  int64
+	)
+	left := len(sources)
+	for window := range slices.Chunk(sources, sideBySide) {
+		inputs, err := openAll(ctx, window)
+		if err != nil {
+			return nil, err
+		}
+		for _, in := range inputs {
+			left--
+			if in.columns == nil {
+				j.undecoded = append(j.undecoded, in)
+				continue
+			}
+			if in.rows == 0 {
+				continue
+			}
+			need := in.cost(j.layout)
+			if len(batch) >= j.fanIn || len(batch) >= 2 && cost+need > share(j.budget, pageShare) {
+				// As many inputs fit as the batch has. Merge no more than it takes to get down to that,
+				// and the last ones, since the runs of earlier rounds come first and are larger.
+				keep := max(0, len(batch)-(len(next)+left+2))
+				merged, err := j.toRun(ctx, batch[keep:])
+				if err != nil {
+					return nil, err
+				}
+				next, batch, cost = slices.Concat(next, opened(batch[:keep]), merged), nil, 0
+			}
+			batch, cost = append(batch, in), cost+need
+		}
+	}
+	if len(next) == 0 && len(j.undecoded) == 0 {
+		return j.toFiles(ctx, batch)
+	}
+	next = append(next, opened(batch)...)
+	runs, err := j.decode(ctx, len(next) == 0)
+	for _, run := range runs {
+		next = append(next, j.runSource(run))
+	}
+	return next, err
+}
+
+func openAll(ctx context.Context, sources []source) ([]*input, error) {
+	inputs := make([]*input, len(sources))
+	opening, ctx := errgroup.WithContext(ctx)
+	for i, open := range sources {
+		opening.Go(func() (err error) {
+			inputs[i], err = open(ctx)
+			return err
+		})
+	}
+	return inputs, opening.Wait()
+}
+
+// stretches estimates the output's size. Inputs that are merged by keys may interleave in any way.
+func (j *job) stretches(inputs []*input) (all []parquet.Stretch, total parquet.Stretch) {
+	for _, in := range inputs {
+		all = append(all, parquet.Stretch{Rows: in.rows, Bytes: in.bytes})
+		total.Rows, total.Bytes = total.Rows+in.rows, total.Bytes+in.bytes
+	}
+	if len(j.keys) > 0 {
+		all = []parquet.Stretch{total}
+	}
+	return all, total
+}
+
+// toRun returns what takes the place of inputs in the next round.
+func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
+	stretches, total := j.stretches(inputs)
+	draft, err := j.pass(ctx, j.budget, inputs, j.keys, j.scratch, []int64{total.Rows})
+	if err != nil {
+		return j.restart(inputs, err)
+	}
+	defer draft.Close()
+	run, err := j.storeRun(j.budget, &j.spill, draft, j.scratch, stretches)
+	return []source{j.runSource(run)}, err
+}
+
+// toFiles returns nothing, unless the pass has to be tried again.
+func (j *job) toFiles(ctx context.Context, inputs []*input) ([]source, error) {
+	if len(inputs) == 0 {
+		return nil, nil
+	}
+	stretches, _ := j.stretches(inputs)
+	draft, err := j.pass(ctx, j.budget, inputs, j.keys, j.final, j.limits.cut(stretches))
+	if err != nil {
+		return j.restart(inputs, err)
+	}
+	j.stash.Close()
+	j.spill.Close()
+	return nil, j.finish(ctx, j.budget, draft, j.Output)
+}
+
+// restart returns the inputs of a failed pass for another, if something can be done about its error.
+func (j *job) restart(inputs []*input, err error) ([]source, error) {
+	unsorted, isUnsorted := errors.AsType[unsortedError](err)
+	switch {
+	case isUnsorted && inputs[unsorted.input].file == nil:
+		return nil, inputs[unsorted.input].fail(err)
+	case isUnsorted:
+		// After a few false claims, no more are believed.
+		const patience = 2
+		culprit := inputs[unsorted.input]
+		inputs = slices.DeleteFunc(slices.Clone(inputs), func(in *input) bool {
+			distrusted := in == culprit || j.Restarts >= patience && in.file != nil && in.data != nil
+			if distrusted {
+				j.undecoded = append(j.undecoded, in)
+			}
+			return distrusted
+		})
+	case errors.Is(err, errs.ErrBudget) && len(inputs) > 2:
+		// Footers only hint at the size of pages.
+		j.fanIn = max(2, len(inputs)/2)
+	default:
+		return nil, err
+	}
+	j.Restarts++
+	return opened(inputs), nil
+}

@@ -1,0 +1,211 @@
+package merge
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// File is a stored Parquet file to be merged.
+type File struct {
+	Path       string
+	Size, Rows int64
+	// Sorted is the file's claim to be in the table's order, which is checked.
+	Sorted bool
+	// Deleted returns the positions of the deleted rows, and is nil if there are none. It is given the
+	// whole file if NeedsData is set.
+	Deleted   func(ctx context.Context, data *io.SectionReader) (*roaring64.Bitmap, error)
+	NeedsData bool
+	// NotNull reports whether a column that the file lacks has a value all the same. It may be nil.
+	NotNull func(id int) bool
+	// Lineage, if set, gives the values of the row lineage columns where the file has none.
+	Lineage *Lineage
+}
+
+// Lineage is what the rows of a file inherit.
+type Lineage struct{ FirstRowID, SequenceNumber int64 }
+
+// tailGuess is how much of a file's end should hold its footer. A file up to twice that comes whole.
+func (m *Merger) tailGuess() int64 { return max(256<<10, int64(len(m.layout.Leaves))<<10) }
+
+// openFile reads a file's footer with one GET, and prepares for a second to bring the rest: as a stream
+// if that serves, else now.
+func (j *job) openFile(ctx context.Context, f *File) (*input, error) {
+	in := &input{name: f.Path, file: f}
+	tail, version, err := j.readTail(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	// If the footer is larger than the guess, the second GET has to take the whole file.
+	if length, _ := footer.Length(tail, f.Size); length > int64(len(tail)) {
+		if err := j.spool(ctx, in); err != nil {
+			return nil, err
+		}
+		in.footer, err = j.readFooter(in.data)
+	} else {
+		in.footer, err = footer.Decode(tail, f.Size)
+	}
+	if err != nil {
+		return nil, in.fail(err)
+	}
+	return in, j.prepare(ctx, in, version)
+}
+
+func (j *job) readTail(ctx context.Context, in *input) (tail []byte, version string, err error) {
+	var r store.Range
+	if in.file.Size > 2*j.tailGuess() {
+		r.Offset = in.file.Size - j.tailGuess()
+	}
+	object, err := get(ctx, j.Store, in.file, r)
+	if err != nil {
+		return nil, "", err
+	}
+	defer object.Release()
+	tail = make([]byte, in.file.Size-r.Offset)
+	if _, err := io.ReadFull(object, tail); err != nil {
+		return nil, "", in.fail(err)
+	}
+	if r.Offset == 0 {
+		piece, err := j.stash.Copy(bytes.NewReader(tail), in.file.Size)
+		if err != nil {
+			return nil, "", err
+		}
+		in.readFrom(piece.Reader(), j.advance)
+	}
+	return tail, object.Version, nil
+}
+
+func get(ctx context.Context, s store.Store, f *File, r store.Range) (*store.Object, error) {
+	object, err := s.Get(store.ForData(ctx), f.Path, r)
+	if err == nil && object.Size != f.Size {
+		object.Release()
+		return nil, fmt.Errorf("%s has %d bytes, but the table records %d: it is truncated or was replaced", f.Path, object.Size, f.Size)
+	}
+	return object, err
+}
+
+// Fetch brings a whole file into a stash with one GET.
+func Fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (*io.SectionReader, error) {
+	object, err := get(ctx, s, f, store.Range{})
+	if err != nil {
+		return nil, err
+	}
+	defer object.Release()
+	piece, err := stash.Copy(object, f.Size)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return piece.Reader(), nil
+}
+
+func (j *job) spool(ctx context.Context, in *input) error {
+	data, err := Fetch(ctx, j.Store, in.file, j.stash)
+	if err == nil {
+		in.readFrom(data, j.advance)
+	}
+	return err
+}
+
+func (j *job) readFooter(data *io.SectionReader) (*footer.File, error) {
+	tail := func(n int64) ([]byte, error) {
+		b := make([]byte, min(n, data.Size()))
+		_, err := data.ReadAt(b, data.Size()-int64(len(b)))
+		return b, err
+	}
+	b, err := tail(8)
+	if err != nil {
+		return nil, err
+	}
+	length, err := footer.Length(b, data.Size())
+	if err != nil {
+		return nil, err
+	}
+	if length > share(j.budget, spoolShare) {
+		return nil, j.budget.Share(share(j.budget, spoolShare)).TooSmall("the footer", length)
+	}
+	if b, err = tail(length); err != nil {
+		return nil, err
+	}
+	return footer.Decode(b, data.Size())
+}
+
+// prepare decides how the kernel gets at a file, or leaves its columns nil if it cannot.
+func (j *job) prepare(ctx context.Context, in *input, version string) (err error) {
+	f := in.file
+	if in.footer.Rows != f.Rows {
+		return fmt.Errorf("%s has %d rows, but the table records %d", f.Path, in.footer.Rows, f.Rows)
+	}
+	if in.columns = j.match(in); in.columns == nil {
+		return nil
+	}
+	if in.data == nil {
+		// Finding out that a stream is not sorted costs every other stream a GET, so only files that
+		// were checked as they were written are streamed into a merge by keys.
+		trusted := len(j.keys) == 0 || j.inline && strings.HasPrefix(in.footer.CreatedBy, parquet.Application)
+		if r, ok := in.forwardRange(); ok && trusted && !f.NeedsData {
+			r.Version = version
+			in.streamFrom(j.Store, r, j.advance)
+		} else if err := j.spool(ctx, in); err != nil {
+			return err
+		}
+	}
+	in.rows, in.lineage = f.Rows, f.Lineage
+	if f.Rows == 0 {
+		return nil
+	}
+	if f.Deleted != nil {
+		if in.deleted, err = f.Deleted(ctx, in.data); err != nil {
+			return err
+		}
+		if in.deleted != nil {
+			in.rows -= int64(in.deleted.Rank(uint64(f.Rows - 1)))
+		}
+	}
+	for _, g := range in.footer.Groups {
+		for _, column := range in.columns {
+			if column != parquet.Absent {
+				in.bytes += float64(g.Chunks[column].CompressedSize) * float64(in.rows) / float64(f.Rows)
+			}
+		}
+	}
+	return nil
+}
+
+func (j *job) match(in *input) []int {
+	columns, ok := j.layout.Match(in.footer)
+	if !ok {
+		return nil
+	}
+	for i, column := range columns {
+		leaf := j.layout.Leaves[i]
+		if column == parquet.Absent && in.file.NotNull != nil && in.file.NotNull(j.layout.Schema.Field(leaf.Field).ID) {
+			return nil
+		}
+	}
+	return columns
+}
+
+func (j *job) openRun(run Run) (*input, error) {
+	in := &input{name: "spilled run", bytes: run.bytes}
+	in.readFrom(run.data(), j.advance)
+	f, err := j.readFooter(in.data)
+	if err != nil {
+		return nil, in.fail(err)
+	}
+	columns, ok := j.layout.Match(f)
+	if !ok {
+		return nil, in.fail(errors.New("its columns are not the table's"))
+	}
+	in.footer, in.columns, in.rows = f, columns, f.Rows
+	return in, nil
+}

@@ -1,0 +1,247 @@
+package merge
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/nilas-io/nilas/internal/data/parquet"
+)
+
+// unsortedError names an input whose rows are not in the table's order.
+type unsortedError struct{ input int }
+
+func (unsortedError) Error() string { return "the rows are not in the table's sort order" }
+
+// refiner breaks the ties of an order by one more key column.
+//
+// A group of ties lists its inputs one after another, oldest first, so all it takes to know one is how
+// many rows each input has in it. Those rows are merged by the key, and the ties that remain are again in
+// the order of their inputs. No key is kept beyond the comparison in which it is the least.
+type refiner struct {
+	key Key
+	out *order
+	// follow, if set, is given the new entries at the latest before a key cursor turns a page.
+	// It has seen those of out.tail up to followed.
+	follow   func([]uint16) error
+	followed int
+
+	heads []head
+	// group lists the inputs that have rows in the current group.
+	group []uint16
+	// tree is a tree of losers over the group, with leaf i at len(group)+i.
+	tree []node
+	// last is the key of the row written last, if that has more than one word.
+	last []byte
+	err  error
+}
+
+// head is where the refiner stands in one input.
+type head struct {
+	cursor parquet.Cursor
+	key    Key
+	// left counts the input's rows in the group that have not been read.
+	left int64
+	// The row read last and not yet written, if any, is a null or has a value.
+	null  bool
+	value []byte
+	more  bool
+}
+
+// node is an input's current key. Nodes compare by word, then by the rest of the value, then by tag.
+type node struct {
+	word uint64
+	// tag is the input's position in the group, plus spent once it has no more values.
+	tag uint64
+}
+
+const spent = 1 << 32
+
+// refine writes to out the order that also respects key, whose pages pull returns for each input.
+func refine(previous, out *order, key Key, inputs int, pull func(input int) (*parquet.Page, error), follow func([]uint16) error) error {
+	r := &refiner{key: key, out: out, follow: follow, heads: make([]head, inputs)}
+	for i := range r.heads {
+		r.heads[i] = head{key: key, cursor: parquet.Cursor{Leaf: key.leaf, Pull: func() (*parquet.Page, error) {
+			if r.catchUp(); r.err != nil {
+				return nil, r.err
+			}
+			return pull(i)
+		}}}
+	}
+	err := previous.each(func(entries []uint16) error {
+		for _, e := range entries {
+			if e&groupStart != 0 {
+				if r.mergeGroup(); r.err != nil {
+					break
+				}
+			}
+			h := &r.heads[e&parquet.InputMask]
+			if h.left++; h.left == 1 {
+				r.group = append(r.group, e&parquet.InputMask)
+			}
+		}
+		return r.err
+	})
+	if err != nil {
+		return err
+	}
+	r.mergeGroup()
+	r.catchUp()
+	return r.err
+}
+
+func (r *refiner) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *refiner) catchUp() {
+	if r.follow != nil && r.err == nil {
+		r.err = r.follow(r.out.tail[r.followed:])
+	}
+	r.followed = len(r.out.tail)
+}
+
+func (r *refiner) emit(entry uint16) {
+	if r.out.tail = append(r.out.tail, entry); len(r.out.tail) == orderChunk {
+		r.spill()
+	}
+}
+
+func (r *refiner) spill() {
+	r.catchUp()
+	r.fail(r.out.store())
+	r.followed = 0
+}
+
+// read moves h to its next row in the group, and reports whether that has a value. After a failure
+// nothing has one.
+func (r *refiner) read(h *head) bool {
+	h.null = false
+	if h.left == 0 || r.err != nil {
+		return false
+	}
+	if err := h.cursor.Fill(); err != nil {
+		r.fail(err)
+		return false
+	}
+	h.left--
+	h.value = h.key.apply(h.cursor.Value())
+	h.null = h.value == nil
+	return !h.null
+}
+
+func (r *refiner) node(h *head, slot int, hasValue bool) (n node) {
+	if !hasValue {
+		return node{math.MaxUint64, spent + uint64(slot)}
+	}
+	n.word, h.more = r.key.order.Word(h.value, 0)
+	n.tag = uint64(slot)
+	return n
+}
+
+func (r *refiner) mergeGroup() {
+	n := len(r.group)
+	if n == 0 {
+		return
+	}
+	r.tree = slices.Grow(r.tree[:0], 2*n)[:2*n]
+	// All nulls tie, and go first or last.
+	start := uint16(groupStart)
+	nulls := func(input uint16) (hasValue bool) {
+		for h := &r.heads[input]; h.null; start = 0 {
+			r.emit(input | start)
+			hasValue = r.read(h)
+		}
+		return hasValue
+	}
+	for slot, input := range r.group {
+		h := &r.heads[input]
+		r.tree[n+slot] = r.node(h, slot, r.read(h) || r.key.order.NullsFirst && nulls(input))
+	}
+	r.mergeValues(r.build(1))
+	for _, input := range r.group {
+		if r.heads[input].null && (r.key.order.NullsFirst || nulls(input)) {
+			r.fail(unsortedError{int(input)})
+		}
+	}
+	r.group = r.group[:0]
+}
+
+// build fills the subtree at i with its losers and returns its winner.
+func (r *refiner) build(i int) node {
+	if i >= len(r.group) {
+		return r.tree[i]
+	}
+	a, b := r.build(2*i), r.build(2*i+1)
+	if r.less(b, a) {
+		a, b = b, a
+	}
+	r.tree[i] = b
+	return a
+}
+
+func (r *refiner) less(a, b node) bool {
+	if a.word != b.word {
+		return a.word < b.word
+	}
+	if a.tag|b.tag < spent {
+		if x := &r.heads[r.group[a.tag]]; x.more {
+			if c := r.key.order.Compare(x.value, r.heads[r.group[b.tag]].value); c != 0 {
+				return c < 0
+			}
+		}
+	}
+	return a.tag < b.tag
+}
+
+// mergeValues writes the group's rows that are not null, starting with the winner w.
+func (r *refiner) mergeValues(w node) {
+	var lastWord uint64
+	for first := true; w.tag < spent && r.err == nil; first = false {
+		slot, input := int(w.tag), r.group[w.tag]
+		h := &r.heads[input]
+		step := cmp.Compare(w.word, lastWord)
+		if first {
+			step = 1
+		} else if step == 0 && h.more {
+			step = r.key.order.Compare(h.value, r.last)
+		}
+		entry := input
+		switch {
+		case step < 0:
+			// Every other input was at or above the last key, so this one went backwards.
+			r.fail(unsortedError{int(input)})
+		case step > 0:
+			if entry, lastWord = input|groupStart, w.word; h.more {
+				r.last = append(r.last[:0], h.value...)
+			}
+		}
+		// While an input repeats its key, it stays the winner.
+		for repeats := true; repeats; entry = input {
+			r.emit(entry)
+			w = r.node(h, slot, r.read(h))
+			repeats = w.word == lastWord && w.tag < spent && (!h.more || bytes.Equal(h.value, r.last))
+		}
+		w = r.replay(w, slot)
+	}
+}
+
+// replay returns the winner after the leaf at slot has become w. Interleaved inputs make the outcome of
+// each comparison unpredictable, so it swaps by masks instead of branching.
+func (r *refiner) replay(w node, slot int) node {
+	tree := r.tree
+	for i := (len(r.group) + slot) >> 1; i > 0; i >>= 1 {
+		other := tree[i]
+		_, wins := bits.Sub64(other.word, w.word, 0)
+		if other.word == w.word && r.less(other, w) {
+			wins = 1
+		}
+		word, tag := (other.word^w.word)&-wins, (other.tag^w.tag)&-wins
+		tree[i], w = node{other.word ^ word, other.tag ^ tag}, node{w.word ^ word, w.tag ^ tag}
+	}
+	return w
+}

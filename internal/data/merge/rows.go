@@ -1,0 +1,102 @@
+package merge
+
+import (
+	"context"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+)
+
+// NewBuffer returns a buffer for rows that are yet to be sorted, and the part of b that is left for
+// writing them with Write or Spill.
+func (m *Merger) NewBuffer(b *budget.Budget) (*parquet.Buffer, *budget.Budget) {
+	writing := min(b.Limit()/5*2, int64(b.Threads()+2)*(16<<20)+32<<20)
+	return parquet.NewBuffer(m.layout, b.Limit()-writing, sortRowCost), b.Share(writing)
+}
+
+// Write sorts rows of buffer, in place, and writes them as files.
+func (m *Merger) Write(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row, out Output) error {
+	if err := m.sortRows(ctx, buffer, rows, b.Threads()); err != nil {
+		return err
+	}
+	// Without an estimate, the rows are cut by their number alone.
+	stretches := []parquet.Stretch{{Rows: int64(len(rows))}}
+	if raw := rawSize(buffer, rows); raw > m.limits.groupBytes && raw >= worthSampling {
+		var err error
+		if stretches, err = m.sample(ctx, b, buffer, rows); err != nil {
+			return err
+		}
+	}
+	draft, err := m.fill(ctx, b, buffer, rows, m.final, m.limits.cut(stretches))
+	if err != nil {
+		return err
+	}
+	return m.finish(ctx, b, draft, out)
+}
+
+// Spill sorts rows of buffer, in place, and adds them to spill as a run.
+func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row, spill *Spill) (Run, error) {
+	if err := m.sortRows(ctx, buffer, rows, b.Threads()); err != nil {
+		return Run{}, err
+	}
+	// A small run is compressed as the table's files are, which makes it its own sample.
+	options, stretches := m.final, []parquet.Stretch(nil)
+	if rawSize(buffer, rows) >= worthSampling {
+		var err error
+		if stretches, err = m.sample(ctx, b, buffer, rows); err != nil {
+			return Run{}, err
+		}
+		options = m.scratch
+	}
+	draft, err := m.fill(ctx, b, buffer, rows, options, []int64{int64(len(rows))})
+	if err != nil {
+		return Run{}, err
+	}
+	defer draft.Close()
+	if stretches == nil {
+		stretches = draft.Groups()[0].Stretches()
+	}
+	return m.storeRun(b, spill, draft, options, stretches)
+}
+
+const worthSampling = 2 << 20
+
+// rawSize guesses the size of rows before they are encoded.
+func rawSize(buffer *parquet.Buffer, rows []parquet.Row) int64 {
+	return int64(float64(buffer.Footprint()) * float64(len(rows)) / float64(buffer.Len()))
+}
+
+// sample estimates the size of sorted rows by writing a few windows of them.
+func (m *Merger) sample(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row) ([]parquet.Stretch, error) {
+	parts := min(3, len(rows))
+	window := max(1, min(len(rows)/32, m.final.PageRows))
+	var (
+		sampled   []parquet.Row
+		groups    []int64
+		stretches []parquet.Stretch
+	)
+	for i := range parts {
+		part := rows[len(rows)*i/parts : len(rows)*(i+1)/parts]
+		sampled = append(sampled, part[(len(part)-window)/2:][:window]...)
+		groups, stretches = append(groups, int64(window)), append(stretches, parquet.Stretch{Rows: int64(len(part))})
+	}
+	draft, err := m.fill(ctx, b, buffer, sampled, m.final, groups)
+	if err != nil {
+		return nil, err
+	}
+	defer draft.Close()
+	for i, g := range draft.Groups() {
+		stretches[i].Bytes = float64(g.Size()) / float64(window) * float64(stretches[i].Rows)
+	}
+	return stretches, nil
+}
+
+// fill writes rows into row groups of the given sizes. The caller closes the draft.
+func (m *Merger) fill(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row, options *parquet.Options, groups []int64) (*parquet.Draft, error) {
+	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2), groups)
+	if err := draft.Fill(ctx, buffer, rows, b.Limit()/2); err != nil {
+		draft.Close()
+		return nil, err
+	}
+	return draft, nil
+}

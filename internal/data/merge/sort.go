@@ -1,0 +1,174 @@
+package merge
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/data/parquet"
+)
+
+// sortRowCost is the memory that sorting takes for each row: its address, its partition and two entries.
+const sortRowCost = 3*4 + 2*16
+
+// entry is a row and one word of one of its keys.
+type entry struct {
+	word uint64
+	row  parquet.Row
+	more bool
+}
+
+// sorter is a stable radix sort. It orders rows by the first word of the first key, then each group of
+// ties by the next word or the next key, so it looks at no more of a key than it takes to place the row.
+type sorter struct {
+	ctx     context.Context
+	buffer  *parquet.Buffer
+	keys    []Key
+	helpers *errgroup.Group
+}
+
+// sortRows puts rows of buffer in the table's order. Rows with equal keys keep theirs.
+func (m *Merger) sortRows(ctx context.Context, buffer *parquet.Buffer, rows []parquet.Row, threads int) error {
+	if len(m.keys) == 0 {
+		return nil
+	}
+	entries := make([]entry, 2*len(rows))
+	for i, row := range rows {
+		entries[i].row = row
+	}
+	s := &sorter{ctx: ctx, buffer: buffer, keys: slices.Clone(m.keys), helpers: new(errgroup.Group)}
+	s.helpers.SetLimit(threads)
+	s.helpers.Go(func() error {
+		s.sort(entries[:len(rows)], entries[len(rows):], 0, 0)
+		return nil
+	})
+	_ = s.helpers.Wait() // none returns an error
+	for i := range rows {
+		rows[i] = entries[i].row
+	}
+	return ctx.Err()
+}
+
+// descend sorts a group of ties, on another core if the group is large and one is free.
+func (s *sorter) descend(entries, scratch []entry, key, depth int) {
+	const worthSharing = 2 << 10
+	if len(entries) < 2 || key == len(s.keys) {
+		return
+	}
+	if len(entries) >= worthSharing {
+		helper := *s
+		helper.keys = slices.Clone(s.keys)
+		if s.ctx.Err() != nil || s.helpers.TryGo(func() error { helper.sort(entries, scratch, key, depth); return nil }) {
+			return
+		}
+	}
+	s.sort(entries, scratch, key, depth)
+}
+
+// sort orders entries that tie up to word number depth of a key.
+func (s *sorter) sort(entries, scratch []entry, key, depth int) {
+	const deepest = 32
+	k := &s.keys[key]
+	column := s.buffer.Column(k.column)
+	if depth == deepest {
+		s.sortLong(entries, scratch, key)
+		return
+	}
+	values, nulls := 0, 0
+	for _, e := range entries {
+		if v := k.apply(column.Value(e.row)); v != nil {
+			e.word, e.more = k.order.Word(v, depth)
+			entries[values] = e
+			values++
+		} else {
+			scratch[nulls] = e
+			nulls++
+		}
+	}
+	if nulls > 0 {
+		from, to := 0, values
+		if k.order.NullsFirst {
+			from, to = nulls, 0
+			copy(entries[from:], entries[:values])
+		}
+		copy(entries[to:], scratch[:nulls])
+		s.descend(entries[to:to+nulls], scratch[to:to+nulls], key+1, 0)
+		entries, scratch = entries[from:from+values], scratch[from:from+values]
+	}
+
+	sortWords(entries, scratch)
+	for from, to := 0, 0; from < len(entries); from = to {
+		for to++; to < len(entries) && entries[to].word == entries[from].word; {
+			to++
+		}
+		if entries[from].more {
+			s.descend(entries[from:to], scratch[from:to], key, depth+1)
+		} else {
+			s.descend(entries[from:to], scratch[from:to], key+1, 0)
+		}
+	}
+}
+
+// sortLong compares whole values, for those that share so long a prefix that words would take too many rounds.
+func (s *sorter) sortLong(entries, scratch []entry, key int) {
+	x, y := s.keys[key], s.keys[key]
+	column := s.buffer.Column(x.column)
+	compare := func(a, b entry) int {
+		return x.order.Compare(x.apply(column.Value(a.row)), y.apply(column.Value(b.row)))
+	}
+	slices.SortStableFunc(entries, compare)
+	for from, to := 0, 0; from < len(entries); from = to {
+		for to++; to < len(entries) && compare(entries[to], entries[from]) == 0; {
+			to++
+		}
+		s.descend(entries[from:to], scratch[from:to], key+1, 0)
+	}
+}
+
+// sortWords is a stable sort by word, which distributes on the highest eight bits that differ.
+func sortWords(entries, scratch []entry) {
+	const few = 32
+	if len(entries) <= few {
+		for i := 1; i < len(entries); i++ {
+			e, j := entries[i], i
+			for ; j > 0 && entries[j-1].word > e.word; j-- {
+				entries[j] = entries[j-1]
+			}
+			entries[j] = e
+		}
+		return
+	}
+	var differ uint64
+	sorted := true
+	for i := 1; i < len(entries); i++ {
+		differ |= entries[i].word ^ entries[0].word
+		sorted = sorted && entries[i-1].word <= entries[i].word
+	}
+	if sorted {
+		return
+	}
+	shift := max(bits.Len64(differ)-8, 0)
+	var ends [256]int
+	for _, e := range entries {
+		ends[byte(e.word>>shift)]++
+	}
+	start := 0
+	for digit, count := range ends {
+		ends[digit], start = start, start+count
+	}
+	for _, e := range entries {
+		end := &ends[byte(e.word>>shift)]
+		scratch[*end] = e
+		*end++
+	}
+	copy(entries, scratch)
+	start = 0
+	for _, end := range ends {
+		if end-start > 1 {
+			sortWords(entries[start:end], scratch[start:end])
+		}
+		start = end
+	}
+}

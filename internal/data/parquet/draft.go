@@ -1,0 +1,165 @@
+package parquet
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+	"github.com/nilas-io/nilas/internal/errs"
+)
+
+var errRowTooLarge = errs.Unsupported("a row's values in one column exceed the 1.5 GiB that a Parquet page can hold")
+
+// Draft is a series of row groups, written one column at a time in any order of columns. Their compressed
+// pages wait in memory or in a spill file until a FileWriter emits them.
+type Draft struct {
+	layout  *Layout
+	options *Options
+	budget  *budget.Budget
+	stash   *budget.Stash
+	groups  []*Group
+
+	// slots bounds the pages in flight.
+	slots  chan struct{}
+	failed atomic.Pointer[error]
+}
+
+// Group is a row group of a Draft.
+type Group struct {
+	Rows   int64
+	chunks []chunk
+}
+
+// maxDraftMemory is where a draft starts to spill, whatever its budget. Spilling costs so little that
+// more memory would buy no speed.
+const maxDraftMemory = 64 << 20
+
+// NewDraft starts row groups of the given numbers of rows, all positive. Half of b's limit is for pages
+// in flight and half for finished ones; each open ColumnWriter takes Options.ColumnMemory besides.
+// The caller closes the draft.
+func NewDraft(layout *Layout, options *Options, b *budget.Budget, rows []int64) *Draft {
+	// A page in flight exists three times: as rows, encoded and compressed.
+	slots := min(int64(2*b.Threads()+2), b.Limit()/2/int64(3*options.PageBytes))
+	d := &Draft{
+		layout: layout, options: options, budget: b,
+		stash: b.Stash(min(b.Limit()/2, maxDraftMemory)), slots: make(chan struct{}, max(slots, 1)),
+	}
+	for _, n := range rows {
+		d.groups = append(d.groups, &Group{Rows: n, chunks: make([]chunk, len(layout.Leaves))})
+	}
+	return d
+}
+
+// Column returns the writer of the leaf at a position. Different columns may be written concurrently.
+func (d *Draft) Column(column int) *ColumnWriter {
+	return &ColumnWriter{draft: d, options: d.options, leaf: d.layout.Leaves[column], column: column}
+}
+
+// Groups returns the row groups, which are complete once every column's writer is closed.
+func (d *Draft) Groups() []*Group { return d.groups }
+
+// Close frees the pages. It may be called on nil.
+func (d *Draft) Close() {
+	if d != nil {
+		d.stash.Close()
+	}
+}
+
+// start runs job as one of jobs, as soon as a slot is free.
+func (d *Draft) start(jobs *errgroup.Group, job func() error) {
+	d.slots <- struct{}{}
+	jobs.Go(func() error {
+		defer func() { <-d.slots }()
+		err := job()
+		if err != nil {
+			d.failed.CompareAndSwap(nil, &err)
+		}
+		return err
+	})
+}
+
+// failure returns the first error of any job.
+func (d *Draft) failure() error {
+	if err := d.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Footer describes the finished draft as if it were a file whose chunks Open reads.
+func (d *Draft) Footer() *footer.File {
+	f := &footer.File{Schema: d.layout.elements}
+	for _, g := range d.groups {
+		group := footer.RowGroup{Rows: g.Rows}
+		for i, leaf := range d.layout.Leaves {
+			group.Chunks = append(group.Chunks, g.chunks[i].describe(leaf, d.options.Codec.ID, int64(len(footer.Magic))))
+		}
+		f.Rows, f.Groups = f.Rows+g.Rows, append(f.Groups, group)
+	}
+	return f
+}
+
+// Open streams a finished chunk.
+func (d *Draft) Open(group, column int) io.Reader {
+	var readers []io.Reader
+	for _, p := range d.groups[group].chunks[column].pieces() {
+		readers = append(readers, p.Reader())
+	}
+	return io.MultiReader(readers...)
+}
+
+// Size is about what the finished row group adds to a file, its share of the footer included.
+func (g *Group) Size() (size int64) {
+	const perChunk, perPage = 80, 10
+	for i := range g.chunks {
+		c := &g.chunks[i]
+		size += perChunk + int64(c.columnIndex.Len()+c.dictionary.Len())
+		for _, p := range c.pages {
+			size += perPage + int64(p.Len())
+		}
+	}
+	return size
+}
+
+// Stretch is a number of consecutive rows and the bytes that they take, or are expected to take, in a file.
+type Stretch struct {
+	Rows  int64
+	Bytes float64
+}
+
+// Stretches tells how the finished row group's Size is spread over its rows.
+func (g *Group) Stretches() []Stretch {
+	type change struct {
+		row    int64
+		perRow float64
+	}
+	var changes []change
+	shared := float64(g.Size())
+	for i := range g.chunks {
+		var row int64
+		for _, p := range g.chunks[i].pages {
+			perRow := float64(p.Len()) / float64(p.rows)
+			changes = append(changes, change{row, perRow}, change{row + int64(p.rows), -perRow})
+			row += int64(p.rows)
+			shared -= float64(p.Len())
+		}
+	}
+	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.row, b.row) })
+	var (
+		stretches []Stretch
+		row       int64
+	)
+	perRow := shared / float64(g.Rows)
+	for _, c := range changes {
+		if c.row > row {
+			stretches = append(stretches, Stretch{c.row - row, perRow * float64(c.row-row)})
+		}
+		row, perRow = c.row, perRow+c.perRow
+	}
+	return stretches
+}

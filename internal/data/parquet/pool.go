@@ -1,0 +1,56 @@
+package parquet
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/parquet-go/bitpack/unsafecast"
+)
+
+// Buffers are pooled by size, in classes a quarter apart, so that a merge makes next to no garbage.
+const (
+	smallestBuffer = 1 << 10
+	largestPooled  = 16 << 20
+)
+
+var buffers [4 * 25]sync.Pool
+
+// class returns the pool for n bytes and the capacity of its buffers.
+func class(n int) (index, capacity int) {
+	n = max(n, smallestBuffer) - 1
+	shift := bits.Len(uint(n)) - 3
+	quarters := n>>shift + 1
+	return 4*shift + quarters - 5, quarters << shift
+}
+
+// take returns an empty buffer with room for n elements.
+func take[T byte | int32](n int) []T {
+	var one [1]T
+	n *= len(unsafecast.Slice[byte](one[:]))
+	if n > largestPooled {
+		return unsafecast.Slice[T](make([]byte, 0, n))
+	}
+	index, capacity := class(n)
+	if b, ok := buffers[index].Get().(*[]byte); ok {
+		return unsafecast.Slice[T](*b)
+	}
+	return unsafecast.Slice[T](make([]byte, 0, capacity))
+}
+
+// give returns a buffer that nothing refers to any more.
+func give[T byte | int32](buffer []T) {
+	b := unsafecast.Slice[byte](buffer[:0])
+	if index, capacity := class(cap(b)); capacity == cap(b) && capacity <= largestPooled {
+		buffers[index].Put(&b)
+	}
+}
+
+// grow returns b with room for n more elements.
+func grow[T byte | int32](b []T, n int) []T {
+	if cap(b)-len(b) >= n {
+		return b
+	}
+	larger := append(take[T](len(b)+max(n, len(b)/2)), b...)
+	give(b)
+	return larger
+}

@@ -1,0 +1,172 @@
+package parquet
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	"github.com/parquet-go/bitpack/unsafecast"
+
+	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/sortkey"
+)
+
+// stats describe a page, a chunk or a file's column.
+type stats struct {
+	// levels counts values and nulls.
+	levels, nulls, nans int64
+	// min and max are stored values, nil if every value is null or NaN.
+	min, max []byte
+}
+
+func (l *Leaf) compare(a, b []byte) int { return sortkey.Key{Kind: l.Kind}.Compare(a, b) }
+
+// extend widens the bounds to v, which it does not copy.
+func (s *stats) extend(l *Leaf, v []byte) {
+	switch {
+	case s.min == nil:
+		s.min, s.max = v, v
+	case l.compare(v, s.max) > 0:
+		s.max = v
+	case l.compare(v, s.min) < 0:
+		s.min = v
+	}
+}
+
+func (s *stats) add(l *Leaf, other stats) {
+	s.levels += other.levels
+	s.nulls += other.nulls
+	s.nans += other.nans
+	if other.min != nil {
+		s.extend(l, other.min)
+		s.extend(l, other.max)
+	}
+}
+
+// measure returns a page's statistics, which share no memory with it.
+func (l *Leaf) measure(p *Page) stats {
+	s := stats{levels: int64(p.levels()), nulls: int64(p.levels() - p.values(l))}
+	switch {
+	case p.dict != nil:
+		s.measureIndexed(l, p)
+	case len(p.data) == 0:
+	case l.element.Type == footer.Int32:
+		s.min, s.max = integerBounds[int32](p.data)
+	case l.element.Type == footer.Int64:
+		s.min, s.max = integerBounds[int64](p.data)
+	case l.element.Type == footer.Float:
+		s.min, s.max, s.nans = floatBounds(p.data, int32(math.MaxInt32), int32(math.Float32bits(float32(math.Inf(1)))))
+	case l.element.Type == footer.Double:
+		s.min, s.max, s.nans = floatBounds(p.data, int64(math.MaxInt64), int64(math.Float64bits(math.Inf(1))))
+	default:
+		s.measureBytes(l, p.data)
+	}
+	s.min, s.max = bytes.Clone(s.min), bytes.Clone(s.max)
+	return s
+}
+
+func (s *stats) measureIndexed(l *Leaf, p *Page) {
+	const unseen, number, nan = 0, 1, 2
+	seen := take[byte](p.dict.len())[:p.dict.len()]
+	defer give(seen)
+	clear(seen)
+	for _, i := range p.index {
+		if seen[i] == unseen {
+			if v := l.bare(p.dict.at(i)); l.Kind == sortkey.Float && math.IsNaN(schema.AsDouble(v)) {
+				seen[i] = nan
+			} else {
+				seen[i] = number
+				s.extend(l, v)
+			}
+		}
+		s.nans += int64(seen[i] / nan)
+	}
+}
+
+func (s *stats) measureBytes(l *Leaf, data []byte) {
+	for len(data) > 0 {
+		size := l.size(data)
+		v := l.bare(data[:size])
+		data = data[size:]
+		// Most values lie inside the bounds by their first byte.
+		if l.Kind == sortkey.Bytes && len(v) > 0 && len(s.min) > 0 && s.min[0] < v[0] && v[0] < s.max[0] {
+			continue
+		}
+		s.extend(l, v)
+	}
+}
+
+func stored[T int32 | int64](v T) []byte { return unsafecast.Slice[byte]([]T{v}) }
+
+func integerBounds[T int32 | int64](data []byte) (lower, upper []byte) {
+	values := unsafecast.Slice[T](data)
+	return stored(slices.Min(values)), stored(slices.Max(values))
+}
+
+// floatBounds works on the bits of floats. Flipping the magnitude of the negative ones makes them sort
+// as integers, with -0 before +0.
+func floatBounds[T int32 | int64](data []byte, magnitude, infinity T) (lower, upper []byte, nans int64) {
+	flip := func(v T) T {
+		if v < 0 {
+			v ^= magnitude
+		}
+		return v
+	}
+	low, high := magnitude, ^magnitude
+	for _, v := range unsafecast.Slice[T](data) {
+		if v&magnitude > infinity {
+			nans++
+			continue
+		}
+		low, high = min(low, flip(v)), max(high, flip(v))
+	}
+	if low > high {
+		return nil, nil, nans
+	}
+	return stored(flip(low)), stored(flip(high)), nans
+}
+
+// footerBoundLength is how many characters or bytes of a bound the footer and the page index keep.
+const footerBoundLength = 64
+
+// forFooter returns the statistics as Parquet wants them.
+func (s *stats) forFooter(l *Leaf) footer.Statistics {
+	f := footer.Statistics{Nulls: s.nulls, Min: s.min, Max: s.max}
+	switch {
+	case s.min == nil:
+	case l.Kind == sortkey.Float:
+		// A zero bound must admit both zeros.
+		f.Min, f.Max = withZeroSign(s.min, 0x80), withZeroSign(s.max, 0)
+	case l.width == 0:
+		if lower := schema.TruncateLower(l.Type, s.min, footerBoundLength); lower != nil {
+			f.Min = bytes.Clone(lower)
+		}
+		if upper := schema.TruncateUpper(l.Type, s.max, footerBoundLength); upper != nil {
+			f.Max = bytes.Clone(upper)
+		}
+	}
+	f.MinExact, f.MaxExact = bytes.Equal(f.Min, s.min), bytes.Equal(f.Max, s.max)
+	return f
+}
+
+func withZeroSign(v []byte, sign byte) []byte {
+	if schema.AsDouble(v) != 0 {
+		return v
+	}
+	return append(make([]byte, len(v)-1), sign)
+}
+
+// forManifest returns, as Iceberg wants them, a file's statistics of a leaf outside lists and maps.
+func (s *stats) forManifest(l *Leaf, size int64, m props.Metrics) schema.ColumnStats {
+	c := schema.ColumnStats{ID: l.ID, Size: size, Values: s.levels, Nulls: s.nulls, NaNs: schema.Unknown}
+	if l.Kind == sortkey.Float {
+		c.NaNs = s.nans
+	}
+	if m.Bounds && s.min != nil {
+		c.Lower = bytes.Clone(schema.TruncateLower(l.Type, l.Value(new([16]byte), s.min), m.Width))
+		c.Upper = bytes.Clone(schema.TruncateUpper(l.Type, l.Value(new([16]byte), s.max), m.Width))
+	}
+	return c
+}

@@ -1,0 +1,84 @@
+package write
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nilas-io/nilas/internal/data/merge"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Files names, creates and remembers the data files of one job. It is safe for concurrent use.
+type Files struct {
+	config   Config
+	settings props.Write
+	id       uuid.UUID
+
+	mu      sync.Mutex
+	outputs int
+	written []writtenFile
+}
+
+type writtenFile struct {
+	output, position int
+	schema.DataFile
+}
+
+// Output returns the destination for some rows of a partition, which must be in the table's sort order.
+func (f *Files) Output(partition schema.Partition) merge.Output {
+	f.mu.Lock()
+	output := f.outputs
+	f.outputs++
+	f.mu.Unlock()
+	dir := schema.PartitionPath(f.config.Spec, f.config.Schema, partition)
+
+	return func(ctx context.Context, position int, write func(io.Writer) (schema.DataFile, error)) error {
+		path := f.settings.FilePath(f.config.Location, dir, fmt.Sprintf("%s-%05d-%05d.parquet", f.id, output, position))
+		w, err := f.config.Store.Create(ctx, path)
+		if err != nil {
+			return err
+		}
+		defer w.Abort()
+		file, err := write(w)
+		if err == nil {
+			err = w.Commit()
+		}
+		if err != nil {
+			return err
+		}
+		file.Path, file.SpecID, file.Partition = path, f.config.Spec.ID(), partition
+		if len(f.config.Order.Fields) > 0 {
+			file.SortOrderID = new(f.config.Order.ID)
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.written = append(f.written, writtenFile{output, position, file})
+		return nil
+	}
+}
+
+// Finish returns the files in the order of their rows. If err is not nil, it deletes them and returns err.
+func (f *Files) Finish(ctx context.Context, err error) ([]schema.DataFile, error) {
+	slices.SortFunc(f.written, func(a, b writtenFile) int { return cmp.Or(a.output-b.output, a.position-b.position) })
+	files, paths := make([]schema.DataFile, len(f.written)), make([]string, len(f.written))
+	for i, file := range f.written {
+		files[i], paths[i] = file.DataFile, file.Path
+	}
+	f.written = nil
+	if err == nil {
+		return files, nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	// A file that stays is an orphan, which harms no table; the first error is the one to tell.
+	_ = f.config.Store.Delete(ctx, paths...)
+	return nil, err
+}

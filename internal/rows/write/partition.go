@@ -1,0 +1,82 @@
+package write
+
+import (
+	"bytes"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/data/merge"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// partition is the rows of one partition that have been seen so far.
+type partition struct {
+	values schema.Partition
+	runs   []merge.Run
+	// rows are those in the buffer.
+	rows []parquet.Row
+}
+
+// partitioner deals the rows of a buffer out to partitions.
+type partitioner struct {
+	// keys has one for each field of the spec; a void field's is nil, as its column may be gone.
+	keys  []*merge.Key
+	byKey map[string]*partition
+	// all is in order of first appearance.
+	all []*partition
+}
+
+func newPartitioner(m *merge.Merger, spec iceberg.PartitionSpec) (*partitioner, error) {
+	p := &partitioner{keys: make([]*merge.Key, spec.NumFields()), byKey: map[string]*partition{}}
+	for i := range p.keys {
+		field := spec.Field(i)
+		if _, void := field.Transform.(iceberg.VoidTransform); void {
+			continue
+		}
+		key, err := m.NewKey(field.SourceID(), field.Transform)
+		if err != nil {
+			return nil, err
+		}
+		p.keys[i] = &key
+	}
+	return p, nil
+}
+
+func (p *partitioner) deal(buffer *parquet.Buffer) {
+	rows := buffer.Rows()
+	values := make(schema.Partition, len(p.keys))
+	if len(p.keys) == 0 && len(rows) > 0 {
+		p.find(nil, values).rows = rows
+		return
+	}
+	var (
+		key, lastKey []byte
+		last         *partition
+	)
+	for _, row := range rows {
+		key = key[:0]
+		for i, k := range p.keys {
+			if k != nil {
+				values[i] = k.Value(buffer.Column(k.Column()).Value(row))
+			}
+			key = schema.AppendKey(key, values[i])
+		}
+		if !bytes.Equal(key, lastKey) {
+			last, key, lastKey = p.find(key, values), lastKey, key
+		}
+		last.rows = append(last.rows, row)
+	}
+}
+
+func (p *partitioner) find(key []byte, values schema.Partition) *partition {
+	found := p.byKey[string(key)]
+	if found == nil {
+		found = new(partition)
+		for _, v := range values {
+			found.values = append(found.values, bytes.Clone(v))
+		}
+		p.byKey[string(key)], p.all = found, append(p.all, found)
+	}
+	return found
+}

@@ -1,0 +1,164 @@
+// Package write turns Arrow batches into a table's data files: partitioned, sorted, and rolled by size
+// and by rows.
+package write
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/merge"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Config describes the table, and what writing to it may use.
+type Config struct {
+	Schema   *iceberg.Schema
+	Spec     iceberg.PartitionSpec
+	Order    schema.SortOrder
+	Location string
+	Props    iceberg.Properties
+	// Compaction selects compaction's row cap instead of the one for new rows.
+	Compaction bool
+
+	Store  store.Store
+	Budget *budget.Budget
+	// Progress, if set, follows the merge of spilled rows, as merge.Task's does.
+	Progress func(read, more int64)
+}
+
+// Open returns the two halves of writing, for a caller whose rows are not in batches.
+func Open(config Config) (*merge.Merger, *Files, error) {
+	settings, err := props.ForWrite(config.Props)
+	if err != nil {
+		return nil, nil, err
+	}
+	rowCap := settings.RowCap
+	if config.Compaction {
+		rowCap = settings.CompactRowCap
+	}
+	merger, err := merge.New(config.Schema, config.Order, settings, rowCap)
+	return merger, &Files{config: config, settings: settings, id: uuid.New()}, err
+}
+
+// Writer holds rows in memory and, whenever that is full, spills each partition's as a sorted run.
+// Files are made only by Close, so a partition's are full and do not overlap, however its rows arrived.
+type Writer struct {
+	merger     *merge.Merger
+	files      *Files
+	partitions *partitioner
+	buffer     *parquet.Buffer
+	// writing is the budget that the buffer leaves.
+	writing *budget.Budget
+	spill   merge.Spill
+	spilled bool
+}
+
+// New returns a writer, or refuses a table that it cannot write. The caller ends it with Close or Abort.
+func New(config Config) (*Writer, error) {
+	merger, files, err := Open(config)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{merger: merger, files: files}
+	w.buffer, w.writing = merger.NewBuffer(config.Budget)
+	if w.partitions, err = newPartitioner(merger, config.Spec); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Write copies a batch in the canonical Arrow form of the schema. After an error, only Abort is of use.
+func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return w.buffer.Add(batch, func() error { return w.spillBuffer(ctx) })
+}
+
+func (w *Writer) spillBuffer(ctx context.Context) error {
+	w.spilled = true
+	return w.eachBuffered(ctx, func(p *partition) job {
+		return func(ctx context.Context, b *budget.Budget) error {
+			run, err := w.merger.Spill(ctx, b, w.buffer, p.rows, &w.spill)
+			p.runs, p.rows = append(p.runs, run), nil
+			return err
+		}
+	})
+}
+
+// Close writes the files, which are durable when it returns. If it fails, it leaves none.
+func (w *Writer) Close(ctx context.Context) ([]schema.DataFile, error) {
+	defer w.Abort()
+	return w.files.Finish(ctx, w.writeFiles(ctx))
+}
+
+func (w *Writer) writeFiles(ctx context.Context) error {
+	if !w.spilled {
+		return w.eachBuffered(ctx, func(p *partition) job {
+			out := w.files.Output(p.values)
+			return func(ctx context.Context, b *budget.Budget) error {
+				return w.merger.Write(ctx, b, w.buffer, p.rows, out)
+			}
+		})
+	}
+	if err := w.spillBuffer(ctx); err != nil {
+		return err
+	}
+	w.buffer.Reset()
+	config := w.files.config
+	return sideBySide(ctx, config.Budget, mergeMemory, w.partitions.all, func(p *partition) job {
+		task := merge.Task{Runs: p.runs, Output: w.files.Output(p.values), Progress: config.Progress}
+		return func(ctx context.Context, b *budget.Budget) error {
+			_, err := w.merger.Merge(ctx, b, task)
+			return err
+		}
+	})
+}
+
+// Abort frees the writer's memory and spill file. It does not touch files that Close returned.
+func (w *Writer) Abort() {
+	w.buffer.Reset()
+	w.spill.Close()
+}
+
+// The least memory with which a partition is written from the buffer, and merged from runs.
+const (
+	writeMemory = 20 << 20
+	mergeMemory = 48 << 20
+)
+
+type job func(context.Context, *budget.Budget) error
+
+// eachBuffered runs a job for each partition that has rows in the buffer.
+func (w *Writer) eachBuffered(ctx context.Context, plan func(*partition) job) error {
+	w.partitions.deal(w.buffer)
+	buffered := slices.DeleteFunc(slices.Clone(w.partitions.all), func(p *partition) bool { return len(p.rows) == 0 })
+	return sideBySide(ctx, w.writing, writeMemory, buffered, plan)
+}
+
+// sideBySide plans a job for each partition, in order, and runs as many at once as can each have least bytes.
+func sideBySide(ctx context.Context, b *budget.Budget, least int64, partitions []*partition, plan func(*partition) job) error {
+	// Small files wait for the disk or the network more than they compute.
+	n := max(1, min(int64(len(partitions)), int64(4*b.Threads()), b.Limit()/least))
+	jobs, ctx := errgroup.WithContext(ctx)
+	jobs.SetLimit(int(n))
+	for _, p := range partitions {
+		run := plan(p)
+		jobs.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return run(ctx, b.Share(b.Limit()/n))
+		})
+	}
+	return jobs.Wait()
+}
