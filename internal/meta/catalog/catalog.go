@@ -181,8 +181,9 @@ func (c *Catalog) Create(ctx context.Context, name string, def Definition) (*Tab
 	return c.Publish(ctx, staged)
 }
 
-// Stage returns a new table that files can be written for, and that exists once it is published. A REST catalog
-// chooses the location and credentials only when it creates a table, so there Stage creates it.
+// Stage returns a new table that files can be written for. It exists once it is published or committed to, and
+// either gives ErrExists if the name has been taken meanwhile. A REST catalog chooses the location and credentials
+// only when it creates a table, so there Stage creates it.
 func (c *Catalog) Stage(ctx context.Context, name string, def Definition) (*Table, error) {
 	id, err := parseName(name)
 	if err != nil {

@@ -127,5 +127,11 @@ func (m *metastore) commit(ctx context.Context, p *proposal) (*Table, error) {
 	}
 	p.staged = file
 	next := m.table(p.base.id, file, p.next)
-	return next, m.swap(ctx, p.base, next)
+	if p.base.MetadataFile != "" {
+		return next, m.swap(ctx, p.base, next)
+	}
+	if err := m.ensureNamespace(ctx, next.id.namespace); err != nil {
+		return nil, &refusal{cause: err, certain: true}
+	}
+	return next, m.insert(ctx, next)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/props"
 )
 
 // ErrLost means that a commit provably changed nothing, and may succeed on the table's current version.
@@ -40,19 +41,12 @@ func unknownOutcome(name string, cause error) error {
 	return errs.Mark(errs.ErrCommitUnknown, "cannot tell whether the commit to %s went through: %s; nothing was deleted; look at the table before trying again", name, cause.Error())
 }
 
-// Patience is how long Commit keeps looking for a commit whose reply was lost.
-type Patience struct {
-	// Retries counts the looks after the first.
-	Retries          int
-	MinWait, MaxWait time.Duration
-}
-
 // Commit makes one attempt to apply updates to this version of the table, and returns the version that holds them.
 // Once it has begun it goes on although ctx is cancelled.
 //
 // An error that matches errs.ErrCommitUnknown leaves the outcome open. After any other, ErrLost included, the
 // updates have not been applied and never will be.
-func (t *Table) Commit(ctx context.Context, updates []table.Update, patience Patience) (*Table, error) {
+func (t *Table) Commit(ctx context.Context, updates []table.Update) (*Table, error) {
 	if err := errors.Join(t.Writable(), ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -60,11 +54,12 @@ func (t *Table) Commit(ctx context.Context, updates []table.Update, patience Pat
 	if err != nil {
 		return nil, errs.Invalid("cannot change table %s: %w", t.Name, err)
 	}
+	p.settings, _ = props.ForCommit(p.next.Properties()) // Defaults stand in, so that a commit can repair a setting.
 	flight, cancel := detach(ctx)
 	defer cancel()
 	next, err := t.backend.commit(flight, p)
 	if err != nil {
-		next, err = p.settle(ctx, err, patience)
+		next, err = p.settle(ctx, err)
 	}
 	switch {
 	case p.staged == "" || errors.Is(err, errs.ErrCommitUnknown):
@@ -77,14 +72,15 @@ func (t *Table) Commit(ctx context.Context, updates []table.Update, patience Pat
 }
 
 // settle finds out what became of a proposal that ended in an error.
-func (p *proposal) settle(ctx context.Context, cause error, patience Patience) (*Table, error) {
+func (p *proposal) settle(ctx context.Context, cause error) (*Table, error) {
 	refused, _ := errors.AsType[*refusal](cause)
 	if refused != nil && refused.certain {
 		return nil, p.failure(cause, refused.passing)
 	}
+	patience, start := p.settings.StatusCheck, time.Now()
 	for look, wait := 0, patience.MinWait; ; look, wait = look+1, min(2*wait, patience.MaxWait) {
 		flight, cancel := detach(ctx)
-		current, err := p.base.Refresh(flight)
+		current, err := p.base.backend.load(flight, p.base.id, p.base)
 		cancel()
 		switch {
 		case refused != nil && errors.Is(err, errs.ErrNotFound):
@@ -98,7 +94,7 @@ func (p *proposal) settle(ctx context.Context, cause error, patience Patience) (
 		case p.overtaken(current):
 			return nil, p.failure(cause, true)
 		}
-		if look >= patience.Retries {
+		if look >= patience.Retries || time.Since(start) > patience.Timeout {
 			return nil, unknownOutcome(p.base.Name, cause)
 		}
 		time.Sleep(wait)
@@ -114,8 +110,7 @@ func (p *proposal) failure(cause error, retry bool) error {
 
 // retired returns the metadata files that fell out of the log, if the table wants them deleted.
 func (p *proposal) retired() []string {
-	properties := p.next.Properties()
-	if !properties.GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) || !properties.GetBool("gc.enabled", true) {
+	if !p.settings.DeleteOldMetadata || !p.settings.GC {
 		return nil
 	}
 	kept := map[string]bool{p.base.MetadataFile: true}

@@ -5,13 +5,16 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/props"
 )
 
 // proposal is one attempt to turn base into next.
 type proposal struct {
-	base    *Table
-	updates []table.Update
-	next    table.Metadata
+	base     *Table
+	updates  []table.Update
+	next     table.Metadata
+	settings props.Commit
 	// snapshot is the one that the updates add, or nil.
 	snapshot *table.Snapshot
 	// staged is the metadata file that a metastore wrote for next.

@@ -49,7 +49,7 @@ func set(key, value string) []table.Update {
 
 func commit(t *testing.T, base *Table, updates []table.Update) *Table {
 	t.Helper()
-	next, err := base.Commit(t.Context(), updates, Patience{})
+	next, err := base.Commit(t.Context(), updates)
 	require.NoError(t, err)
 	return next
 }
@@ -83,7 +83,7 @@ func behavesAsACatalog(t *testing.T, c *Catalog) {
 	assert.True(t, definition().Spec.Equals(loaded.Spec()))
 
 	commit(t, second, addSnapshot(second, 1))
-	_, err = second.Commit(ctx, addSnapshot(second, 2), Patience{})
+	_, err = second.Commit(ctx, addSnapshot(second, 2))
 	require.ErrorIs(t, err, ErrLost)
 	assert.Len(t, metadataFiles(t, first), 3, "a lost race leaves no metadata file")
 
@@ -94,7 +94,7 @@ func behavesAsACatalog(t *testing.T, c *Catalog) {
 	require.ErrorIs(t, c.Drop(ctx, "logs.events"), errs.ErrNotFound)
 	_, err = c.Load(ctx, "logs.events")
 	require.ErrorIs(t, err, errs.ErrNotFound)
-	_, err = second.Commit(ctx, set("owner", "b"), Patience{})
+	_, err = second.Commit(ctx, set("owner", "b"))
 	require.Error(t, err)
 	require.NotErrorIs(t, err, errs.ErrCommitUnknown)
 	names, err = c.List(ctx, "logs")
@@ -202,7 +202,7 @@ func TestMetadataFileOfAnyNameCanBeReadAndRegistered(t *testing.T) {
 
 	bare, err := c.OpenFile(t.Context(), file)
 	require.NoError(t, err)
-	_, err = bare.Commit(t.Context(), set("a", "b"), Patience{})
+	_, err = bare.Commit(t.Context(), set("a", "b"))
 	require.ErrorContains(t, err, "read-only")
 
 	tbl, err := c.Register(t.Context(), "u", file)

@@ -36,9 +36,9 @@ func (t *Table) Spec() iceberg.PartitionSpec { return t.Metadata.PartitionSpec()
 // Order returns the sort order for new files.
 func (t *Table) Order() schema.SortOrder { return Order(t.Metadata.SortOrder()) }
 
-// Refresh returns the table's current version.
+// Refresh returns the table's current version. A table that is staged, or has no catalog, has only one.
 func (t *Table) Refresh(ctx context.Context) (*Table, error) {
-	if t.backend == nil {
+	if t.backend == nil || t.MetadataFile == "" {
 		return t, nil
 	}
 	return t.backend.load(ctx, t.id, t)

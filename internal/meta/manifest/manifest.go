@@ -109,5 +109,8 @@ type Tree struct {
 // New returns the tree of a table.
 func New(s store.Store, metadata table.Metadata) *Tree { return &Tree{store: s, metadata: metadata} }
 
-// workers is how many manifests are open at once. It hides the latency of object storage, at about 1 MiB each.
+// workers is how many manifests are open at once. It hides the latency of object storage, at about 2 MiB each.
 const workers = 8
+
+// writers is how many manifests are written at once. On object storage each is buffered whole.
+const writers = 3

@@ -23,22 +23,6 @@ func (t *Tree) Entries(ctx context.Context, f File) iter.Seq2[Entry, error] {
 	}
 }
 
-// Live streams the entries that are not deleted, manifest after manifest.
-func (t *Tree) Live(ctx context.Context, files ...File) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		for _, f := range files {
-			if f.LiveFiles() == 0 {
-				continue
-			}
-			for e, err := range t.Entries(ctx, f) {
-				if (err != nil || e.Status != Deleted) && (!yield(e, err) || err != nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // read visits entries until visit returns false. It fills in what f does not know: a negative length, spec or count.
 func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error {
 	if len(f.KeyMetadata) > 0 {

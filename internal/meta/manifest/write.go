@@ -118,6 +118,9 @@ func (o Output) newEncoder(out io.Writer, specID int, content iceberg.ManifestCo
 		SpecID: specID, Content: content, SnapshotID: o.SnapshotID, SequenceNumber: Unassigned, MinSequenceNumber: Unassigned,
 		Partitions: make([]iceberg.FieldSummary, len(l.types)),
 	}}
+	if version == 1 {
+		enc.file.SequenceNumber = 0
+	}
 	for i := range enc.file.Partitions {
 		enc.file.Partitions[i].ContainsNaN = new(false)
 	}

@@ -1,0 +1,199 @@
+package commit
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Operation is the kind of a change.
+type Operation int
+
+const (
+	// Append adds data files. It conflicts with nothing.
+	Append Operation = iota
+	// Replace swaps files for others with the same rows, written with all deletes of the planning snapshot applied.
+	// The new data files take that snapshot's sequence number, so later equality deletes apply to them. Later
+	// position deletes on a removed file are a conflict. Delete files that no longer apply to anything go.
+	Replace
+	// Overwrite removes and adds any files, serializably. Its snapshot is labelled delete if it adds no data file.
+	Overwrite
+	// ReplacePartitions is an Overwrite that removes every partition that it adds to, or in an unpartitioned
+	// table everything.
+	ReplacePartitions
+)
+
+// Change is what one snapshot does to the table that it was planned on.
+type Change struct {
+	Operation Operation
+	// Added are data and delete files, durably written. Position deletes name one data file each, which must be live.
+	Added []schema.DataFile
+
+	// Removed are data and delete files of the planning snapshot. One that is no longer live is a conflict, and so
+	// is a newer delete on one.
+	Removed []schema.DataFile
+	// RemovePaths are data files as a user names them. One that is not live matches errs.ErrNotFound, unless IgnoreMissing.
+	RemovePaths   []string
+	IgnoreMissing bool
+	// RemoveWhere removes the files whose rows all match one of the filters, of which a nil one matches every row.
+	// A file that may match in part, and is not removed otherwise, is manifest.ErrPartialMatch.
+	RemoveWhere      []*filter.Filter
+	RemovePartitions []manifest.Partition
+	// Guard selects the rows that the change was decided from. It is a conflict if another writer has added, removed
+	// or deleted from a file that may hold one. RemoveWhere and RemovePartitions guard themselves.
+	Guard []*filter.Filter
+
+	// Schema becomes the current one. It is a conflict if the table's schema has changed to another since planning.
+	Schema *iceberg.Schema
+	// Properties are set on the table, and Summary is added to the snapshot's.
+	Properties, Summary iceberg.Properties
+
+	// Prepare, if set, starts every attempt. It may amend change, a fresh copy each time, for the table's current
+	// version; emptying it commits nothing. Its error ends the commit.
+	Prepare func(ctx context.Context, current *catalog.Table, change *Change) error
+	// DryRun checks and counts, and writes nothing.
+	DryRun bool
+}
+
+// Result is what a commit did, or in a dry run would do.
+type Result struct {
+	// Table is the version that holds the snapshot. Without one, it is the version that was looked at.
+	Table *catalog.Table
+	// Snapshot is nil if there was nothing to do, and in a dry run.
+	Snapshot       *table.Snapshot
+	Added, Removed manifest.Tally
+	// Parent is the snapshot that the change was applied to, or nil.
+	Parent *table.Snapshot
+
+	tree *manifest.Tree
+	hits []*manifest.Hit
+}
+
+// Empty reports whether there was nothing to do.
+func (r *Result) Empty() bool { return r.Added.Files()+r.Removed.Files() == 0 }
+
+// RemovedData reads the entries of the removed data files again, from the manifests of Parent.
+func (r *Result) RemovedData(ctx context.Context) iter.Seq2[manifest.Entry, error] {
+	return r.tree.Removed(ctx, r.hits)
+}
+
+func (c Change) clone() Change {
+	c.Added, c.Removed, c.RemovePaths = slices.Clone(c.Added), slices.Clone(c.Removed), slices.Clone(c.RemovePaths)
+	c.RemoveWhere, c.RemovePartitions, c.Guard = slices.Clone(c.RemoveWhere), slices.Clone(c.RemovePartitions), slices.Clone(c.Guard)
+	c.Properties, c.Summary = maps.Clone(c.Properties), maps.Clone(c.Summary)
+	return c
+}
+
+func (c *Change) removes() bool {
+	return len(c.Removed)+len(c.RemovePaths)+len(c.RemoveWhere)+len(c.RemovePartitions) > 0
+}
+
+// positionDeletes returns the added files that refer to a data file.
+func (c *Change) positionDeletes() []schema.DataFile {
+	var files []schema.DataFile
+	for i := range c.Added {
+		if c.Added[i].Content == iceberg.EntryContentPosDeletes {
+			files = append(files, c.Added[i])
+		}
+	}
+	return files
+}
+
+// normalize checks the change against the table's format, drops repeated files, and spells out what it implies.
+func (c *Change) normalize(tree *manifest.Tree, version int) error {
+	seen, vectors := map[manifest.FileID]bool{}, map[string]bool{}
+	added := make([]schema.DataFile, 0, len(c.Added))
+	for _, f := range c.Added {
+		if seen[manifest.IDOf(&f)] {
+			continue
+		}
+		seen[manifest.IDOf(&f)] = true
+		f, err := tree.Canonical(f)
+		if err != nil {
+			return err
+		}
+		if problem := c.objection(&f, version, vectors); problem != "" {
+			return errs.Invalid("cannot add %s: %s", f.Path, problem)
+		}
+		f.FirstRowID = nil
+		added = append(added, f)
+		if c.Operation == ReplacePartitions {
+			c.replacePartitionOf(&f, tree)
+		}
+	}
+	c.Added = added
+	switch {
+	case c.Operation == Append && c.removes():
+		return errs.Invalid("an append cannot remove files")
+	case c.Operation == Replace && len(c.RemovePaths)+len(c.RemoveWhere)+len(c.RemovePartitions) > 0:
+		return errs.Invalid("a rewrite must name the files that it replaces")
+	}
+	return nil
+}
+
+// objection says why a file cannot be added, or "". It records in vectors the data files that get a deletion vector.
+func (c *Change) objection(f *schema.DataFile, version int, vectors map[string]bool) string {
+	positions := f.Content == iceberg.EntryContentPosDeletes
+	switch {
+	case f.Path == "" || f.Format == "" || f.Rows < 0 || f.Size < 0:
+		return "it lacks a path, a format, a row count or a size"
+	case f.Content == iceberg.EntryContentData:
+	case c.Operation == Append || c.Operation == ReplacePartitions:
+		return "this operation takes only data files"
+	case version == 1:
+		return "format version 1 has no delete files: upgrade the table with alter --format-version"
+	case positions && f.ReferencedFile == "":
+		return "position deletes must name their one data file"
+	case positions && manifest.IsVector(f) != (version > 2):
+		return "position deletes are files in format version 2, and deletion vectors from version 3 on"
+	case manifest.IsVector(f) && vectors[f.ReferencedFile]:
+		return "a data file can have only one deletion vector"
+	case manifest.IsVector(f):
+		vectors[f.ReferencedFile] = true
+	}
+	return ""
+}
+
+func (c *Change) replacePartitionOf(f *schema.DataFile, tree *manifest.Tree) {
+	if spec, err := tree.Spec(f.SpecID); err == nil && spec.IsUnpartitioned() {
+		c.RemoveWhere = []*filter.Filter{nil}
+	} else {
+		c.RemovePartitions = append(c.RemovePartitions, manifest.Partition{SpecID: f.SpecID, Values: f.Partition})
+	}
+}
+
+// label is the operation that the snapshot's summary names. Other writers' conflict checks go by it.
+func (c *Change) label(added manifest.Counts) table.Operation {
+	switch {
+	case c.Operation == Replace:
+		return table.OpReplace
+	case added.DataFiles == 0:
+		return table.OpDelete
+	case !c.removes() && added.DeleteFiles() == 0:
+		return table.OpAppend
+	}
+	return table.OpOverwrite
+}
+
+func sameFiles(a, b []schema.DataFile) bool {
+	return slices.EqualFunc(a, b, func(x, y schema.DataFile) bool { return manifest.IDOf(&x) == manifest.IDOf(&y) })
+}
+
+// removesLike reports whether both changes find the same in any data manifest.
+func (c *Change) removesLike(o *Change) bool {
+	return sameFiles(c.Removed, o.Removed) && sameFiles(c.positionDeletes(), o.positionDeletes()) &&
+		slices.Equal(c.RemovePaths, o.RemovePaths) && slices.Equal(c.RemoveWhere, o.RemoveWhere) &&
+		slices.EqualFunc(c.RemovePartitions, o.RemovePartitions, func(a, b manifest.Partition) bool {
+			return a.SpecID == b.SpecID && a.Values.Key() == b.Values.Key()
+		})
+}

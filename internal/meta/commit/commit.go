@@ -1,0 +1,96 @@
+// Package commit changes tables: it produces snapshots, checks them against what other writers have committed
+// since they were planned, and tries again after a lost race.
+//
+// Every function here ends in one of three ways:
+//
+//   - Without an error: the change is in the table, or there was nothing to do.
+//   - With an error that matches errs.ErrCommitUnknown: it may be in the table. Delete nothing.
+//   - With any other error: it is not in the table and never will be. The caller may delete the data files
+//     that it wrote. errs.ErrConflict means that planning again can succeed.
+//
+// Cancelling the context stops everything but a swap that has begun.
+package commit
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
+)
+
+// Metadata commits the updates that plan returns for the table's current version, and calls it again after each
+// lost race. It returns the version that holds them. With no updates it commits nothing.
+func Metadata(ctx context.Context, t *catalog.Table, plan func(current *catalog.Table) ([]table.Update, error)) (*catalog.Table, error) {
+	if err := t.Writable(); err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	for attempt := 0; ; attempt++ {
+		current, err := t.Refresh(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if current.Metadata.TableUUID() != t.Metadata.TableUUID() {
+			return nil, conflict(t, "it was dropped and created again")
+		}
+		t = current
+		updates, err := plan(t)
+		if err == nil && len(updates) > 0 {
+			current, err = t.Commit(ctx, updates)
+		}
+		if err == nil {
+			return current, nil
+		} else if !errors.Is(err, catalog.ErrLost) {
+			return nil, err
+		}
+		settings, _ := props.ForCommit(t.Metadata.Properties()) // Defaults stand in, so that a commit can repair a setting.
+		if attempt >= settings.Retry.Retries || time.Since(start) > settings.Retry.Timeout {
+			return nil, errs.Mark(errs.ErrConflict, "gave up committing to %s after %d attempts: %s; nothing was changed: run it again, or raise the table's commit.retry.* properties",
+				t.Name, attempt+1, err.Error())
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(backoff(settings.Retry, attempt)):
+		}
+	}
+}
+
+// backoff is random up to a ceiling that doubles, so that writers who collided spread out.
+func backoff(r props.Retry, attempt int) time.Duration {
+	ceiling := r.MinWait
+	for ; attempt >= 0 && ceiling > 0 && ceiling < r.MaxWait; attempt-- {
+		ceiling *= 2
+	}
+	least := min(r.MinWait, r.MaxWait)
+	return least + rand.N(max(min(ceiling, r.MaxWait)-least, 1))
+}
+
+func conflict(t *catalog.Table, format string, args ...any) error {
+	return errs.Mark(errs.ErrConflict, "another writer changed %s meanwhile: "+format+"; nothing was changed: run it again", append([]any{t.Name}, args...)...)
+}
+
+// MoveMain returns the update that points main at a snapshot and keeps its retention settings.
+func MoveMain(m table.Metadata, snapshotID int64) table.Update {
+	var main table.SnapshotRef
+	for name, ref := range m.Refs() {
+		if name == table.MainBranch {
+			main = ref
+		}
+	}
+	return table.NewSetSnapshotRefUpdate(table.MainBranch, snapshotID, table.BranchRef,
+		orZero(main.MaxRefAgeMs), orZero(main.MaxSnapshotAgeMs), orZero(main.MinSnapshotsToKeep))
+}
+
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}

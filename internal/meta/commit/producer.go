@@ -1,0 +1,168 @@
+package commit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/props"
+)
+
+// producer makes one snapshot, in as many attempts as it takes, and cleans up after them.
+type producer struct {
+	planned  *catalog.Table
+	id       int64 // of the snapshot, in every attempt
+	name     uuid.UUID
+	attempts int
+
+	mu      sync.Mutex
+	written []string // manifests and lists, of all attempts
+}
+
+// attempt is the table as one attempt finds it.
+type attempt struct {
+	current  *catalog.Table
+	settings props.Commit
+	// parent is nil in an empty table, and manifests are its manifests.
+	parent    *table.Snapshot
+	manifests []manifest.File
+	manifest.Output
+}
+
+// draft is the snapshot that an attempt wants.
+type draft struct {
+	manifests []manifest.File
+	summary   *table.Summary
+	// updates are committed with the snapshot, before it.
+	updates []table.Update
+}
+
+// produce commits what build drafts for the table's current version. A nil draft commits nothing.
+func produce(ctx context.Context, planned *catalog.Table, build func(*attempt) (*draft, error)) (*catalog.Table, *table.Snapshot, error) {
+	p := &producer{planned: planned, id: 1 + rand.Int64N(math.MaxInt64), name: uuid.New()}
+	var (
+		snapshot *table.Snapshot
+		used     []manifest.File
+		damaged  bool
+	)
+	committed, err := Metadata(ctx, planned, func(current *catalog.Table) (updates []table.Update, err error) {
+		snapshot = nil
+		a, err := p.begin(ctx, current)
+		var d *draft
+		if err == nil {
+			d, err = build(a)
+		}
+		if errors.Is(err, manifest.ErrDamaged) && !damaged {
+			// Between loading and reading, the snapshot may have been followed by another and expired.
+			if latest, _ := current.Refresh(ctx); latest != nil && latest.MetadataFile != current.MetadataFile {
+				damaged = true
+				return nil, errs.Mark(catalog.ErrLost, "%w", err)
+			}
+		}
+		if err != nil || d == nil {
+			return nil, err
+		}
+		if snapshot, err = p.finish(ctx, a, d); err != nil {
+			return nil, err
+		}
+		used = d.manifests
+		return append(d.updates, table.NewAddSnapshotUpdate(snapshot), MoveMain(current.Metadata, p.id)), nil
+	})
+	switch {
+	case errors.Is(err, errs.ErrCommitUnknown):
+		return nil, nil, err
+	case err != nil || snapshot == nil:
+		planned.Discard(ctx, p.written...)
+		return committed, nil, err
+	}
+	// Go by what the catalog holds. If that is not the last attempt's snapshot, anything may be in use.
+	if landed := committed.Metadata.SnapshotByID(p.id); landed != nil && landed.ManifestList == snapshot.ManifestList {
+		keep := map[string]bool{landed.ManifestList: true}
+		for _, m := range used {
+			keep[m.Path] = true
+		}
+		planned.Discard(ctx, slices.DeleteFunc(p.written, func(path string) bool { return keep[path] })...)
+	}
+	return committed, snapshot, nil
+}
+
+func (p *producer) begin(ctx context.Context, current *catalog.Table) (*attempt, error) {
+	m := current.Metadata
+	if was := p.planned.Metadata.Version(); m.Version() != was {
+		return nil, conflict(current, "its format version went from %d to %d", was, m.Version())
+	}
+	if m.SnapshotByID(p.id) != nil {
+		return nil, errs.Mark(errs.ErrCommitUnknown, "the catalog refused snapshot %d of %s, and yet the table has it; nothing was deleted; look at the table before trying again", p.id, current.Name)
+	}
+	settings, err := props.ForCommit(m.Properties())
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w", current.Name, err)
+	}
+	a := &attempt{current: current, settings: settings, parent: m.CurrentSnapshot()}
+	a.Output = manifest.Output{Tree: manifest.New(current.Store, m), SnapshotID: p.id, NewPath: func() string {
+		return p.newPath(current, func(n int) string { return fmt.Sprintf("%s-m%d.avro", p.name, n) })
+	}}
+	a.manifests, err = a.List(ctx, a.parent)
+	return a, err
+}
+
+func (p *producer) newPath(t *catalog.Table, name func(n int) string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	path := t.MetadataPath(name(len(p.written)))
+	p.written = append(p.written, path)
+	return path
+}
+
+// finish writes the manifest list.
+func (p *producer) finish(ctx context.Context, a *attempt, d *draft) (*table.Snapshot, error) {
+	m := a.current.Metadata
+	if len(d.updates) > 0 {
+		var err error
+		if m, err = table.UpdateTableMetadata(m, d.updates, ""); err != nil {
+			return nil, errs.Invalid("cannot change table %s: %w", a.current.Name, err)
+		}
+	}
+	p.attempts++
+	s := &table.Snapshot{
+		SnapshotID: p.id,
+		// A clock that is behind another writer's must not turn history around.
+		TimestampMs:  max(time.Now().UnixMilli(), a.current.Metadata.LastUpdatedMillis()),
+		ManifestList: p.newPath(a.current, func(int) string { return fmt.Sprintf("snap-%d-%d-%s.avro", p.id, p.attempts, p.name) }),
+		Summary:      d.summary,
+		SchemaID:     new(m.CurrentSchema().ID),
+	}
+	if m.Version() > 1 {
+		s.SequenceNumber = m.LastSequenceNumber() + 1
+	}
+	if a.parent != nil {
+		s.ParentSnapshotID = &a.parent.SnapshotID
+	}
+	d.manifests = slices.Concat(manifest.ByContent(d.manifests))
+	countManifests(d.summary.Properties, p.id, a.manifests, d.manifests)
+	return s, a.WriteList(ctx, s, d.manifests)
+}
+
+// group is the manifests that may be merged with one another.
+type group struct {
+	content iceberg.ManifestContent
+	specID  int
+}
+
+// compare puts data before deletes, and newer specs first.
+func (g group) compare(o group) int {
+	return cmp.Or(cmp.Compare(g.content, o.content), cmp.Compare(o.specID, g.specID))
+}

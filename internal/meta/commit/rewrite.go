@@ -1,0 +1,101 @@
+package commit
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+)
+
+// Rewrite is what RewriteManifests did, or in a dry run would do.
+type Rewrite struct {
+	Result
+	// Before and After count all the table's manifests.
+	Before, After int
+	// Entries is the number of files in the rewritten manifests.
+	Entries int64
+}
+
+// clustered is a group's plan, with the manifests that were written for it.
+type clustered struct {
+	*manifest.Clustering
+	outputs []manifest.File
+}
+
+// RewriteManifests merges the manifests of each spec and content and clusters their entries by partition. It changes
+// no rows, so it never conflicts: manifests that others add meanwhile are kept, and a group of which they replace one
+// is done again.
+func RewriteManifests(ctx context.Context, t *catalog.Table, b *budget.Budget, dryRun bool) (*Rewrite, error) {
+	var r Rewrite
+	done := map[group]*clustered{}
+	committed, snapshot, err := produce(ctx, t, func(a *attempt) (*draft, error) {
+		r = Rewrite{Result: Result{Parent: a.parent}, Before: len(a.manifests)}
+		groups := map[group][]manifest.File{}
+		for _, m := range a.manifests {
+			if g := (group{m.Content, m.SpecID}); m.LiveFiles() > 0 {
+				groups[g] = append(groups[g], m)
+			}
+		}
+		var manifests []manifest.File
+		for _, g := range slices.SortedFunc(maps.Keys(groups), group.compare) {
+			added, valid := done[g].since(groups[g])
+			if !valid {
+				var err error
+				if done[g], err = cluster(ctx, a, groups[g], b, dryRun); err != nil {
+					return nil, err
+				}
+			}
+			c := done[g]
+			if c.Outputs == 0 {
+				manifests, r.After = append(manifests, groups[g]...), r.After+len(groups[g])
+				continue
+			}
+			manifests = slices.Concat(manifests, added, c.outputs)
+			r.After, r.Entries = r.After+len(added)+c.Outputs, r.Entries+c.Entries
+		}
+		if r.Entries == 0 {
+			r.After = r.Before
+		}
+		if r.Entries == 0 || dryRun {
+			return nil, nil
+		}
+		summary := baseSummary(a, manifest.Tally{}, manifest.Tally{})
+		summary["entries-processed"] = number(r.Entries)
+		return &draft{manifests: manifests, summary: &table.Summary{Operation: table.OpReplace, Properties: summary}}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.Table, r.Snapshot = committed, snapshot
+	return &r, nil
+}
+
+func cluster(ctx context.Context, a *attempt, inputs []manifest.File, b *budget.Budget, dryRun bool) (*clustered, error) {
+	plan, err := a.PlanClustering(ctx, inputs, a.settings.ManifestTargetSize)
+	if err != nil || plan.Outputs == 0 || dryRun {
+		return &clustered{Clustering: plan}, err
+	}
+	outputs, err := a.Cluster(ctx, plan, b)
+	return &clustered{plan, outputs}, err
+}
+
+// since returns the manifests of a group that an earlier attempt did not see, if all that it saw are still there.
+func (c *clustered) since(current []manifest.File) (added []manifest.File, valid bool) {
+	if c == nil {
+		return nil, false
+	}
+	seen := map[string]bool{}
+	for _, m := range c.Inputs {
+		seen[m.Path] = true
+	}
+	added = slices.DeleteFunc(slices.Clone(current), func(m manifest.File) bool { return seen[m.Path] })
+	if len(current)-len(added) != len(c.Inputs) {
+		return nil, false
+	}
+	return added, true
+}

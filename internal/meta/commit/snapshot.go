@@ -1,0 +1,262 @@
+package commit
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Snapshot commits a change that was planned on the current snapshot of planned. Several changes of one plan are each
+// committed with that same version, not with the result of the one before. A staged table is created by its commit.
+func Snapshot(ctx context.Context, planned *catalog.Table, change Change) (*Result, error) {
+	d := drafter{planned: planned, base: planned.Metadata.CurrentSnapshot()}
+	committed, snapshot, err := produce(ctx, planned, func(a *attempt) (*draft, error) {
+		c := change.clone()
+		if c.Prepare != nil {
+			if err := c.Prepare(ctx, a.current, &c); err != nil {
+				return nil, err
+			}
+		}
+		if err := c.normalize(a.Tree, a.current.Metadata.Version()); err != nil {
+			return nil, err
+		}
+		return d.draft(ctx, a, &c)
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.result.Table, d.result.Snapshot = committed, snapshot
+	return d.result, nil
+}
+
+// drafter turns a change into a snapshot, and keeps between attempts what need not be done again.
+type drafter struct {
+	planned *catalog.Table
+	// base is the planning snapshot, or nil.
+	base   *table.Snapshot
+	result *Result
+
+	// previous is the change of the last attempt, for which the rest holds.
+	previous *Change
+	schemaID int
+	added    []manifest.File
+	hits     map[string]*manifest.Hit // in data manifests; what is dead in delete manifests differs each time
+	merger   manifest.Merger
+}
+
+func (d *drafter) draft(ctx context.Context, a *attempt, c *Change) (*draft, error) {
+	d.forget(a, c)
+	r := &Result{Parent: a.parent, tree: a.Tree}
+	d.result = r
+	if len(c.Added) == 0 && !c.removes() {
+		return nil, nil
+	}
+	for i := range c.Added {
+		r.Added.Add(&c.Added[i])
+	}
+	updates, err := d.tableUpdates(a, c)
+	if err != nil {
+		return nil, err
+	}
+	found, err := d.check(ctx, a, c)
+	if err != nil || r.Empty() || c.DryRun {
+		return nil, err
+	}
+	if d.added == nil {
+		if d.added, err = d.writeAdded(ctx, a, c); err != nil {
+			return nil, err
+		}
+	}
+	filtered, err := a.Apply(ctx, slices.Concat(found.data, found.deletes))
+	if err != nil {
+		return nil, err
+	}
+	manifests := slices.Concat(d.added, filtered)
+	if a.settings.MergeManifests {
+		if manifests, err = d.merge(ctx, a, manifests); err != nil {
+			return nil, err
+		}
+	}
+	return &draft{manifests: manifests, summary: summarize(a, c, r, found.duplicates), updates: updates}, nil
+}
+
+// forget drops what earlier attempts made, as far as it does not hold for this one.
+func (d *drafter) forget(a *attempt, c *Change) {
+	// A wider column gives partitions other keys.
+	schemaID := a.current.Schema().ID
+	if d.previous == nil || !c.removesLike(d.previous) || schemaID != d.schemaID {
+		d.hits = map[string]*manifest.Hit{}
+	}
+	if d.previous == nil || !sameFiles(c.Added, d.previous.Added) || c.Operation != d.previous.Operation {
+		d.added = nil
+	}
+	d.previous, d.schemaID = c, schemaID
+}
+
+func (d *drafter) tableUpdates(a *attempt, c *Change) ([]table.Update, error) {
+	var updates []table.Update
+	was, is := d.planned.Metadata, a.current.Metadata
+	if c.Schema != nil && !is.CurrentSchema().Equals(c.Schema) {
+		// Even a column that came and went has used up its id.
+		if is.CurrentSchema().ID != was.CurrentSchema().ID || is.LastColumnID() != was.LastColumnID() {
+			return nil, conflict(a.current, "its columns were altered")
+		}
+		// Adding a schema sets its id, so it must be a copy.
+		fresh := iceberg.NewSchemaWithIdentifiers(0, c.Schema.IdentifierFieldIDs, c.Schema.Fields()...)
+		updates = append(updates, table.NewAddSchemaUpdate(fresh), table.NewSetCurrentSchemaUpdate(-1))
+	}
+	if len(c.Properties) > 0 {
+		updates = append(updates, table.NewSetPropertiesUpdate(c.Properties))
+	}
+	return updates, nil
+}
+
+// sequenceNumber is the data sequence number of an added file.
+func (d *drafter) sequenceNumber(c *Change, f *schema.DataFile) int64 {
+	if c.Operation == Replace && f.Content == iceberg.EntryContentData && d.base != nil {
+		return d.base.SequenceNumber
+	}
+	return manifest.Unassigned
+}
+
+func (d *drafter) writeAdded(ctx context.Context, a *attempt, c *Change) ([]manifest.File, error) {
+	groups := map[group][]*schema.DataFile{}
+	for i := range c.Added {
+		f := &c.Added[i]
+		g := group{manifest.ContentOf(f), f.SpecID}
+		groups[g] = append(groups[g], f)
+	}
+	var manifests []manifest.File
+	for _, g := range slices.SortedFunc(maps.Keys(groups), group.compare) {
+		var entries iter.Seq2[manifest.Entry, error] = func(yield func(manifest.Entry, error) bool) {
+			for _, f := range groups[g] {
+				e := manifest.Entry{Status: manifest.Added, SnapshotID: a.SnapshotID, SequenceNumber: d.sequenceNumber(c, f), FileSequenceNumber: manifest.Unassigned, File: *f}
+				if !yield(e, nil) {
+					return
+				}
+			}
+		}
+		written, err := a.Write(ctx, g.specID, g.content, a.settings.ManifestTargetSize, entries)
+		if err != nil {
+			return nil, err
+		}
+		manifests = append(manifests, written...)
+	}
+	return manifests, nil
+}
+
+func (d *drafter) merge(ctx context.Context, a *attempt, manifests []manifest.File) ([]manifest.File, error) {
+	d.merger.TargetSize, d.merger.MinCount = a.settings.ManifestTargetSize, a.settings.ManifestMinCount
+	data, deletes := manifest.ByContent(manifests)
+	data, err := d.merger.Merge(ctx, a.Output, data)
+	if err != nil {
+		return nil, err
+	}
+	deletes, err = d.merger.Merge(ctx, a.Output, deletes)
+	return append(data, deletes...), err
+}
+
+// findings are what the manifest filter finds in the parent's manifests.
+type findings struct {
+	data, deletes []*manifest.Hit
+	duplicates    int64
+}
+
+// check validates the change against the current version, and finds what it removes. It writes nothing.
+func (d *drafter) check(ctx context.Context, a *attempt, c *Change) (*findings, error) {
+	v := validation{attempt: a, change: c, base: d.base, firstSequenceNumber: d.planned.Metadata.LastSequenceNumber() + 1}
+	if err := v.checkHistory(ctx); err != nil {
+		return nil, err
+	}
+	rows, err := a.Select(c.RemoveWhere, c.RemovePartitions)
+	if err != nil {
+		return nil, err
+	}
+	f, err := a.NewFilter(manifest.Criteria{Rows: rows, Files: c.Removed, Paths: c.RemovePaths, Watch: c.positionDeletes()})
+	if err != nil {
+		return nil, err
+	}
+	var found findings
+	data, deletes := manifest.ByContent(a.manifests)
+	if found.data, err = f.Find(ctx, data, nil, d.hits); err != nil {
+		return nil, err
+	}
+	for _, hit := range found.data {
+		d.hits[hit.Manifest.Path] = hit
+		d.result.Removed.Merge(hit.Removed)
+	}
+	d.result.hits = found.data
+	hasDeletes := slices.ContainsFunc(deletes, func(m manifest.File) bool { return m.LiveFiles() > 0 })
+	var dead *manifest.Dead
+	if hasDeletes && d.result.Removed.DataFiles > 0 {
+		if dead, err = d.dead(ctx, &v, found.data); err != nil {
+			return nil, err
+		}
+	}
+	if found.deletes, err = f.Find(ctx, deletes, dead, nil); err != nil {
+		return nil, err
+	}
+	for _, hit := range found.deletes {
+		d.result.Removed.Merge(hit.Removed)
+	}
+	all := slices.Concat(found.data, found.deletes)
+	for _, hit := range all {
+		found.duplicates += hit.Duplicates
+	}
+	if err := v.checkPresence(all); err != nil {
+		return nil, err
+	}
+	if c.Operation == Replace {
+		if err := v.checkMoves(d.result); err != nil {
+			return nil, err
+		}
+		if err := checkRows(c, d.result, hasDeletes); err != nil {
+			return nil, err
+		}
+	}
+	return &found, nil
+}
+
+// dead goes through the removed data files: it checks each for newer deletes, and works out which delete files die.
+func (d *drafter) dead(ctx context.Context, v *validation, hits []*manifest.Hit) (*manifest.Dead, error) {
+	c := v.change
+	dead := &manifest.Dead{Before: v.current.Metadata.LastSequenceNumber(), Removed: map[string]bool{}, Thorough: c.Operation == Replace}
+	for _, hit := range hits {
+		dead.Before = min(dead.Before, hit.MinSequenceNumber)
+	}
+	for i := range c.Added {
+		if n := d.sequenceNumber(c, &c.Added[i]); n != manifest.Unassigned {
+			dead.Before = min(dead.Before, n)
+		}
+	}
+	for e, err := range v.Removed(ctx, hits) {
+		if err == nil {
+			err = v.checkDeletesOn(e)
+		}
+		if err != nil {
+			return nil, err
+		}
+		dead.Removed[e.File.Path] = true
+	}
+	return dead, nil
+}
+
+// checkRows is the last defence against a rewrite that loses or invents rows.
+func checkRows(c *Change, r *Result, hasDeletes bool) error {
+	if added, removed := r.Added.Rows, r.Removed.Rows; added > removed || added < removed && !hasDeletes {
+		return errs.Invalid("refusing to replace %d files of %d rows by %d files of %d rows", r.Removed.DataFiles, removed, r.Added.DataFiles, added)
+	}
+	if !c.removes() {
+		return errs.Invalid("a rewrite must remove files")
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+package commit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// validation checks a change against what was committed after its planning snapshot.
+//
+// New data and removals are read from the snapshots in between. New deletes are read from the current manifests by
+// their sequence number, which needs no trust in how other writers label their snapshots: a delete file leaves the
+// table only with its data files, or for another that holds its deletes at a number at least as high.
+type validation struct {
+	*attempt
+	change *Change
+	base   *table.Snapshot
+	// firstSequenceNumber is that of the first snapshot after planning.
+	firstSequenceNumber int64
+
+	// newDeletes indexes the newer delete files that are a conflict on a removed file. It is nil without any.
+	newDeletes *manifest.DeleteIndex
+	// newEqualities has a newer equality delete for each partition that has one.
+	newEqualities map[manifest.PartitionID]string
+}
+
+func (v *validation) checkHistory(ctx context.Context) error {
+	c := v.change
+	if !c.removes() && len(c.Guard) == 0 && len(c.positionDeletes()) == 0 {
+		return nil
+	}
+	window, err := v.window()
+	if err != nil || len(window) == 0 {
+		return err
+	}
+	guarded, err := v.Select(slices.Concat(c.Guard, c.RemoveWhere), c.RemovePartitions)
+	if err != nil {
+		return err
+	}
+	if err := v.findNewDeletes(ctx, guarded); err != nil || guarded.Empty() {
+		return err
+	}
+	for _, s := range window {
+		if err := v.checkData(ctx, s, guarded); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// window returns the snapshots on main after the planning snapshot, newest first.
+func (v *validation) window() ([]*table.Snapshot, error) {
+	var window []*table.Snapshot
+	for s := range catalog.Ancestry(v.current.Metadata, v.parent) {
+		if v.base != nil && s.SnapshotID == v.base.SnapshotID {
+			return window, nil
+		}
+		window = append(window, s)
+	}
+	if len(window) == 0 && v.base == nil {
+		return nil, nil
+	}
+	if len(window) > 0 {
+		oldest := window[len(window)-1]
+		follows := v.base != nil && orZero(oldest.ParentSnapshotID) == v.base.SnapshotID
+		// Expiry may erase the parent of the oldest snapshot. Its sequence number tells whether it was the first.
+		first := v.base == nil && oldest.ParentSnapshotID == nil && oldest.SequenceNumber <= v.firstSequenceNumber
+		if follows || first {
+			return window, nil
+		}
+	}
+	return nil, conflict(v.current, "its history no longer leads back to the version that this change was planned on, as after a rollback or expiry")
+}
+
+// checkData fails if a snapshot added or removed a data file that may hold guarded rows. A rewrite adds no rows.
+func (v *validation) checkData(ctx context.Context, s *table.Snapshot, guarded manifest.Selection) error {
+	manifests := v.manifests
+	if s.SnapshotID != v.parent.SnapshotID {
+		var err error
+		if manifests, err = v.List(ctx, s); err != nil {
+			return err
+		}
+	}
+	adds := s.Summary == nil || s.Summary.Operation != table.OpReplace
+	for _, m := range manifests {
+		changes := m.Files[manifest.Deleted] > 0 || adds && m.Files[manifest.Added] > 0
+		if m.SnapshotID != s.SnapshotID || m.Content != iceberg.ManifestContentData || !changes || !guarded.MayTouch(m) {
+			continue
+		}
+		for e, err := range v.Entries(ctx, m) {
+			switch {
+			case err != nil:
+				return err
+			case e.Status == manifest.Existing || e.Status == manifest.Added && !adds || guarded.Match(&e.File) == filter.None:
+			case e.Status == manifest.Added:
+				return conflict(v.current, "snapshot %d added %s, which may hold rows that this change is about", s.SnapshotID, e.File.Path)
+			default:
+				return conflict(v.current, "snapshot %d removed %s, which may hold rows that this change is about", s.SnapshotID, e.File.Path)
+			}
+		}
+	}
+	return nil
+}
+
+// findNewDeletes gathers the delete files that are newer than the plan, and fails on one that may delete guarded rows.
+func (v *validation) findNewDeletes(ctx context.Context, guarded manifest.Selection) error {
+	var since int64
+	if v.base != nil {
+		since = v.base.SequenceNumber
+	}
+	_, deletes := manifest.ByContent(v.manifests)
+	deletes = slices.DeleteFunc(deletes, func(m manifest.File) bool { return m.SequenceNumber <= since })
+	v.newEqualities = map[manifest.PartitionID]string{}
+	for e, err := range v.Live(ctx, deletes...) {
+		switch f := &e.File; {
+		case err != nil:
+			return err
+		case e.SequenceNumber <= since:
+		case guarded.Match(f) != filter.None:
+			return conflict(v.current, "%s may delete rows that this change is about", f.Path)
+		case v.change.Operation == Replace && f.Content == iceberg.EntryContentEqDeletes:
+			if !v.IsGlobal(f) {
+				v.newEqualities[manifest.PartitionOf(f)] = f.Path
+			}
+		default:
+			if v.newDeletes == nil {
+				v.newDeletes = v.NewDeleteIndex()
+			}
+			v.newDeletes.Add(e)
+		}
+	}
+	return nil
+}
+
+// checkDeletesOn fails if a newer delete applies to a data file that the change removes.
+func (v *validation) checkDeletesOn(removed manifest.Entry) error {
+	if v.newDeletes == nil {
+		return nil
+	}
+	if deletes := v.newDeletes.For(removed); len(deletes) > 0 {
+		return conflict(v.current, "%s deletes rows of %s, which this change removes", deletes[0].File.Path, removed.File.Path)
+	}
+	return nil
+}
+
+// checkMoves fails if a rewrite moves rows to other partitions while a newer equality delete is scoped to one of
+// those involved: it would miss rows that it has deleted, or hit rows that it has not.
+func (v *validation) checkMoves(r *Result) error {
+	if len(v.newEqualities) == 0 {
+		return nil
+	}
+	var involved []manifest.PartitionID
+	specs, moved := map[int]bool{}, false
+	for id, to := range r.Added.Partitions {
+		if to.DataFiles > 0 {
+			from := r.Removed.Partitions[id]
+			involved, specs[id.SpecID], moved = append(involved, id), true, moved || from == nil || from.DataFiles == 0
+		}
+	}
+	for id, from := range r.Removed.Partitions {
+		if from.DataFiles > 0 {
+			// A partition without outputs may just have had all its rows deleted, unless its spec was left behind.
+			involved, moved = append(involved, id), moved || len(specs) > 1 && r.Added.Partitions[id] == nil || len(specs) == 1 && !specs[id.SpecID]
+		}
+	}
+	for _, id := range involved {
+		if path, ok := v.newEqualities[id]; ok && moved {
+			return conflict(v.current, "the equality delete %s is scoped to a partition that this rewrite moves rows out of or into", path)
+		}
+	}
+	return nil
+}
+
+// checkPresence fails unless every file that the change removes or deletes from was found live.
+func (v *validation) checkPresence(hits []*manifest.Hit) error {
+	removed, stays := map[manifest.FileID]bool{}, map[string]bool{}
+	for _, hit := range hits {
+		for _, id := range hit.Named {
+			removed[id] = true
+		}
+		for _, path := range hit.Watched {
+			stays[path] = true
+		}
+	}
+	c := v.change
+	var gone, unknown []string
+	for i := range c.Removed {
+		if !removed[manifest.IDOf(&c.Removed[i])] {
+			gone = append(gone, c.Removed[i].Path)
+		}
+	}
+	for _, f := range c.positionDeletes() {
+		addedHere := func(added schema.DataFile) bool { return added.Path == f.ReferencedFile }
+		if !stays[f.ReferencedFile] && !slices.ContainsFunc(c.Added, addedHere) {
+			gone = append(gone, f.ReferencedFile)
+		}
+	}
+	for _, path := range c.RemovePaths {
+		if !removed[manifest.FileID{Path: path}] && !c.IgnoreMissing {
+			unknown = append(unknown, path)
+		}
+	}
+	switch {
+	case len(gone) > 0:
+		return conflict(v.current, "it no longer has %s", some(gone))
+	case len(unknown) > 0:
+		return errs.Mark(errs.ErrNotFound, "table %s has no data file %s: give the path as the table lists it, or use --ignore-missing", v.current.Name, some(unknown))
+	}
+	return nil
+}
+
+// some lists the first few paths.
+func some(paths []string) string {
+	const most = 5
+	if len(paths) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(paths[:most], ", "), len(paths)-most)
+	}
+	return strings.Join(paths, ", ")
+}

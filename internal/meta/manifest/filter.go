@@ -1,0 +1,266 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// ErrPartialMatch means that a filter would have to cut a file: it is not proven to select all its rows or none.
+var ErrPartialMatch = errors.New("the filter matches part of a file")
+
+// Criteria say which entries to remove. Any one of them is enough.
+type Criteria struct {
+	// Rows removes the files that it selects wholly. A data file that it selects in part is ErrPartialMatch.
+	Rows Selection
+	// Files are data and delete files. Only the manifests that can hold their partitions are opened.
+	Files []schema.DataFile
+	// Paths are data files. Every data manifest is opened.
+	Paths []string
+	// Watch removes nothing. It holds delete files that are being added, and finds the data files that they refer to
+	// and any deletion vector that those have.
+	Watch []schema.DataFile
+}
+
+// Filter finds the entries that a commit removes, and rewrites just the manifests that hold them.
+type Filter struct {
+	tree  *Tree
+	rows  Selection
+	named map[FileID]bool
+	// watched has the paths of data files, with true for one that is getting a deletion vector.
+	watched map[string]bool
+	// near has the partitions of the named and watched files, by the content of the manifests that list them.
+	near     [2]Selection
+	anywhere bool
+}
+
+// NewFilter returns a filter.
+func (t *Tree) NewFilter(c Criteria) (*Filter, error) {
+	f := &Filter{tree: t, rows: c.Rows, named: map[FileID]bool{}, watched: map[string]bool{}, anywhere: len(c.Paths) > 0}
+	f.rows.tree = t
+	var near [2][]Partition
+	for _, file := range c.Files {
+		content := ContentOf(&file)
+		f.named[IDOf(&file)] = true
+		near[content] = append(near[content], Partition{file.SpecID, file.Partition})
+	}
+	for _, path := range c.Paths {
+		f.named[FileID{Path: path}] = true
+	}
+	for _, file := range c.Watch {
+		f.watched[referencedFile(&file)] = IsVector(&file)
+		for content := range near {
+			near[content] = append(near[content], Partition{file.SpecID, file.Partition})
+		}
+	}
+	for content := range near {
+		var err error
+		if f.near[content], err = t.Select(nil, near[content]); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// ContentOf returns the kind of manifest that lists a file.
+func ContentOf(f *schema.DataFile) iceberg.ManifestContent {
+	if f.Content == iceberg.EntryContentData {
+		return iceberg.ManifestContentData
+	}
+	return iceberg.ManifestContentDeletes
+}
+
+// Dead says which delete files no longer apply to anything.
+type Dead struct {
+	// Before is the least data sequence number of a live data file, counting those that the commit adds.
+	Before int64
+	// Removed has the paths of the data files that the commit removes. Their deletion vectors go with them.
+	Removed map[string]bool
+	// Thorough also takes the position delete files of just one removed file, and equality deletes at Before itself.
+	Thorough bool
+}
+
+func (d *Dead) holds(e *Entry) bool {
+	switch f := &e.File; {
+	case d == nil || f.Content == iceberg.EntryContentData:
+		return false
+	case 0 < e.SequenceNumber && e.SequenceNumber < d.Before:
+		return true
+	case f.Content == iceberg.EntryContentEqDeletes:
+		return d.Thorough && e.SequenceNumber == d.Before
+	default:
+		return (d.Thorough || IsVector(f)) && d.Removed[f.ReferencedFile]
+	}
+}
+
+// Hit is what a filter finds in one manifest.
+type Hit struct {
+	Manifest File
+	// Removed counts a file once, however many entries it has here. Duplicates counts the others.
+	Removed    Tally
+	Duplicates int64
+	// Named are the removed files that the criteria name, and Watched the watched data files that stay.
+	Named   []FileID
+	Watched []string
+	// MinSequenceNumber is the least of the entries that stay, or math.MaxInt64 without any.
+	MinSequenceNumber int64
+
+	positions []int32 // of the removed entries among the live ones, ascending
+	rewritten *File
+}
+
+// Find returns a hit for each manifest, and opens only those that may hold a match. With dead, which only delete
+// manifests need, it opens all. It writes nothing. A hit in known, by manifest path, is used again.
+func (f *Filter) Find(ctx context.Context, manifests []File, dead *Dead, known map[string]*Hit) ([]*Hit, error) {
+	hits := make([]*Hit, len(manifests))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for i, m := range manifests {
+		if hits[i] = known[m.Path]; hits[i] != nil {
+			continue
+		}
+		hits[i] = &Hit{Manifest: m, MinSequenceNumber: m.MinSequenceNumber}
+		switch {
+		case m.LiveFiles() == 0:
+			hits[i].MinSequenceNumber = math.MaxInt64
+		case dead != nil, f.anywhere && m.Content == iceberg.ManifestContentData, f.near[m.Content].MayTouch(m), f.rows.MayTouch(m):
+			group.Go(func() error { return f.scan(ctx, hits[i], dead) })
+		}
+	}
+	return hits, group.Wait()
+}
+
+func (f *Filter) scan(ctx context.Context, hit *Hit, dead *Dead) error {
+	hit.MinSequenceNumber = math.MaxInt64
+	seen, position := map[FileID]bool{}, int32(-1)
+	for e, err := range f.tree.Entries(ctx, hit.Manifest) {
+		if err != nil {
+			return err
+		}
+		if e.Status == Deleted {
+			continue
+		}
+		position++
+		id := IDOf(&e.File)
+		remove := f.named[id] || dead.holds(&e)
+		if !remove {
+			if remove, err = f.judge(&e.File, hit); err != nil {
+				return err
+			}
+		}
+		if !remove {
+			hit.MinSequenceNumber = min(hit.MinSequenceNumber, e.SequenceNumber)
+			continue
+		}
+		hit.positions = append(hit.positions, position)
+		if seen[id] {
+			hit.Duplicates++
+			continue
+		}
+		seen[id] = true
+		hit.Removed.Add(&e.File)
+		if f.named[id] {
+			hit.Named = append(hit.Named, id)
+		}
+	}
+	return nil
+}
+
+// judge decides on a live file that is not named.
+func (f *Filter) judge(file *schema.DataFile, hit *Hit) (remove bool, err error) {
+	data := file.Content == iceberg.EntryContentData
+	switch match := f.rows.Match(file); {
+	case match == filter.All:
+		return true, nil
+	case match == filter.Some && data:
+		return false, errs.Mark(errs.ErrInvalidInput, "%w", errs.Mark(ErrPartialMatch,
+			"the filter may match only part of %s, so it cannot be removed by metadata alone: make the filter follow the partitions, or let the file be rewritten", file.Path))
+	case IsVector(file) && f.watched[file.ReferencedFile]:
+		return false, errs.Mark(errs.ErrConflict, "%s already has another deletion vector, in %s", file.ReferencedFile, file.Path)
+	}
+	if _, watched := f.watched[file.Path]; watched && data {
+		hit.Watched = append(hit.Watched, file.Path)
+	}
+	return false, nil
+}
+
+// marked streams the live entries of a hit's manifest, with the removed ones as Deleted and the others as Existing.
+func (t *Tree) marked(ctx context.Context, hit *Hit) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		left, position := hit.positions, int32(0)
+		for e, err := range t.Live(ctx, hit.Manifest) {
+			if e.Status = Existing; len(left) > 0 && left[0] == position {
+				e.Status, left = Deleted, left[1:]
+			}
+			if position++; !yield(e, err) {
+				return
+			}
+		}
+	}
+}
+
+// Removed reads the entries that hits remove once more.
+func (t *Tree) Removed(ctx context.Context, hits []*Hit) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for _, hit := range hits {
+			if len(hit.positions) == 0 {
+				continue
+			}
+			for e, err := range t.marked(ctx, hit) {
+				if (err != nil || e.Status == Deleted) && (!yield(e, err) || err != nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Apply returns the manifests that follow from hits. One without a match passes through, unless it has no live
+// entries. Any other is rewritten once, however often its hit is applied, and stays even if all its entries are
+// deleted: other writers look for them.
+func (o Output) Apply(ctx context.Context, hits []*Hit) ([]File, error) {
+	hits = slices.DeleteFunc(slices.Clone(hits), func(hit *Hit) bool { return hit.Manifest.LiveFiles() == 0 })
+	files := make([]File, len(hits))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(writers)
+	for i, hit := range hits {
+		if files[i] = hit.Manifest; len(hit.positions) == 0 {
+			continue
+		}
+		group.Go(func() error {
+			if hit.rewritten == nil {
+				written, err := o.Write(ctx, hit.Manifest.SpecID, hit.Manifest.Content, math.MaxInt64, o.stamped(o.marked(ctx, hit)))
+				if err != nil {
+					return err
+				}
+				hit.rewritten = &written[0]
+			}
+			files[i] = *hit.rewritten
+			return nil
+		})
+	}
+	return files, group.Wait()
+}
+
+// stamped names this snapshot as the one that deleted the deleted entries.
+func (o Output) stamped(entries iter.Seq2[Entry, error]) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for e, err := range entries {
+			if e.Status == Deleted {
+				e.SnapshotID = o.SnapshotID
+			}
+			if !yield(e, err) {
+				return
+			}
+		}
+	}
+}
