@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -77,4 +78,19 @@ func (c *call) report() Report {
 			BytesRead: n.BytesRead, BytesWritten: n.BytesWritten, BytesSpilled: c.budget.Spilled(),
 		},
 	}
+}
+
+// committed returns the report of a commit, which is nil if none was tried. Files count data and delete files.
+// The rows are those of the data files: a caller that rewrites rows, or whose files had deletes, corrects them.
+func (c *call) committed(res *commit.Result, dryRun bool) Report {
+	rep := c.report()
+	if rep.DryRun = dryRun; res == nil {
+		return rep
+	}
+	if res.Snapshot != nil {
+		rep.SnapshotID = new(res.Snapshot.SnapshotID)
+	}
+	rep.RowsAdded, rep.RowsRemoved = res.Added.Rows, res.Removed.Rows
+	rep.FilesAdded, rep.FilesRemoved = res.Added.Files(), res.Removed.Files()
+	return rep
 }

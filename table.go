@@ -2,7 +2,6 @@ package nilas
 
 import (
 	"context"
-	"maps"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -32,9 +31,6 @@ func (t *Table) Location() string { return t.current().Metadata.Location() }
 
 // Schema returns the table's columns in the Arrow types that a scan yields.
 func (t *Table) Schema() (*arrow.Schema, error) { return schema.ToArrow(t.current().Schema()) }
-
-// Properties returns a copy of the table's properties.
-func (t *Table) Properties() map[string]string { return maps.Clone(t.current().Metadata.Properties()) }
 
 // Refresh catches up with other writers.
 func (t *Table) Refresh(ctx context.Context) error {
