@@ -1,0 +1,39 @@
+package records
+
+import "github.com/nilas-io/nilas/internal/budget"
+
+// meter adds up the buffers that reading one row group holds. A footer does not tell the sizes of
+// pages, so they are checked as they appear.
+type meter struct {
+	budget *budget.Budget
+	path   string
+	grow   func(total int64) error
+	held   int64
+}
+
+func (m *meter) add(n int64) error {
+	m.held += n
+	if m.held > m.budget.Limit() {
+		return external{m.budget.TooSmall("reading "+m.path, m.held)}
+	}
+	if m.grow != nil {
+		if err := m.grow(m.held); err != nil {
+			return external{err}
+		}
+	}
+	return nil
+}
+
+// resize makes a buffer n bytes long. It does not keep the contents.
+func (m *meter) resize(buffer *[]byte, n int) error {
+	if n > cap(*buffer) {
+		// The next page is likely a little larger or smaller.
+		size := n + min(n/8, 128<<10)
+		if err := m.add(int64(size - cap(*buffer))); err != nil {
+			return err
+		}
+		*buffer = make([]byte, size)
+	}
+	*buffer = (*buffer)[:n]
+	return nil
+}
