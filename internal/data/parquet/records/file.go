@@ -61,6 +61,14 @@ func Open(ctx context.Context, in Input, b *budget.Budget) (*File, error) {
 // Rows is the number of rows in the file.
 func (f *File) Rows() int64 { return f.rows }
 
+// CheckRows fails unless the file has as many rows as its manifest says.
+func (f *File) CheckRows(recorded int64) error {
+	if f.rows != recorded {
+		return errs.Invalid("%s has %d rows, but the table recorded %d: it is damaged or was replaced", f.in.Path, f.rows, recorded)
+	}
+	return nil
+}
+
 // Offsets lists where the row groups that have rows start.
 func (f *File) Offsets() []int64 {
 	offsets := make([]int64, len(f.groups))

@@ -1,0 +1,81 @@
+package deletes
+
+import (
+	"container/list"
+	"context"
+	"sync"
+)
+
+// cache keeps the most recently used delete files up to a limit, and loads each once however many ask.
+type cache struct {
+	limit int64
+
+	mutex   sync.Mutex
+	entries map[string]*entry
+	// recent lists the loaded entries, the last used first.
+	recent list.List
+	size   int64
+}
+
+type entry struct {
+	key string
+	// value and size are set before ready is closed, unless loading failed.
+	ready   chan struct{}
+	value   any
+	size    int64
+	element *list.Element
+}
+
+// cached returns the value under key, which must always stand for the same T.
+func cached[T any](ctx context.Context, c *cache, key string, load func() (T, int64, error)) (value T, size int64, err error) {
+	for {
+		e, first := c.claim(key)
+		if first {
+			if value, size, err = load(); err == nil {
+				e.value, e.size = value, size
+			}
+			c.settle(e)
+			return value, size, err
+		}
+		select {
+		case <-ctx.Done():
+			return value, 0, ctx.Err()
+		case <-e.ready:
+		}
+		// A failure may have been that of the other caller's context, so try again.
+		if e.value != nil {
+			return e.value.(T), e.size, nil
+		}
+	}
+}
+
+func (c *cache) claim(key string) (e *entry, first bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if e = c.entries[key]; e == nil {
+		e = &entry{key: key, ready: make(chan struct{})}
+		c.entries[key] = e
+		return e, true
+	}
+	if e.element != nil {
+		c.recent.MoveToFront(e.element)
+	}
+	return e, false
+}
+
+func (c *cache) settle(e *entry) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	defer close(e.ready)
+	if e.value == nil {
+		delete(c.entries, e.key)
+		return
+	}
+	e.element = c.recent.PushFront(e)
+	// The newest stays even if it alone is over the limit: its user holds it anyway.
+	for c.size += e.size; c.size > c.limit && c.recent.Len() > 1; {
+		oldest := c.recent.Remove(c.recent.Back()).(*entry)
+		delete(c.entries, oldest.key)
+		c.size -= oldest.size
+	}
+}

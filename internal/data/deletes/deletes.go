@@ -1,0 +1,166 @@
+// Package deletes finds the rows of a data file that position delete files, deletion vectors and
+// equality delete files remove. Which delete files apply to which data file is the caller's to say.
+package deletes
+
+import (
+	"context"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet/records"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Loader reads one table's delete files and keeps those that several data files may share. It is safe
+// for concurrent use.
+type Loader struct {
+	store  store.Store
+	budget *budget.Budget
+	cache  cache
+}
+
+// NewLoader returns a loader that keeps up to keep bytes. The deletes of one data file must fit b.
+func NewLoader(s store.Store, b *budget.Budget, keep int64) *Loader {
+	return &Loader{store: s, budget: b, cache: cache{limit: keep, entries: map[string]*entry{}}}
+}
+
+// Request names a data file and the delete files that apply to it.
+type Request struct {
+	Path    string
+	Rows    int64
+	Deletes []schema.DataFile
+	// Keys has every column that the equality deletes compare: see KeySchema.
+	Keys    *iceberg.Schema
+	Mapping iceberg.NameMapping
+	// Grow, if set, is told what the set is about to hold in all. It may wait, or refuse with an error.
+	Grow func(total int64) error
+}
+
+// Set is what is deleted from one data file. It is for one goroutine.
+type Set struct {
+	positions *roaring64.Bitmap
+	keys      *iceberg.Schema
+	groups    []*keyGroup
+	size      int64
+}
+
+// Load reads the delete files, or takes them from the cache.
+func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
+	s := &Set{positions: roaring64.New(), keys: r.Keys}
+	hasVector := slices.ContainsFunc(r.Deletes, isVector)
+	for _, file := range r.Deletes {
+		var err error
+		switch {
+		case isVector(file):
+			err = l.addVector(ctx, s, file, r)
+		case file.Content == iceberg.EntryContentPosDeletes && hasVector:
+			// A vector holds all earlier position deletes of its file.
+		case file.Format != iceberg.ParquetFile:
+			err = errs.Unsupported("%s is a delete file in %s format: Nilas reads Parquet only", file.Path, file.Format)
+		case file.Content == iceberg.EntryContentPosDeletes:
+			err = l.addPositions(ctx, s, file, r)
+		case file.Content == iceberg.EntryContentEqDeletes:
+			err = l.addKeys(ctx, s, file, r)
+		default:
+			err = errs.Invalid("%s is not a delete file", file.Path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, g := range s.groups {
+		if size, worthwhile := g.unionSize(r.Rows); worthwhile && s.size+size <= l.budget.Limit()/2 {
+			if err := l.expect(s, size, r); err != nil {
+				return nil, err
+			}
+			g.unite()
+			s.size += size
+		}
+	}
+	return s, nil
+}
+
+// expect checks that s may grow by n bytes.
+func (l *Loader) expect(s *Set, n int64, r Request) error {
+	if s.size+n > l.budget.Limit() {
+		return l.budget.TooSmall("applying the delete files of "+r.Path, s.size+n)
+	}
+	if r.Grow != nil {
+		return r.Grow(s.size + n)
+	}
+	return nil
+}
+
+// open opens a delete file and checks that it is all there.
+func (l *Loader) open(ctx context.Context, file schema.DataFile) (*records.File, error) {
+	f, err := records.Open(ctx, records.Stored(l.store, file.Path, file.Size), l.budget)
+	if err != nil {
+		return nil, err
+	}
+	return f, f.CheckRows(file.Rows)
+}
+
+// Size is about how many bytes the set holds.
+func (s *Set) Size() int64 { return s.size }
+
+// Positions returns the rows that are deleted by position. The caller must not change the bitmap.
+func (s *Set) Positions() *roaring64.Bitmap { return s.positions }
+
+// KeyIDs lists the columns that a batch must have for Apply: none without equality deletes.
+func (s *Set) KeyIDs() (ids []int) {
+	for _, g := range s.groups {
+		ids = append(ids, g.ids...)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// Apply clears keep[i] for each deleted row i of a batch, whose key columns it finds by field id.
+func (s *Set) Apply(batch records.Batch, keep []bool) error {
+	first := uint64(batch.First)
+	it := s.positions.Iterator()
+	for it.AdvanceIfNeeded(first); it.HasNext() && it.PeekNext()-first < uint64(len(keep)); {
+		keep[it.Next()-first] = false
+	}
+	for _, g := range s.groups {
+		if err := g.apply(s.keys, batch.RecordBatch, keep); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Resolve returns the position of every deleted row of the data file. If there are equality deletes it
+// reads their columns from it, with the mapping and constants of o.
+func (s *Set) Resolve(ctx context.Context, data *records.File, o records.Options) (*roaring64.Bitmap, error) {
+	deleted := s.positions.Clone()
+	if !deleted.IsEmpty() && deleted.Maximum() >= uint64(data.Rows()) {
+		rows := roaring64.New()
+		rows.AddRange(0, uint64(data.Rows()))
+		deleted.And(rows)
+	}
+	if len(s.groups) == 0 {
+		return deleted, nil
+	}
+	o.Schema = iceberg.NewSchema(0, Narrow(s.keys.Fields(), s.KeyIDs())...)
+	for batch, err := range data.Read(ctx, o) {
+		if err != nil {
+			return nil, err
+		}
+		keep := slices.Repeat([]bool{true}, int(batch.NumRows()))
+		if err := s.Apply(batch, keep); err != nil {
+			return nil, err
+		}
+		for i, kept := range keep {
+			if !kept {
+				deleted.Add(uint64(batch.First) + uint64(i))
+			}
+		}
+	}
+	return deleted, nil
+}
