@@ -147,7 +147,7 @@ func (s *Set) Resolve(ctx context.Context, data *records.File, o records.Options
 	if len(s.groups) == 0 {
 		return deleted, nil
 	}
-	o.Schema = iceberg.NewSchema(0, Narrow(s.keys.Fields(), s.KeyIDs())...)
+	o.Schema = iceberg.NewSchema(0, schema.Narrow(s.keys.Fields(), s.KeyIDs())...)
 	for batch, err := range data.Read(ctx, o) {
 		if err != nil {
 			return nil, err

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/records"
@@ -36,7 +35,7 @@ func (l *Loader) addKeys(ctx context.Context, s *Set, file schema.DataFile, r Re
 		return err
 	}
 	// A key that the file lacked would be read as null or its default, and delete the wrong rows.
-	sc := iceberg.NewSchema(0, required(Narrow(r.Keys.Fields(), ids))...)
+	sc := iceberg.NewSchema(0, required(schema.Narrow(r.Keys.Fields(), ids))...)
 	set, size, err := cached(ctx, &l.cache, file.Path+"\x00"+schema.FormatSchema(sc), func() (keySet, int64, error) {
 		return l.readKeys(ctx, file, ids, records.Options{Schema: sc, Mapping: r.Mapping})
 	})
@@ -122,7 +121,7 @@ func keyEncoder(keys *iceberg.Schema, batch arrow.RecordBatch, ids []int) (func(
 	types, paths := make([]iceberg.Type, len(ids)), make([][]arrow.Array, len(ids))
 	for i, id := range ids {
 		c, found := schema.ColumnByID(keys, id)
-		if paths[i] = findColumn(batch.Schema().Fields(), batch.Column, id); !found || paths[i] == nil || schema.KindOf(c.Type) == schema.Other {
+		if paths[i] = schema.Locate(batch, id); !found || paths[i] == nil || schema.KindOf(c.Type) == schema.Other {
 			return nil, errs.Invalid("equality deletes compare field %d, which is not a primitive column outside lists and maps", id)
 		}
 		types[i] = c.Type
@@ -142,19 +141,4 @@ func keyEncoder(keys *iceberg.Schema, batch arrow.RecordBatch, ids []int) (func(
 		}
 		return key
 	}, nil
-}
-
-// findColumn returns the array of a field, followed by those of the structs around it.
-func findColumn(fields []arrow.Field, column func(int) arrow.Array, id int) []arrow.Array {
-	for i, f := range fields {
-		if own, _ := schema.FieldID(f); own == id {
-			return []arrow.Array{column(i)}
-		}
-		if parent, ok := column(i).(*array.Struct); ok {
-			if path := findColumn(f.Type.(*arrow.StructType).Fields(), parent.Field, id); path != nil {
-				return append(path, parent)
-			}
-		}
-	}
-	return nil
 }

@@ -24,7 +24,7 @@ func KeySchema(files []schema.DataFile, schemas ...*iceberg.Schema) (*iceberg.Sc
 			seen[id] = true
 			var found []iceberg.NestedField
 			for _, sc := range schemas {
-				if found = Narrow(sc.Fields(), []int{id}); found != nil {
+				if found = schema.Narrow(sc.Fields(), []int{id}); found != nil {
 					break
 				}
 			}
@@ -60,21 +60,6 @@ func graft(fields []iceberg.NestedField, f iceberg.NestedField) []iceberg.Nested
 		fields[i].Type = &iceberg.StructType{FieldList: children}
 	}
 	return fields
-}
-
-// Narrow returns the fields that have one of ids, inside the structs around them.
-func Narrow(fields []iceberg.NestedField, ids []int) (kept []iceberg.NestedField) {
-	for _, f := range fields {
-		if slices.Contains(ids, f.ID) {
-			kept = append(kept, f)
-		} else if parent, ok := f.Type.(*iceberg.StructType); ok {
-			if children := Narrow(parent.FieldList, ids); children != nil {
-				f.Type = &iceberg.StructType{FieldList: children}
-				kept = append(kept, f)
-			}
-		}
-	}
-	return kept
 }
 
 // required makes fields such that reading fails if a file lacks one.

@@ -37,9 +37,8 @@ type Split struct {
 type Selection struct {
 	// Select is empty for every column.
 	Select []string `json:"select,omitempty"`
-	Where  string   `json:"where,omitempty"`
-	// Timezone is that of the filter's times that have no offset.
-	Timezone string `json:"timezone,omitempty"`
+	// Where is a filter that means the same in every time zone.
+	Where string `json:"where,omitempty"`
 }
 
 // File is a piece of a file. Of a Parquet file it owns the row groups that start within it.
@@ -54,6 +53,10 @@ type File struct {
 	Rows       int64  `json:"rows,omitempty"`
 	Sequence   int64  `json:"sequence_number,omitempty"`
 	FirstRowID *int64 `json:"first_row_id,omitempty"`
+	// AllMatch is set if the filter is known to select every row.
+	AllMatch bool `json:"all_match,omitempty"`
+	// NoNaN lists those of the filter's columns that are known to hold no NaN, which Parquet does not record.
+	NoNaN []int `json:"no_nan,omitempty"`
 	// Deletes are indexes into the split's TableContext.Deletes.
 	Deletes []int `json:"deletes,omitempty"`
 }

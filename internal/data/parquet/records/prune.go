@@ -8,16 +8,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
+	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/schema"
 )
-
-// Filter rules rows out by statistics.
-type Filter interface {
-	// Columns lists the ids of the fields that MayMatch asks about.
-	Columns() []int
-	// MayMatch reports false if no row that the statistics allow can match.
-	MayMatch(stats func(id int) schema.ColumnStats) bool
-}
 
 // Tally counts the work of pruning. Pages and bytes are those of the wanted columns.
 type Tally struct {
@@ -87,15 +80,15 @@ func (r *reader) choose(ctx context.Context, g rowGroup, m *meter) ([]span, []ch
 }
 
 func (r *reader) matchingRows(ctx context.Context, g rowGroup, m *meter) ([]span, map[*column]*pageIndex, error) {
-	rows, filter := g.rows.len(), r.options.Filter
-	if filter == nil {
+	rows, where := g.rows.len(), r.options.Filter
+	if where == nil {
 		return []span{{0, rows}}, nil, nil
 	}
-	ids, stats := filter.Columns(), map[int]schema.ColumnStats{}
+	ids, stats := where.IDs(), map[int]schema.ColumnStats{}
 	for _, id := range ids {
 		stats[id] = new(schema.DataFile).Column(id)
 		if v, ok := r.constants[id]; ok {
-			stats[id] = r.constantStats(id, v, rows)
+			stats[id] = filter.Constant(id, v)
 		}
 	}
 	var columns []*column
@@ -105,8 +98,13 @@ func (r *reader) matchingRows(ctx context.Context, g rowGroup, m *meter) ([]span
 			stats[c.id] = r.file.chunkStats(g, c)
 		}
 	}
-	lookup := func(id int) schema.ColumnStats { return stats[id] }
-	if !filter.MayMatch(lookup) {
+	lookup := func(id int) schema.ColumnStats {
+		if amend := r.options.Amend; amend != nil {
+			return amend(stats[id])
+		}
+		return stats[id]
+	}
+	if where.Stats(lookup) == filter.None {
 		return nil, nil, nil
 	}
 
@@ -124,7 +122,7 @@ func (r *reader) matchingRows(ctx context.Context, g rowGroup, m *meter) ([]span
 				stats[c.id], run.to = index.stats[page], min(run.to, index.rows[page].to)
 			}
 		}
-		if filter.MayMatch(lookup) {
+		if where.Stats(lookup) != filter.None {
 			wanted = extend(wanted, run)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -36,7 +37,9 @@ type Options struct {
 	Offset, Length int64
 	// Filter skips the row groups and pages in which no row can match. Other rows that do not match are
 	// returned. It prunes by the columns that are in Schema.
-	Filter Filter
+	Filter *filter.Filter
+	// Amend, if set, corrects statistics by what the caller knows, such as that a column has no NaN.
+	Amend func(schema.ColumnStats) schema.ColumnStats
 	// Tally, if set, counts what was pruned.
 	Tally *Tally
 

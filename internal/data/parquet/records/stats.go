@@ -17,20 +17,6 @@ func newStats(id int, rows int64) schema.ColumnStats {
 	return schema.ColumnStats{ID: id, Size: schema.Unknown, Values: rows, Nulls: schema.Unknown, NaNs: schema.Unknown}
 }
 
-func (r *reader) constantStats(id int, v schema.Value, rows int64) schema.ColumnStats {
-	stats := newStats(id, rows)
-	stats.Nulls, stats.NaNs = 0, 0
-	switch t, _ := r.options.Schema.FindTypeByID(id); {
-	case v == nil:
-		stats.Nulls = rows
-	case schema.IsNaN(t, v):
-		stats.NaNs = rows
-	default:
-		stats.Lower, stats.Upper = v, v
-	}
-	return stats
-}
-
 func (f *File) chunkStats(g rowGroup, c *column) schema.ColumnStats {
 	stats := newStats(c.id, g.rows.len())
 	raw := f.footer.RowGroups[g.index].Columns[c.node.column].MetaData.Statistics

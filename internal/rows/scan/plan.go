@@ -1,0 +1,153 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Task is a live data file that may have rows that match, with the delete files that apply to it.
+type Task struct {
+	manifest.Entry
+	Match   filter.Match
+	Deletes []schema.DataFile
+}
+
+// Tally counts what planning met and pruned.
+type Tally struct {
+	// Manifests are those of data files.
+	Manifests, ManifestsPruned int64
+	// Files counts all live data files; the next three, those that each level pruned.
+	Files, ByManifest, ByPartition, ByStatistics int64
+	// Bytes is the size of the files that are left.
+	Bytes int64
+	// DeleteFiles is how many are live in the partitions that are left.
+	DeleteFiles int64
+}
+
+// Plan streams the files that f does not rule out, oldest manifest first. It holds the delete files'
+// entries, and no data file's. tally may be nil.
+func (t *Table) Plan(ctx context.Context, f *filter.Filter, tally *Tally) iter.Seq2[Task, error] {
+	return func(yield func(Task, error) bool) {
+		p := planner{tree: manifest.New(t.Store, t.Metadata), filter: f, tally: cmp.Or(tally, new(Tally))}
+		if err := p.plan(ctx, t, func(task Task) bool { return yield(task, nil) }); err != nil {
+			yield(Task{}, err)
+		}
+	}
+}
+
+type planner struct {
+	tree   *manifest.Tree
+	filter *filter.Filter
+	tally  *Tally
+}
+
+func (p *planner) plan(ctx context.Context, t *Table, yield func(Task) bool) error {
+	all, err := p.tree.List(ctx, t.Snapshot)
+	if err != nil {
+		return err
+	}
+	// A list has the newest first, and format version 1 has no sequence numbers.
+	slices.Reverse(all)
+	slices.SortStableFunc(all, func(a, b manifest.File) int { return cmp.Compare(a.MinSequenceNumber, b.MinSequenceNumber) })
+	restoreTies(all)
+	data, deleteManifests := manifest.ByContent(all)
+	index, err := p.index(ctx, deleteManifests)
+	if err != nil {
+		return err
+	}
+	for _, m := range data {
+		spec, err := p.tree.Spec(m.SpecID)
+		if err != nil {
+			return err
+		}
+		p.tally.Manifests++
+		if p.filter.Manifest(spec, m.Partitions) == filter.None {
+			files := max(m.LiveFiles(), 0)
+			p.tally.ManifestsPruned++
+			p.tally.ByManifest += files
+			p.tally.Files += files
+			continue
+		}
+		for entry, err := range p.tree.Live(ctx, m) {
+			if err != nil {
+				return err
+			}
+			task := Task{Entry: entry, Match: p.match(spec, entry.File)}
+			if task.Match == filter.None {
+				continue
+			}
+			for _, d := range index.For(entry) {
+				task.Deletes = append(task.Deletes, d.File)
+			}
+			if !yield(task) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// restoreTies puts the manifests that one snapshot wrote back in the order in which it listed them.
+func restoreTies(reversed []manifest.File) {
+	for len(reversed) > 0 {
+		first, n := reversed[0], 1
+		for n < len(reversed) && reversed[n].SnapshotID == first.SnapshotID && reversed[n].MinSequenceNumber == first.MinSequenceNumber {
+			n++
+		}
+		slices.Reverse(reversed[:n])
+		reversed = reversed[n:]
+	}
+}
+
+// index prunes delete files by partition alone. That is safe: such a file applies only to data files
+// of the same partition, and the same test rules those out.
+func (p *planner) index(ctx context.Context, manifests []manifest.File) (*manifest.DeleteIndex, error) {
+	index := p.tree.NewDeleteIndex()
+	for _, m := range manifests {
+		spec, err := p.tree.Spec(m.SpecID)
+		if err != nil {
+			return nil, err
+		}
+		if p.filter.Manifest(spec, m.Partitions) == filter.None {
+			continue
+		}
+		for entry, err := range p.tree.Live(ctx, m) {
+			if err != nil {
+				return nil, err
+			}
+			if p.filter.Partition(spec, entry.File.Partition) != filter.None {
+				p.tally.DeleteFiles++
+				index.Add(entry)
+			}
+		}
+	}
+	return index, nil
+}
+
+func (p *planner) match(spec iceberg.PartitionSpec, file schema.DataFile) filter.Match {
+	p.tally.Files++
+	if p.filter.Partition(spec, file.Partition) == filter.None {
+		p.tally.ByPartition++
+		return filter.None
+	}
+	if ids := p.filter.IDs(); len(ids) > 0 && ids[len(ids)-1] > iceberg.MaxStructFieldID {
+		path := filter.Constant(fileID, []byte(file.Path))
+		path.Values = file.Rows
+		file.Columns = append(slices.DeleteFunc(slices.Clone(file.Columns), func(c schema.ColumnStats) bool { return c.ID > iceberg.MaxStructFieldID }), path)
+	}
+	match := p.filter.File(spec, &file)
+	if match == filter.None {
+		p.tally.ByStatistics++
+	} else {
+		p.tally.Bytes += file.Size
+	}
+	return match
+}

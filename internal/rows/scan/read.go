@@ -1,0 +1,151 @@
+package scan
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/deletes"
+	"github.com/nilas-io/nilas/internal/data/parquet/records"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Batches is a stream of batches that the garbage collector owns. It ends after an error.
+type Batches = iter.Seq2[arrow.RecordBatch, error]
+
+// Reader reads splits of one table, and shares delete files among them. It is safe for concurrent use.
+type Reader struct {
+	store   store.Store
+	budget  *budget.Budget
+	deletes *deletes.Loader
+}
+
+// NewReader returns a reader whose cache takes a quarter of b and whose reading takes the rest.
+func NewReader(s store.Store, b *budget.Budget) *Reader {
+	cache := b.Limit() / 4
+	b = b.Share(b.Limit() - cache)
+	return &Reader{store: s, budget: b, deletes: deletes.NewLoader(s, b, cache)}
+}
+
+// BindSplit returns the query that a split of a table was planned for.
+func BindSplit(s Split) (*Query, error) {
+	return Bind(s.Table.Schema, s.Selection, nil, metadataColumns...)
+}
+
+// Read reads the pieces of a split one after another. No batch is empty. q may ask for other columns
+// than the split was planned for, or drop the filter, but must not have another filter.
+func (r *Reader) Read(ctx context.Context, q *Query, s Split) Batches {
+	return batches(func(emit func(arrow.RecordBatch) bool) error {
+		return r.read(ctx, q, s, outlet{emit: emit})
+	})
+}
+
+// batches turns a producer, which stops when emit returns false, into a stream.
+func batches(produce func(emit func(arrow.RecordBatch) bool) error) Batches {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		more := true
+		err := produce(func(batch arrow.RecordBatch) bool {
+			more = more && yield(batch, nil)
+			return more
+		})
+		if err != nil && more {
+			yield(nil, err)
+		}
+	}
+}
+
+func (r *Reader) read(ctx context.Context, q *Query, s Split, out outlet) error {
+	for i := range s.Files {
+		if more, err := r.readPiece(ctx, q, s.Table, &s.Files[i], out); err != nil || !more {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *File, out outlet) (more bool, err error) {
+	if f.AllMatch {
+		q = q.Where(nil)
+	}
+	refiner, err := q.Refiner()
+	if err != nil {
+		return false, err
+	}
+	file, err := r.open(ctx, f)
+	if err != nil {
+		return false, err
+	}
+	request := deletes.Request{Path: f.Path, Rows: f.Rows, Keys: c.Keys, Mapping: c.Mapping, Grow: out.grow}
+	for _, i := range f.Deletes {
+		request.Deletes = append(request.Deletes, c.Deletes[i])
+	}
+	deleted, err := r.deletes.Load(ctx, request)
+	if err != nil {
+		return false, err
+	}
+	o := options(q, c, f, deleted.KeyIDs())
+	if out.grow != nil {
+		o.Grow = func(total int64) error { return out.grow(total + deleted.Size()) }
+	}
+	for batch, err := range file.Read(ctx, o) {
+		if err != nil {
+			return false, err
+		}
+		var keep []bool
+		if len(f.Deletes) > 0 {
+			keep = slices.Repeat([]bool{true}, int(batch.NumRows()))
+			if err := deleted.Apply(batch, keep); err != nil {
+				return false, err
+			}
+		}
+		result, err := refiner.Refine(ctx, inherit(batch, f), keep)
+		if err != nil {
+			return false, err
+		}
+		if result.NumRows() > 0 && !out.emit(result) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (r *Reader) open(ctx context.Context, f *File) (*records.File, error) {
+	file, err := records.Open(ctx, records.Stored(r.store, f.Path, f.Size), r.budget)
+	if err != nil {
+		return nil, err
+	}
+	return file, file.CheckRows(f.Rows)
+}
+
+// options asks for what the query needs and for the key columns that are not among that.
+func options(q *Query, c *TableContext, f *File, keyIDs []int) records.Options {
+	fields := q.Needs()
+	if keyIDs = slices.DeleteFunc(keyIDs, func(id int) bool { return schema.Narrow(fields, []int{id}) != nil }); len(keyIDs) > 0 {
+		fields = append(fields, schema.Narrow(c.Keys.Fields(), keyIDs)...)
+	}
+	constants := map[int]schema.Value{fileID: []byte(f.Path)}
+	maps.Copy(constants, c.Constants)
+	o := records.Options{
+		Schema: iceberg.NewSchema(0, fields...), Mapping: c.Mapping, Constants: constants,
+		Offset: f.Offset, Length: f.Length, Filter: q.Filter,
+		Amend: func(stats schema.ColumnStats) schema.ColumnStats {
+			if inherits(stats.ID) {
+				return new(schema.DataFile).Column(stats.ID)
+			}
+			if slices.Contains(f.NoNaN, stats.ID) {
+				stats.NaNs = 0
+			}
+			return stats
+		},
+	}
+	if f.Length == 0 {
+		o.Offset = f.Size // To records, no length means the rest of the file.
+	}
+	return o
+}

@@ -1,0 +1,112 @@
+package scan
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
+)
+
+// Version chooses a snapshot by at most one of its fields. The zero value is the current one.
+type Version struct {
+	SnapshotID *int64
+	AsOf       time.Time
+	Ref        string
+}
+
+// Table is one snapshot of a table, ready to be planned.
+type Table struct {
+	*catalog.Table
+	// Snapshot is nil for a table that has none.
+	Snapshot *table.Snapshot
+	// Columns is the current schema for a branch, and the snapshot's own for a tag or an earlier version.
+	Columns *iceberg.Schema
+
+	mapping iceberg.NameMapping
+	specs   map[int]iceberg.PartitionSpec
+	// schemas has Columns, then all of the table's, newest first.
+	schemas []*iceberg.Schema
+}
+
+// At finds a version of a table. It reads nothing.
+func At(t *catalog.Table, v Version) (*Table, error) {
+	snapshot, isBranch, err := find(t, v)
+	if err != nil {
+		return nil, err
+	}
+	at := &Table{Table: t, Snapshot: snapshot, Columns: t.Schema(), specs: map[int]iceberg.PartitionSpec{}}
+	schemas := slices.SortedFunc(slices.Values(t.Metadata.Schemas()), func(a, b *iceberg.Schema) int { return b.ID - a.ID })
+	for _, sc := range schemas {
+		if !isBranch && snapshot.SchemaID != nil && sc.ID == *snapshot.SchemaID {
+			at.Columns = sc
+		}
+	}
+	at.schemas = append([]*iceberg.Schema{at.Columns}, schemas...)
+	for _, spec := range t.Metadata.PartitionSpecs() {
+		at.specs[spec.ID()] = spec
+	}
+	if text, ok := t.Metadata.Properties()[props.NameMappingKey]; ok {
+		if err := json.Unmarshal([]byte(text), &at.mapping); err != nil {
+			return nil, errs.Invalid("the property %s of %s is not a name mapping: %w", props.NameMappingKey, t.Name, err)
+		}
+	}
+	return at, nil
+}
+
+func find(t *catalog.Table, v Version) (s *table.Snapshot, isBranch bool, err error) {
+	byID, byTime, byName := v.SnapshotID != nil, !v.AsOf.IsZero(), v.Ref != ""
+	switch {
+	case byID && byTime, byID && byName, byTime && byName:
+		return nil, false, errs.Invalid("choose a snapshot by only one of its id, a time and a branch or tag")
+	case byID:
+		if s = t.Metadata.SnapshotByID(*v.SnapshotID); s == nil {
+			err = errs.Mark(errs.ErrNotFound, "%s has no snapshot %d; it may have expired", t.Name, *v.SnapshotID)
+		}
+		return s, false, err
+	case byTime:
+		s, err = asOf(t, v.AsOf)
+		return s, false, err
+	case byName && v.Ref != table.MainBranch:
+		for name, ref := range t.Metadata.Refs() {
+			if s = t.Metadata.SnapshotByID(ref.SnapshotID); s != nil && name == v.Ref {
+				return s, ref.SnapshotRefType == table.BranchRef, nil
+			}
+		}
+		return nil, false, errs.Mark(errs.ErrNotFound, "%s has no branch or tag %q", t.Name, v.Ref)
+	default:
+		return t.Metadata.CurrentSnapshot(), true, nil
+	}
+}
+
+// asOf follows the snapshot log, which unlike the snapshots' own times knows of rollbacks.
+func asOf(t *catalog.Table, at time.Time) (*table.Snapshot, error) {
+	var found *table.SnapshotLogEntry
+	hint := "it has no history"
+	first := true
+	for entry := range t.Metadata.SnapshotLogs() {
+		if first {
+			hint, first = "its history starts at "+time.UnixMilli(entry.TimestampMs).UTC().Format(time.RFC3339Nano), false
+		}
+		if entry.TimestampMs <= at.UnixMilli() {
+			found = &entry
+		}
+	}
+	if found != nil {
+		if s := t.Metadata.SnapshotByID(found.SnapshotID); s != nil {
+			return s, nil
+		}
+		hint = "the one that was current then has expired"
+	}
+	return nil, errs.Mark(errs.ErrNotFound, "%s has no snapshot as of %s: %s", t.Name, at.UTC().Format(time.RFC3339Nano), hint)
+}
+
+// Bind binds a selection to the table's columns and to the metadata columns.
+func (t *Table) Bind(s Selection, zone *time.Location) (*Query, error) {
+	return Bind(t.Columns, s, zone, metadataColumns...)
+}
