@@ -11,7 +11,7 @@ var commands = []struct {
 		// create, ingest, add-files, delete
 	}},
 	{"Read:", []func(*app) *cobra.Command{
-		// scan, splits
+		newScan, newSplits,
 	}},
 	{"Maintain:", []func(*app) *cobra.Command{
 		// compact, rewrite-manifests

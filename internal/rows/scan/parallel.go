@@ -6,7 +6,6 @@ import (
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/util"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -110,7 +109,15 @@ func inOrder(ctx context.Context, b *budget.Budget, splits iter.Seq2[Split, erro
 	})
 }
 
-func weigh(batch arrow.RecordBatch, most int64) int64 { return min(util.TotalRecordSize(batch), most) }
+func weigh(batch arrow.RecordBatch, most int64) int64 { return min(Size(batch), most) }
+
+// Size is the number of bytes in a batch's buffers.
+func Size(batch arrow.RecordBatch) (n int64) {
+	for _, column := range batch.Columns() {
+		n += int64(column.Data().SizeInBytes())
+	}
+	return n
+}
 
 func (r *running) work(ctx context.Context, run func(outlet) error, share, queueLimit int64, first *budget.Budget) {
 	defer close(r.batches)

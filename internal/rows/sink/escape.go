@@ -12,8 +12,8 @@ func obeyed(r rune) bool {
 	return unicode.IsControl(r) || r >= '\u2028' && r <= '\u202e' || r >= '\u2066' && r <= '\u2069'
 }
 
-// AppendHarmless appends text with what a terminal would obey, and bytes that are not UTF-8, spelled as escapes.
-func AppendHarmless(dst []byte, text string) []byte {
+// appendHarmless appends text with what a terminal would obey, and bytes that are not UTF-8, spelled as escapes.
+func appendHarmless(dst []byte, text string) []byte {
 	for len(text) > 0 {
 		r, n := utf8.DecodeRuneInString(text)
 		if obeyed(r) || r == utf8.RuneError && n == 1 {

@@ -48,19 +48,19 @@ func (w *lineWriter) flush() error {
 	return err
 }
 
-func newJSONL(out io.Writer, fields []iceberg.NestedField) Writer {
+func newJSONL(out io.Writer, fields []iceberg.NestedField) writer {
 	return &lineWriter{out: out, row: func(e *jsonEncoder, batch arrow.RecordBatch) appender {
 		return e.object(fields, batch.Column)
 	}}
 }
 
 // newCSV writes null as an empty field and an empty value as "".
-func newCSV(out io.Writer, fields []iceberg.NestedField, terminal bool) Writer {
+func newCSV(out io.Writer, fields []iceberg.NestedField, terminal bool) writer {
 	var scratch []byte
 	// finish quotes, if need be, the field that starts at dst[start].
 	finish := func(dst []byte, start int) []byte {
 		if terminal {
-			dst = AppendHarmless(dst[:start], string(dst[start:]))
+			dst = appendHarmless(dst[:start], string(dst[start:]))
 		}
 		if !needsQuotes(dst[start:]) {
 			return dst

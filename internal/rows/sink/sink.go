@@ -2,8 +2,12 @@
 package sink
 
 import (
+	"cmp"
+	"context"
 	"io"
+	"iter"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -26,9 +30,8 @@ const (
 	ArrowFile = "arrow-file"
 )
 
-// Writer takes batches in the canonical Arrow form of its schema. Output is complete only after Close,
-// which does not close the destination.
-type Writer interface {
+// writer is one format. Close completes the output and does not close the destination.
+type writer interface {
 	Write(batch arrow.RecordBatch) error
 	Close() error
 }
@@ -61,8 +64,32 @@ func FormatOf(path string) string {
 	}
 }
 
-// New starts an output. It writes nothing before the first Write or Close.
-func New(out io.Writer, c Config) (Writer, error) {
+// Misleading reports whether a file's extension stands for a well-known format that is none of these.
+func Misleading(path string) bool {
+	others := []string{".tsv", ".gz", ".zst", ".bz2", ".xz", ".zip", ".xls", ".xlsx", ".orc", ".avro"}
+	return slices.Contains(others, strings.ToLower(filepath.Ext(path)))
+}
+
+// Copy writes batches in the canonical Arrow form of c.Schema, and returns the number of rows. If the
+// stream fails before its first batch, nothing is written.
+func Copy(ctx context.Context, out io.Writer, c Config, batches iter.Seq2[arrow.RecordBatch, error]) (rows int64, err error) {
+	w, err := newWriter(out, c)
+	if err != nil {
+		return 0, err
+	}
+	for batch, err := range batches {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = w.Write(batch)
+		}
+		if err != nil {
+			return 0, err
+		}
+		rows += batch.NumRows()
+	}
+	return rows, w.Close()
+}
+
+func newWriter(out io.Writer, c Config) (writer, error) {
 	sc, err := schema.ToArrow(c.Schema)
 	if err != nil {
 		return nil, err

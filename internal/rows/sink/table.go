@@ -45,7 +45,7 @@ func (w *tableWriter) Write(batch arrow.RecordBatch) error {
 			line[i] = "NULL"
 			if batch.Column(i).IsValid(row) {
 				text = cell(text[:0], row)
-				line[i] = string(AppendHarmless(nil, string(text)))
+				line[i] = string(appendHarmless(nil, string(text)))
 			}
 			w.size += len(line[i])
 		}
@@ -92,7 +92,7 @@ func (w *tableWriter) addHeader() {
 	names, rule := make([]string, n), make([]string, n)
 	w.widths = make([]int, n)
 	for i, f := range w.fields {
-		names[i] = string(AppendHarmless(nil, f.Name))
+		names[i] = string(appendHarmless(nil, f.Name))
 		w.widths[i] = uniseg.StringWidth(names[i])
 		for _, line := range w.rows {
 			w.widths[i] = max(w.widths[i], min(uniseg.StringWidth(line[i]), maxPadding))

@@ -1,0 +1,229 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/nilas-io/nilas"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+type scanCommand struct {
+	*app
+	opts           nilas.ScanOptions
+	asOf, split    string
+	export         nilas.ExportOptions
+	count, explain bool
+}
+
+func newScan(a *app) *cobra.Command {
+	c := &scanCommand{app: a}
+	cmd := &cobra.Command{
+		Use:   "scan SOURCE",
+		Short: "Read the rows of a table, a directory or a file",
+		Example: `  nilas scan logs.events --where 'status >= 500' --select ts,host --limit 10
+  nilas scan logs.events --as-of 2026-01-02T03:04:05Z -o then.parquet
+  nilas scan ./exports --where "day = '2026-01-02'" --count
+  nilas splits logs.events --json | jq -c '.splits[0]' | nilas scan --split -`,
+		Args: c.check,
+		RunE: a.onCatalog(c.run),
+	}
+	c.addSelectionFlags(cmd)
+	f := cmd.Flags()
+	f.Var(countFlag(0, func(n int64) { c.opts.Limit = &n }), "limit", "stop after this many rows")
+	f.BoolVar(&c.count, "count", false, "print only the number of rows")
+	f.BoolVar(&c.explain, "explain", false, "print what is pruned at each level, and no rows")
+	f.Var(textFlag("FILE", &c.split), "split", "read just this element of 'nilas splits --json' (- for stdin), with no SOURCE")
+	f.VarP(textFlag("FILE", &c.export.Path), "output", "o", "write to this file or s3:// URL, which appears only when complete")
+	f.Var(parsedFlag{"FORMAT", func(text string) error {
+		if c.export.Format = text; !slices.Contains([]string{"table", "csv", "jsonl", "parquet", "arrow"}, text) {
+			return errors.New("want table, csv, jsonl, parquet or arrow")
+		}
+		return nil
+	}}, "output-format", "table, csv, jsonl, parquet or arrow (default by the extension of -o, else table on a terminal, else csv)")
+	return cmd
+}
+
+// addSelectionFlags adds the flags that scan and splits share.
+func (c *scanCommand) addSelectionFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.Var(parsedFlag{"COLUMNS", func(text string) error {
+		names := splitColumns(text)
+		if c.opts.Select = append(c.opts.Select, names...); slices.Contains(names, "") {
+			return errors.New("a column's name is missing")
+		}
+		return nil
+	}}, "select", "columns to read, such as id,address.zip; a table also has _file, _pos and _row_id")
+	f.Var(textFlag("FILTER", &c.opts.Where), "where", "read only the rows that match")
+	f.Var(parsedFlag{"ID", func(text string) error {
+		id, err := strconv.ParseInt(text, 10, 64)
+		if c.opts.SnapshotID = &id; err != nil {
+			return errors.New("want a snapshot's id, a whole number")
+		}
+		return nil
+	}}, "snapshot", "read this snapshot")
+	f.Var(textFlag("TIME", &c.asOf), "as-of", "read the table as it was then, such as 2026-01-02T03:04:05Z")
+	f.Var(textFlag("NAME", &c.opts.Ref), "ref", "read this branch or tag")
+	cmd.MarkFlagsMutuallyExclusive("snapshot", "as-of", "ref")
+	c.addInputFlags(cmd, &c.opts.Input)
+}
+
+// splitColumns cuts a list at the commas that are outside quotes.
+func splitColumns(list string) (names []string) {
+	var quote rune
+	start := 0
+	for i, r := range list + "," {
+		switch {
+		case r == ',' && (quote == 0 || i == len(list)):
+			names, start = append(names, strings.TrimSpace(list[start:i])), i+1
+		case r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '`'):
+			quote = r
+		}
+	}
+	return names
+}
+
+func (c *scanCommand) check(cmd *cobra.Command, args []string) error {
+	writes := c.export.Path != "" || c.export.Format != ""
+	switch {
+	case c.count && c.explain, (c.count || c.explain) && writes:
+		return errors.New("choose one of --count, --explain and writing rows (-o, --output-format)")
+	case c.json && c.export.Format != "" && c.export.Format != "jsonl" && c.export.Path == "":
+		return fmt.Errorf("--json cannot share stdout with %s: add -o FILE", c.export.Format)
+	case c.split != "" && len(args) > 0:
+		return errors.New("a split names its own files: give SOURCE or --split, not both")
+	case c.split != "":
+		return nil
+	}
+	return positional(cmd, args)
+}
+
+// open prepares the scan that the flags describe.
+func (c *scanCommand) open(ctx context.Context, cat *nilas.Catalog, args []string) (*nilas.Scan, error) {
+	if c.asOf != "" {
+		var err error
+		if c.opts.AsOf, err = parseTime(c.asOf, c.opts.Input.Timezone); err != nil {
+			return nil, usagef("--as-of: %w", err)
+		}
+	}
+	if c.split == "" {
+		return cat.Scan(ctx, args[0], c.opts)
+	}
+	split, err := c.readSplit()
+	if err != nil {
+		return nil, fmt.Errorf("--split %s: %w", c.split, err)
+	}
+	return cat.ScanSplit(split, c.opts)
+}
+
+func parseTime(text, timezone string) (time.Time, error) {
+	zone, err := schema.Zone(timezone)
+	if err != nil {
+		return time.Time{}, err
+	}
+	v, err := schema.ParseValue(iceberg.PrimitiveTypes.TimestampTz, text, zone)
+	// The zero time would mean no time at all.
+	return time.UnixMicro(schema.AsLong(v)).Add(time.Nanosecond), err
+}
+
+func (c *scanCommand) readSplit() (split nilas.Split, err error) {
+	var data []byte
+	if c.split == "-" {
+		data, err = io.ReadAll(c.stdin)
+	} else {
+		data, err = os.ReadFile(c.split)
+	}
+	if err != nil {
+		return split, err
+	}
+	err = json.Unmarshal(data, &split)
+	return split, err
+}
+
+func (c *scanCommand) run(ctx context.Context, cat *nilas.Catalog, args []string) error {
+	scan, err := c.open(ctx, cat, args)
+	if err != nil {
+		return err
+	}
+	defer scan.Close()
+	var rows int64
+	switch {
+	case c.explain:
+		return c.printExplanation(ctx, scan)
+	case c.count:
+		rows, err = scan.Count(ctx)
+	case c.export.Path != "":
+		rows, err = scan.Export(ctx, c.export)
+	default:
+		if c.export.Writer, c.export.Terminal = c.stdout, c.stdoutTerminal; c.json {
+			c.export.Format = "jsonl"
+		}
+		_, err = scan.Export(ctx, c.export)
+		return err
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.json:
+		var rep nilas.Report
+		c.measure(&rep)
+		return c.printJSON(map[string]any{"rows": rows, "seconds": rep.Seconds, "io": rep.IO, "peak_memory_bytes": peakMemory()})
+	case c.count:
+		return c.printf("%d\n", rows)
+	case c.stdoutTerminal:
+		return c.printf("Wrote %s to %s.\n", count(rows, "row"), c.export.Path)
+	default:
+		// The path may be stdout itself.
+		return nil
+	}
+}
+
+func (c *scanCommand) printExplanation(ctx context.Context, scan *nilas.Scan) error {
+	e, err := scan.Explain(ctx)
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return c.printJSON(e)
+	}
+	var b strings.Builder
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(&b, "%-13s"+format+"\n", append([]any{label}, args...)...)
+	}
+	left := func(all, pruned int64) string { return humanize.Comma(all-pruned) + " of " + humanize.Comma(all) }
+	if e.Filter != "" {
+		line("filter", "%s", e.Filter)
+	}
+	if e.SnapshotID == nil {
+		line("to read", "%s, %s", count(e.Files, "file"), size(e.Bytes))
+		return c.printf("%s", b.String())
+	}
+	line("snapshot", "%d", *e.SnapshotID)
+	line("manifests", "%s", left(e.Manifests, e.ManifestsPruned))
+	line("files", "%s (pruned: %d by manifest, %d by partition, %d by statistics)",
+		left(e.Files, e.FilesPrunedByManifest+e.FilesPrunedByPartition+e.FilesPrunedByStatistics),
+		e.FilesPrunedByManifest, e.FilesPrunedByPartition, e.FilesPrunedByStatistics)
+	if e.DeleteFiles > 0 {
+		line("delete files", "%s", humanize.Comma(e.DeleteFiles))
+	}
+	line("row groups", "%s", left(e.RowGroups, e.RowGroupsPruned))
+	if e.Pages > 0 {
+		line("pages", "%s", left(e.Pages, e.PagesPruned))
+	}
+	line("to read", "%s, %s", count(e.Rows, "row"), size(e.Bytes))
+	return c.printf("%s", b.String())
+}

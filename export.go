@@ -1,0 +1,74 @@
+package nilas
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/sink"
+)
+
+// ExportOptions say where and how Export writes. Exactly one of Path and Writer is set.
+type ExportOptions struct {
+	// Path is a local file or an s3:// URL. The file appears, or is replaced, only once it is complete.
+	Path   string
+	Writer io.Writer
+	// Format is table, csv, jsonl, parquet or arrow. It defaults to what Path's extension says, else to
+	// table on a terminal, else to csv. Arrow is the IPC stream, but the IPC file for a Path that ends in
+	// .arrow, .feather or .ipc.
+	Format string
+	// Terminal says that Writer is a terminal. Control characters are then escaped, and binary formats refused.
+	Terminal bool
+}
+
+// Export writes the scan's rows and returns how many there were.
+func (s *Scan) Export(ctx context.Context, opts ExportOptions) (int64, error) {
+	format, err := opts.format()
+	if err != nil {
+		return 0, err
+	}
+	ctx, c := s.cat.begin(ctx, s.name)
+	q, err := s.rows.query(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	// Half for reading, and half for a row group or an upload's parts.
+	half := c.budget.Limit() / 2
+	c.budget = c.budget.Share(half)
+	config := sink.Config{Format: format, Schema: q.Output, Terminal: opts.Terminal, Budget: c.budget.Share(half)}
+	rows := limited(s.rows.batches(ctx, c), s.opts.Limit)
+	if opts.Writer != nil {
+		return sink.Copy(ctx, opts.Writer, config, rows)
+	}
+	file, err := s.cat.files.Create(ctx, opts.Path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Abort()
+	n, err := sink.Copy(ctx, file, config, rows)
+	if err != nil {
+		return 0, err
+	}
+	return n, file.Commit()
+}
+
+func (o *ExportOptions) format() (string, error) {
+	if (o.Path == "") == (o.Writer == nil) {
+		return "", errs.Invalid("set either Path or Writer")
+	}
+	byName, fallback := sink.FormatOf(o.Path), sink.CSV
+	if o.Terminal {
+		fallback = sink.Table
+	}
+	switch format := cmp.Or(o.Format, byName, fallback); {
+	case format == sink.Arrow && byName == sink.ArrowFile:
+		return sink.ArrowFile, nil
+	case o.Terminal && (format == sink.Arrow || format == sink.Parquet):
+		return "", errs.Invalid("%s is not for a terminal: write it to a file (-o) or a pipe", format)
+	case o.Format == "" && byName == "" && sink.Misleading(o.Path):
+		return "", errs.Invalid("Nilas does not write the format that the name %s suggests: end it in .csv, .jsonl, .parquet or .arrow, or name the format (--output-format)", o.Path)
+	default:
+		return format, nil
+	}
+}
