@@ -101,7 +101,7 @@ func (c *Catalog) ScanSplit(split Split, opts ScanOptions) (*Scan, error) {
 	if len(opts.Select) > 0 || opts.Where != "" || opts.version() != (scan.Version{}) {
 		return nil, errs.Invalid("a split already has its columns, filter and snapshot: choose them when planning it")
 	}
-	rows, err := newSplitScanner(c, split.inner)
+	rows, err := newSplitScanner(split.inner)
 	if err != nil {
 		return nil, err
 	}

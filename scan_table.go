@@ -9,6 +9,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // tableScanner reads one version of a table.
@@ -21,7 +22,7 @@ type tableScanner struct {
 }
 
 func newTableScanner(t *Table, opts ScanOptions) (*tableScanner, error) {
-	zone, err := opts.Input.Zone()
+	zone, err := schema.Zone(opts.Input.Timezone)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ type node struct {
 
 // parseSchema sets f.root and returns the number of primitive columns.
 func (f *File) parseSchema() (columns int, err error) {
-	rest := f.footer.Schema
+	rest := f.footer.GetSchema()
 	var parse func(depth int) (*element, error)
 	parse = func(depth int) (*element, error) {
 		if len(rest) == 0 {
