@@ -73,6 +73,12 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
 			return nil, err
 		}
 	}
+	// A position past the end deletes nothing, and must not be counted.
+	if !s.positions.IsEmpty() && s.positions.Maximum() >= uint64(r.Rows) {
+		rows := roaring64.New()
+		rows.AddRange(0, uint64(r.Rows))
+		s.positions.And(rows)
+	}
 	for _, g := range s.groups {
 		if size, worthwhile := g.unionSize(r.Rows); worthwhile && s.size+size <= l.budget.Limit()/2 {
 			if err := l.expect(s, size, r); err != nil {
@@ -108,7 +114,7 @@ func (l *Loader) open(ctx context.Context, file schema.DataFile) (*records.File,
 // Size is about how many bytes the set holds.
 func (s *Set) Size() int64 { return s.size }
 
-// Positions returns the rows that are deleted by position. The caller must not change the bitmap.
+// Positions returns the rows that are deleted by position.
 func (s *Set) Positions() *roaring64.Bitmap { return s.positions }
 
 // KeyIDs lists the columns that a batch must have for Apply: none without equality deletes.
@@ -139,11 +145,6 @@ func (s *Set) Apply(batch records.Batch, keep []bool) error {
 // reads their columns from it, with the mapping and constants of o.
 func (s *Set) Resolve(ctx context.Context, data *records.File, o records.Options) (*roaring64.Bitmap, error) {
 	deleted := s.positions.Clone()
-	if !deleted.IsEmpty() && deleted.Maximum() >= uint64(data.Rows()) {
-		rows := roaring64.New()
-		rows.AddRange(0, uint64(data.Rows()))
-		deleted.And(rows)
-	}
 	if len(s.groups) == 0 {
 		return deleted, nil
 	}

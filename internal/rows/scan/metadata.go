@@ -18,9 +18,12 @@ const (
 	positionID = 2147483645
 )
 
+// FileColumn holds the path of each row's data file.
+var FileColumn = iceberg.NestedField{ID: fileID, Name: "_file", Type: iceberg.PrimitiveTypes.String}
+
 // metadataColumns are optional because files lack them.
 var metadataColumns = []iceberg.NestedField{
-	{ID: fileID, Name: "_file", Type: iceberg.PrimitiveTypes.String},
+	FileColumn,
 	{ID: positionID, Name: "_pos", Type: iceberg.PrimitiveTypes.Int64},
 	iceberg.RowID(),
 	iceberg.LastUpdatedSequenceNumber(),

@@ -2,10 +2,12 @@ package scan
 
 import (
 	"context"
+	"io"
 	"iter"
 	"maps"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
@@ -46,6 +48,32 @@ func (r *Reader) Read(ctx context.Context, q *Query, s Split) Batches {
 	})
 }
 
+// ReadHeld is Read for a split of one file, as Table.Split makes, whose bytes the caller holds.
+func (r *Reader) ReadHeld(ctx context.Context, q *Query, s Split, held io.ReaderAt) Batches {
+	return batches(func(emit func(arrow.RecordBatch) bool) error {
+		_, err := r.readPiece(ctx, q, s.Table, &s.Files[0], held, outlet{emit: emit})
+		return err
+	})
+}
+
+// Deleted returns the positions of the deleted rows in a split of one file. The file itself is read only
+// for equality deletes: from held, or from the store if that is nil.
+func (r *Reader) Deleted(ctx context.Context, s Split, held io.ReaderAt) (*roaring64.Bitmap, error) {
+	c, f := s.Table, &s.Files[0]
+	set, err := r.loadDeletes(ctx, c, f, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(set.KeyIDs()) == 0 {
+		return set.Positions(), nil
+	}
+	file, err := r.open(ctx, f, held)
+	if err != nil {
+		return nil, err
+	}
+	return set.Resolve(ctx, file, records.Options{Mapping: c.Mapping, Constants: c.Constants})
+}
+
 // batches turns a producer, which stops when emit returns false, into a stream.
 func batches(produce func(emit func(arrow.RecordBatch) bool) error) Batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {
@@ -62,14 +90,14 @@ func batches(produce func(emit func(arrow.RecordBatch) bool) error) Batches {
 
 func (r *Reader) read(ctx context.Context, q *Query, s Split, out outlet) error {
 	for i := range s.Files {
-		if more, err := r.readPiece(ctx, q, s.Table, &s.Files[i], out); err != nil || !more {
+		if more, err := r.readPiece(ctx, q, s.Table, &s.Files[i], nil, out); err != nil || !more {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *File, out outlet) (more bool, err error) {
+func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *File, held io.ReaderAt, out outlet) (more bool, err error) {
 	if f.AllMatch {
 		q = q.Where(nil)
 	}
@@ -77,15 +105,11 @@ func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *Fi
 	if err != nil {
 		return false, err
 	}
-	file, err := r.open(ctx, f)
+	file, err := r.open(ctx, f, held)
 	if err != nil {
 		return false, err
 	}
-	request := deletes.Request{Path: f.Path, Rows: f.Rows, Keys: c.Keys, Mapping: c.Mapping, Grow: out.grow}
-	for _, i := range f.Deletes {
-		request.Deletes = append(request.Deletes, c.Deletes[i])
-	}
-	deleted, err := r.deletes.Load(ctx, request)
+	deleted, err := r.loadDeletes(ctx, c, f, out.grow)
 	if err != nil {
 		return false, err
 	}
@@ -115,8 +139,21 @@ func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *Fi
 	return true, nil
 }
 
-func (r *Reader) open(ctx context.Context, f *File) (*records.File, error) {
-	file, err := records.Open(ctx, records.Stored(r.store, f.Path, f.Size), r.budget)
+func (r *Reader) loadDeletes(ctx context.Context, c *TableContext, f *File, grow func(int64) error) (*deletes.Set, error) {
+	request := deletes.Request{Path: f.Path, Rows: f.Rows, Keys: c.Keys, Mapping: c.Mapping, Grow: grow}
+	for _, i := range f.Deletes {
+		request.Deletes = append(request.Deletes, c.Deletes[i])
+	}
+	return r.deletes.Load(ctx, request)
+}
+
+// open reads the file from held, unless that is nil.
+func (r *Reader) open(ctx context.Context, f *File, held io.ReaderAt) (*records.File, error) {
+	in := records.Stored(r.store, f.Path, f.Size)
+	if held != nil {
+		in = records.Spooled(f.Path, held, f.Size)
+	}
+	file, err := records.Open(ctx, in, r.budget)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,12 @@ type Progress func(done int64)
 
 // All reads the query's rows on all cores, in the order of Plan. It starts before planning has ended.
 func (r *Reader) All(ctx context.Context, t *Table, q *Query, progress Progress) Batches {
-	return inOrder(ctx, r.budget, t.singles(q, t.Plan(ctx, q.Filter, nil)), progress, func(ctx context.Context, s Split, out outlet) error {
+	return r.ReadTasks(ctx, t, q, t.Plan(ctx, q.Filter, nil), progress)
+}
+
+// ReadTasks is All for chosen tasks. A task whose Match is All is not tested against the query's filter.
+func (r *Reader) ReadTasks(ctx context.Context, t *Table, q *Query, tasks iter.Seq2[Task, error], progress Progress) Batches {
+	return inOrder(ctx, r.budget, t.singles(q, tasks), progress, func(ctx context.Context, s Split, out outlet) error {
 		return r.read(ctx, q, s, out)
 	})
 }
@@ -65,7 +70,7 @@ func (r *Reader) Explain(ctx context.Context, t *Table, q *Query) (plan Tally, f
 		if f.AllMatch {
 			q = q.Where(nil)
 		}
-		file, err := r.open(ctx, f)
+		file, err := r.open(ctx, f, nil)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -73,7 +74,7 @@ func Misleading(path string) bool {
 // Copy writes batches in the canonical Arrow form of c.Schema, and returns the number of rows. If the
 // stream fails before its first batch, nothing is written.
 func Copy(ctx context.Context, out io.Writer, c Config, batches iter.Seq2[arrow.RecordBatch, error]) (rows int64, err error) {
-	w, err := newWriter(out, c)
+	w, err := newWriter(ctx, out, c)
 	if err != nil {
 		return 0, err
 	}
@@ -89,7 +90,7 @@ func Copy(ctx context.Context, out io.Writer, c Config, batches iter.Seq2[arrow.
 	return rows, w.Close()
 }
 
-func newWriter(out io.Writer, c Config) (writer, error) {
+func newWriter(ctx context.Context, out io.Writer, c Config) (writer, error) {
 	sc, err := schema.ToArrow(c.Schema)
 	if err != nil {
 		return nil, err
@@ -101,6 +102,9 @@ func newWriter(out io.Writer, c Config) (writer, error) {
 		return newCSV(out, c.Schema.Fields(), c.Terminal), nil
 	case JSONL:
 		return newJSONL(out, c.Schema.Fields()), nil
+	case Parquet:
+		w, err := parquet.NewStreamWriter(out, c.Schema, nil, c.Budget)
+		return parquetWriter{ctx, w}, err
 	case Arrow:
 		return ipc.NewWriter(out, ipc.WithSchema(sc)), nil
 	case ArrowFile:
@@ -108,4 +112,16 @@ func newWriter(out io.Writer, c Config) (writer, error) {
 	default:
 		return nil, errs.Invalid("unknown output format %q: use table, csv, jsonl, parquet or arrow", c.Format)
 	}
+}
+
+type parquetWriter struct {
+	ctx    context.Context
+	stream *parquet.StreamWriter
+}
+
+func (w parquetWriter) Write(batch arrow.RecordBatch) error { return w.stream.Write(w.ctx, batch) }
+
+func (w parquetWriter) Close() error {
+	_, err := w.stream.Close(w.ctx)
+	return err
 }
