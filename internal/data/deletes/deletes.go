@@ -104,7 +104,7 @@ func (l *Loader) expect(s *Set, n int64, r Request) error {
 
 // open opens a delete file and checks that it is all there.
 func (l *Loader) open(ctx context.Context, file schema.DataFile) (*records.File, error) {
-	f, err := records.Open(ctx, records.Stored(l.store, file.Path, file.Size), l.budget)
+	f, err := records.Open(ctx, records.Recorded(l.store, file.Path, file.Size), l.budget)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -149,7 +150,7 @@ func (r *Reader) loadDeletes(ctx context.Context, c *TableContext, f *File, grow
 
 // open reads the file from held, unless that is nil.
 func (r *Reader) open(ctx context.Context, f *File, held io.ReaderAt) (*records.File, error) {
-	in := records.Stored(r.store, f.Path, f.Size)
+	in := records.Recorded(r.store, f.Path, f.Size)
 	if held != nil {
 		in = records.Spooled(f.Path, held, f.Size)
 	}
@@ -181,8 +182,11 @@ func options(q *Query, c *TableContext, f *File, keyIDs []int) records.Options {
 			return stats
 		},
 	}
-	if f.Length == 0 {
-		o.Offset = f.Size // To records, no length means the rest of the file.
+	switch {
+	case f.Offset+f.Length == f.Size:
+		o.Length = 0 // To the real end, should the recorded size be stale.
+	case f.Length == 0:
+		o.Offset = math.MaxInt64
 	}
 	return o
 }

@@ -22,7 +22,8 @@ const (
 	smallFile   = 256 << 10
 	footerGuess = 64 << 10
 	// trailerSize is the footer's length and the magic number after it.
-	trailerSize = 8
+	trailerSize  = 8
+	smallestFile = 4 + trailerSize
 	// footerExpansion is about how much larger a footer is once decoded.
 	footerExpansion = 6
 )
@@ -52,7 +53,11 @@ type rowGroup struct {
 // Open reads the footer. No reader of the file will hold more than b's limit; Open acquires none of it.
 func Open(ctx context.Context, in Input, b *budget.Budget) (*File, error) {
 	f := &File{in: in, budget: b}
-	if err := f.guard(func() error { return f.readFooter(ctx) }); err != nil {
+	err := f.guard(func() error { return f.readFooter(ctx) })
+	if wrong, ok := errors.AsType[sizeError](err); ok && in.resize != nil {
+		return Open(ctx, in.resize(wrong.actual), b)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -80,7 +85,7 @@ func (f *File) Offsets() []int64 {
 
 func (f *File) readFooter(ctx context.Context) (err error) {
 	size := f.in.Size
-	if size < trailerSize+4 {
+	if size < smallestFile {
 		return fmt.Errorf("it has only %d bytes", size)
 	}
 	guess := span{0, size}
@@ -99,7 +104,7 @@ func (f *File) readFooter(ctx context.Context) (err error) {
 		return errors.New("it does not end as a Parquet file does, so it may have been cut short")
 	}
 	length := int64(binary.LittleEndian.Uint32(trailer))
-	if length > size-trailerSize-4 {
+	if length > size-smallestFile {
 		return fmt.Errorf("its footer claims %d of its %d bytes", length, size)
 	}
 	if need := length * footerExpansion; need > f.budget.Limit() {

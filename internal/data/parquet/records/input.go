@@ -29,6 +29,8 @@ type Input struct {
 	Path string
 	Size int64
 	open func(ctx context.Context, r span) (io.ReadCloser, error)
+	// resize, if set, gives the input for a file that proves to have another size.
+	resize func(size int64) Input
 }
 
 // Stored is a file in a store. Reading fails if the file does not have this size.
@@ -40,11 +42,26 @@ func Stored(s store.Store, path string, size int64) Input {
 		}
 		if object.Size != size {
 			object.Release()
-			return nil, errs.Invalid("%s has %d bytes instead of %d: it was cut short or replaced", path, object.Size, size)
+			return nil, sizeError{errs.Invalid("%s has %d bytes instead of %d: it was cut short or replaced", path, object.Size, size), object.Size}
 		}
 		return object, nil
 	}}
 }
+
+// Recorded is Stored with a size from a manifest. Tools that rewrite files leave such sizes stale and other
+// engines read them regardless, so the size that the store reports at first wins. Check the rows instead.
+func Recorded(s store.Store, path string, size int64) Input {
+	in := Stored(s, path, max(size, smallestFile))
+	in.resize = func(size int64) Input { return Stored(s, path, size) }
+	return in
+}
+
+type sizeError struct {
+	error
+	actual int64
+}
+
+func (e sizeError) Unwrap() error { return e.error }
 
 // Spooled is a file that the caller holds. The path only names it in errors.
 func Spooled(path string, r io.ReaderAt, size int64) Input {
