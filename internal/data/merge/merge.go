@@ -50,6 +50,9 @@ func New(sc *iceberg.Schema, order schema.SortOrder, settings props.Write, rowCa
 		return nil, err
 	}
 	m := &Merger{layout: layout, limits: NewLimits(settings, rowCap), inline: true, final: final}
+	// Sizes are known page by page, so a row group can only be cut well if it has several.
+	const pagesPerGroup, leastPage = 16, 4 << 10
+	final.PageBytes = int(min(int64(final.PageBytes), max(m.limits.groupBytes/pagesPerGroup, leastPage)))
 	// A run is read once, beside as many others as possible: its pages are small and quick to compress.
 	m.scratch = &parquet.Options{
 		Codec:     codec.Codec{ID: footer.Snappy},

@@ -8,6 +8,8 @@ import (
 	"hash/crc32"
 	"io"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/codec"
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
@@ -41,6 +43,9 @@ func (c *ChunkReader) Close() {
 	c.held = 0
 }
 
+// leastPages is what the smallest merge holds: a dictionary and two pages of each of two inputs.
+const leastPages = 6
+
 // Next returns the next page, or nil at the end. The caller releases held bytes of the budget with it.
 func (c *ChunkReader) Next() (p *Page, held int64, err error) {
 	for p == nil && c.levels > 0 {
@@ -51,7 +56,7 @@ func (c *ChunkReader) Next() (p *Page, held int64, err error) {
 		c.bytes -= length + int64(h.CompressedSize)
 		held = c.leaf.pageCost(int64(h.UncompressedSize), int64(h.Values), h.Encoding != footer.Plain || h.Type == footer.DictionaryPage)
 		if !c.budget.TryAcquire(held) {
-			return nil, 0, c.budget.TooSmall("a page", held)
+			return nil, 0, c.budget.TooSmall("merging pages of "+humanize.IBytes(uint64(h.UncompressedSize)), leastPages*held)
 		}
 		p, err = c.read(&h)
 		switch {
