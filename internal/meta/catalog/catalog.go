@@ -61,7 +61,7 @@ type backend interface {
 	close() error
 }
 
-// Open reads the configuration. It connects, and creates the embedded catalog, only when that is needed.
+// Open reads the configuration, that of a REST catalog's server too. The embedded catalog is created with its first table.
 func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	if cfg.NewStore == nil {
 		cfg.NewStore = store.New
@@ -104,6 +104,11 @@ func openBackend(ctx context.Context, cfg Config, settings iceberg.Properties, s
 	case "sql":
 		db, err := openSQL(cmp.Or(cfg.Name, defaultName), uri)
 		return &metastore{pointers: db, store: s, warehouse: settings["warehouse"]}, err
+	case "glue":
+		g, err := openGlue(ctx, settings)
+		return &metastore{pointers: g, store: s, warehouse: settings["warehouse"]}, err
+	case "rest":
+		return openREST(ctx, cfg, settings)
 	case "":
 		return nil, errs.Invalid("set its type to rest, sql or glue, or its uri to one that starts with http, sqlite or postgresql")
 	default:
@@ -235,5 +240,10 @@ func (c *Catalog) Drop(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := detach(ctx)
+	defer cancel()
 	return c.backend.drop(ctx, id)
 }

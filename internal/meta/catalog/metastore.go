@@ -32,6 +32,9 @@ type pointers interface {
 	close() error
 }
 
+// errRaced is the answer of swap when the name has moved on.
+var errRaced = &refusal{cause: errors.New("another writer committed first"), certain: true, passing: true}
+
 func (m *metastore) table(id identifier, file string, metadata table.Metadata) *Table {
 	return &Table{Name: id.String(), MetadataFile: file, Metadata: metadata, Store: m.store, id: id, backend: m}
 }

@@ -198,7 +198,7 @@ func (s *sqlPointers) swap(ctx context.Context, base, next *Table) error {
 	swapped, err := s.change(ctx, "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = metadata_location WHERE"+
 		byName+" AND metadata_location = $5", base.id, next.MetadataFile, base.MetadataFile)
 	if err == nil && !swapped {
-		return &refusal{cause: errors.New("another writer committed first"), certain: true, passing: true}
+		return errRaced
 	}
 	return err
 }

@@ -1,0 +1,162 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+const (
+	credentialsEndpoint = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials"
+	keyAccessKey        = "s3.access-key-id"
+	// assumedLife is how long credentials are used if the catalog does not say: the least that AWS issues them for.
+	assumedLife = 15 * time.Minute
+)
+
+// access is what a REST catalog says about reaching a table's files.
+type access struct {
+	Config      map[string]string `json:"config"`
+	Credentials []scope           `json:"storage-credentials"`
+}
+
+// scope holds the settings for the locations that start with a prefix.
+type scope struct {
+	Prefix string            `json:"prefix"`
+	Config map[string]string `json:"config"`
+}
+
+// settings returns the table's settings, with those of the longest prefix that covers a location on top.
+func (a access) settings(location string) map[string]string {
+	best := scope{}
+	for _, s := range a.Credentials {
+		if strings.HasPrefix(plainPath(location), plainPath(s.Prefix)) && (best.Config == nil || len(s.Prefix) > len(best.Prefix)) {
+			best = s
+		}
+	}
+	return merged(a.Config, best.Config)
+}
+
+// openStore returns a table's store. The table's own properties have no say in it: whoever can alter a table
+// could otherwise send its readers' requests elsewhere.
+func (r *rest) openStore(id identifier, a access) store.Store {
+	open := func(prefix string) store.Store {
+		vended := a.settings(prefix)
+		cfg := store.Config{Props: merged(r.settings, vended, r.overrides)}
+		if r.overrides[keyAccessKey] != "" {
+			cfg.Props["s3.session-token"] = r.overrides["s3.session-token"]
+		} else if vended[keyAccessKey] != "" {
+			cfg.Credentials = &renewer{catalog: r, id: id, prefix: prefix, held: awsCredentials(vended)}
+		}
+		return r.newStore(cfg)
+	}
+	if len(a.Credentials) == 0 {
+		return open("")
+	}
+	stores := byPrefix{{"", open("")}}
+	for _, s := range a.Credentials {
+		stores = append(stores, prefixed{plainPath(s.Prefix), open(s.Prefix)})
+	}
+	slices.SortStableFunc(stores, func(a, b prefixed) int { return len(b.prefix) - len(a.prefix) })
+	return stores
+}
+
+func awsCredentials(s map[string]string) aws.Credentials {
+	expires := time.Now().Add(assumedLife)
+	for _, key := range []string{"expiration-time", "s3.session-token-expires-at-ms"} {
+		if ms, err := strconv.ParseInt(s[key], 10, 64); err == nil {
+			expires = time.UnixMilli(ms)
+		}
+	}
+	return aws.Credentials{
+		AccessKeyID: s[keyAccessKey], SecretAccessKey: s["s3.secret-access-key"], SessionToken: s["s3.session-token"],
+		CanExpire: true, Expires: expires,
+	}
+}
+
+// renewer gives out the credentials that came with a table, and fresh ones whenever it is asked again.
+type renewer struct {
+	catalog *rest
+	id      identifier
+	prefix  string
+
+	mu    sync.Mutex
+	held  aws.Credentials
+	asked bool
+}
+
+// Retrieve implements aws.CredentialsProvider.
+func (r *renewer) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	first := !r.asked
+	if r.asked = true; first && !r.held.Expired() {
+		return r.held, nil
+	}
+	path := r.catalog.tablePath(r.id)
+	if slices.Contains(r.catalog.endpoints, credentialsEndpoint) {
+		path += "/credentials"
+	}
+	var fresh access
+	err := r.catalog.call(ctx, http.MethodGet, path, nil, &fresh)
+	if err == nil && fresh.settings(r.prefix)[keyAccessKey] == "" && strings.HasSuffix(path, "/credentials") {
+		err = r.catalog.call(ctx, http.MethodGet, r.catalog.tablePath(r.id), nil, &fresh)
+	}
+	if settings := fresh.settings(r.prefix); err == nil && settings[keyAccessKey] != "" {
+		r.held = awsCredentials(settings)
+	} else if r.held.Expired() {
+		return aws.Credentials{}, fmt.Errorf("cannot renew the storage credentials of table %s: %w", r.id, cmp.Or(err, errors.New("the catalog gave none")))
+	}
+	return r.held, nil
+}
+
+type prefixed struct {
+	prefix string
+	store.Store
+}
+
+// byPrefix picks a store by the longest prefix of each path. It is ordered by that, and its last prefix is "".
+type byPrefix []prefixed
+
+func (b byPrefix) index(path string) int {
+	return slices.IndexFunc(b, func(p prefixed) bool { return strings.HasPrefix(plainPath(path), p.prefix) })
+}
+
+func (b byPrefix) Get(ctx context.Context, path string, r store.Range) (*store.Object, error) {
+	return b[b.index(path)].Get(ctx, path, r)
+}
+
+func (b byPrefix) Create(ctx context.Context, path string) (store.Writer, error) {
+	return b[b.index(path)].Create(ctx, path)
+}
+
+func (b byPrefix) Stat(ctx context.Context, path string) (store.Info, error) {
+	return b[b.index(path)].Stat(ctx, path)
+}
+
+func (b byPrefix) List(ctx context.Context, dir string, recursive bool) iter.Seq2[store.Info, error] {
+	return b[b.index(dir+"/")].List(ctx, dir, recursive)
+}
+
+func (b byPrefix) Delete(ctx context.Context, paths ...string) error {
+	groups := map[int][]string{}
+	for _, path := range paths {
+		groups[b.index(path)] = append(groups[b.index(path)], path)
+	}
+	var err error
+	for i, group := range groups {
+		err = errors.Join(err, b[i].Delete(ctx, group...))
+	}
+	return err
+}
