@@ -18,6 +18,7 @@ var commands = []struct {
 	}},
 	{"Manage tables:", []func(*app) *cobra.Command{
 		newTables,
-		// alter, rollback, tag, register, drop
+		newAlter, newRollback, newTag,
+		// register, drop
 	}},
 }

@@ -71,7 +71,7 @@ func (f *Filter) eval(batch arrow.RecordBatch, out mask) error {
 }
 
 func (p *predicate) eval(batch arrow.RecordBatch, out mask) error {
-	path := locate(batch.Schema().Field, batch.Column, int(batch.NumCols()), p.column.ID)
+	path := schema.Locate(batch, p.column.ID)
 	if path == nil {
 		return fmt.Errorf("filter: the batch lacks column %s (field id %d)", p.column.FullName(), p.column.ID)
 	}
@@ -93,21 +93,6 @@ func (p *predicate) eval(batch arrow.RecordBatch, out mask) error {
 	}
 	if p.null {
 		out.invert()
-	}
-	return nil
-}
-
-// locate returns the array with a field id, followed by the structs around it.
-func locate(field func(int) arrow.Field, column func(int) arrow.Array, n, id int) []arrow.Array {
-	for i := range n {
-		if found, ok := schema.FieldID(field(i)); ok && found == id {
-			return []arrow.Array{column(i)}
-		}
-		if st, ok := column(i).(*array.Struct); ok {
-			if path := locate(st.DataType().(*arrow.StructType).Field, st.Field, st.NumField(), id); path != nil {
-				return append(path, st)
-			}
-		}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 // ExtendMapping returns a copy of a name mapping in which fields are also known by their present names. A name that
 // already leads to another field stays with it, so that the files which rely on it are read as before.
+// Entries keep their places, and new ones come last.
 func ExtendMapping(mapping iceberg.NameMapping, fields []iceberg.NestedField) iceberg.NameMapping {
 	mapping = slices.Clone(mapping)
 	taken, places := map[string]bool{}, map[int]int{}

@@ -1,0 +1,137 @@
+// Package alter changes what a table's metadata says without writing a data file: its columns, layout and properties,
+// the snapshot that is current, and its tags.
+package alter
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Request lists changes in the words of the command's flags. Columns are dropped, renamed, added and widened in that
+// order, and everything else speaks of the result.
+type Request struct {
+	DropColumns, RenameColumns, AddColumns, WidenColumns []string
+	// Nil leaves a setting as it is, and empty text removes it.
+	Key, PartitionBy, SortBy *string
+	FormatVersion            int
+	Set                      map[string]string
+	Unset                    []string
+	DryRun                   bool
+}
+
+// Result is the table afterwards, and a line for each thing that changed. Without changes there was no commit.
+type Result struct {
+	Table    *catalog.Table
+	Changes  []string
+	Warnings []string
+}
+
+// Run makes all the changes of a request in one commit.
+func Run(ctx context.Context, planned *catalog.Table, r Request) (Result, error) {
+	var p *plan
+	next, err := apply(ctx, planned, r.DryRun, func(t *catalog.Table) ([]table.Update, error) {
+		// A name may now stand for another column than the one that was meant.
+		if len(r.DropColumns)+len(r.RenameColumns)+len(r.WidenColumns) > 0 && !t.Schema().Equals(planned.Schema()) {
+			return nil, errs.Mark(errs.ErrConflict, "another writer changed the columns of %s; look at them and try again", t.Name)
+		}
+		p = &plan{Request: r, table: t, version: t.Metadata.Version(), schema: t.Schema(), spec: t.Spec(), order: t.Order()}
+		err := p.build(ctx)
+		return p.updates, err
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{next, p.changes, p.warnings}, nil
+}
+
+// apply commits what decide makes of the table's latest version. A dry run only tries it on the given one.
+func apply(ctx context.Context, t *catalog.Table, dryRun bool, decide func(*catalog.Table) ([]table.Update, error)) (*catalog.Table, error) {
+	if err := t.Writable(); err != nil {
+		return nil, err
+	}
+	if !dryRun {
+		return commit.Metadata(ctx, t, decide)
+	}
+	updates, err := decide(t)
+	if err != nil || len(updates) == 0 {
+		return t, err
+	}
+	if _, err := table.UpdateTableMetadata(t.Metadata, updates, t.MetadataFile); err != nil {
+		return nil, errs.Invalid("cannot change table %s: %w", t.Name, err)
+	}
+	return t, nil
+}
+
+// plan is a request applied to one version of a table.
+type plan struct {
+	Request
+	table *catalog.Table
+
+	// What the table is to become.
+	version int
+	schema  *iceberg.Schema
+	spec    iceberg.PartitionSpec
+	order   schema.SortOrder
+
+	updates           []table.Update
+	changes, warnings []string
+}
+
+// lastAdded stands, in an update, for the id of the schema, spec or order that the same commit added.
+const lastAdded = -1
+
+func (p *plan) build(ctx context.Context) error {
+	for _, step := range []func() error{p.upgrade, p.changeColumns, p.changeSpec, p.changeOrder, p.checkSources, p.changeProperties} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if p.schema.Equals(p.table.Schema()) {
+		return nil
+	}
+	for _, ref := range p.table.Metadata.Refs() {
+		// A branch is read with the current schema, but a tag with its snapshot's.
+		if ref.SnapshotRefType != table.BranchRef {
+			continue
+		}
+		if err := checkFiles(ctx, p.table, p.table.Metadata.SnapshotByID(ref.SnapshotID), p.table.Schema(), p.schema); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) note(format string, args ...any) {
+	p.changes = append(p.changes, fmt.Sprintf(format, args...))
+}
+
+// noteSetting notes a new key, partitioning or sort order.
+func (p *plan) noteSetting(name, text string) {
+	if text == "" {
+		p.note("remove the %s", name)
+	} else {
+		p.note("set the %s to %s", name, text)
+	}
+}
+
+func (p *plan) upgrade() error {
+	switch to := p.FormatVersion; {
+	case to == 0 || to == p.version:
+	case to < 1 || to > 3:
+		return errs.Invalid("there is no format version %d to upgrade to; choose 2 or 3", to)
+	case to < p.version:
+		return errs.Invalid("table %s has format version %d, which cannot be lowered", p.table.Name, p.version)
+	default:
+		p.note("upgrade from format version %d to %d", p.version, to)
+		p.version, p.updates = to, append(p.updates, table.NewUpgradeFormatVersionUpdate(to))
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package alter
+
+import (
+	"context"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// demands is what the step from one schema to another asks of the files that exist.
+type demands struct {
+	// dropped names the columns that no partition spec or equality delete may rest on.
+	dropped map[int]string
+	// nulls select the rows that a newly required column forbids.
+	nulls []*filter.Filter
+	// unfilled is a new required column, for which no existing row has a value.
+	unfilled string
+}
+
+func demandsOf(from, to *iceberg.Schema) (demands, error) {
+	d := demands{dropped: map[int]string{}}
+	old := map[int]schema.Column{}
+	for c := range schema.Columns(from) {
+		old[c.ID], d.dropped[c.ID] = c, c.FullName()
+	}
+	// Parents come first, so this is the depth of the new column that the walk is inside, if any.
+	newAt := 0
+	for c := range schema.Columns(to) {
+		delete(d.dropped, c.ID)
+		was, existed := old[c.ID]
+		switch {
+		case newAt > 0 && len(c.Path) > newAt:
+		case !existed:
+			if newAt = len(c.Path); c.Required && c.InitialDefault == nil {
+				d.unfilled = c.FullName()
+			}
+		default:
+			if newAt = 0; was.Nullable && !c.Nullable && !c.Repeated && schema.KindOf(c.Type) != schema.Other {
+				f, err := filter.Parse(was.FullName()+" IS NULL", from, nil)
+				if err != nil {
+					return d, err
+				}
+				d.nulls = append(d.nulls, f)
+			}
+		}
+	}
+	return d, nil
+}
+
+// checkFiles reports why the files of a snapshot, which suit the schema from, cannot be read with the schema to.
+func checkFiles(ctx context.Context, t *catalog.Table, snapshot *table.Snapshot, from, to *iceberg.Schema) error {
+	d, err := demandsOf(from, to)
+	if err != nil || (len(d.dropped) == 0 && len(d.nulls) == 0 && d.unfilled == "") {
+		return err
+	}
+	tree := manifest.New(t.Store, t.Metadata)
+	manifests, err := tree.List(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	for _, m := range manifests {
+		if m.LiveFiles() == 0 {
+			continue
+		}
+		spec, err := tree.Spec(m.SpecID)
+		if err != nil {
+			return err
+		}
+		for _, f := range spec.Fields() {
+			if name, gone := d.dropped[f.SourceID()]; gone {
+				return errs.Invalid("column %s is needed by files that are partitioned by it; change --partition-by and rewrite them with compact --rewrite-all before it is dropped", name)
+			}
+		}
+		isData := m.Content == iceberg.ManifestContentData
+		if isData && d.unfilled != "" {
+			return errs.Invalid("column %s cannot be NOT NULL: the rows that exist have no value for it", d.unfilled)
+		}
+		if (isData && len(d.nulls) == 0) || (!isData && len(d.dropped) == 0) {
+			continue
+		}
+		for e, err := range tree.Live(ctx, m) {
+			if err == nil {
+				err = d.check(spec, &e.File)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d demands) check(spec iceberg.PartitionSpec, file *schema.DataFile) error {
+	for _, id := range file.EqualityIDs {
+		if name, gone := d.dropped[id]; gone {
+			return errs.Invalid("column %s is needed by the equality deletes in %s; apply them with compact --rewrite-all before it is dropped", name, file.Path)
+		}
+	}
+	for _, nulls := range d.nulls {
+		if file.Content == iceberg.EntryContentData && nulls.File(spec, file) != filter.None {
+			return errs.Invalid("a required column cannot hold null, but the statistics of %s do not rule out rows where %s; delete such rows first", file.Path, nulls)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package alter
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+func fieldsOf(spec iceberg.PartitionSpec) (fields []iceberg.PartitionField) {
+	for _, f := range spec.Fields() {
+		fields = append(fields, f)
+	}
+	return fields
+}
+
+// specs returns the table's specs, oldest first.
+func (p *plan) specs() []iceberg.PartitionSpec {
+	return slices.SortedFunc(slices.Values(p.table.Metadata.PartitionSpecs()), func(a, b iceberg.PartitionSpec) int { return a.ID() - b.ID() })
+}
+
+func (p *plan) changeSpec() error {
+	if p.PartitionBy == nil {
+		return nil
+	}
+	wanted, err := schema.ParsePartitionBy(*p.PartitionBy, p.schema)
+	if err != nil {
+		return fmt.Errorf("--partition-by: %w", err)
+	}
+	fields := p.identify(fieldsOf(wanted))
+	if p.version == 1 {
+		fields = keepPlaces(fieldsOf(p.spec), fields)
+	}
+	same := func(spec iceberg.PartitionSpec) bool {
+		return slices.EqualFunc(fieldsOf(spec), fields, iceberg.PartitionField.Equals)
+	}
+	if same(p.spec) {
+		return nil
+	}
+	specs := p.specs()
+	if i := slices.IndexFunc(specs, same); i >= 0 {
+		p.spec, p.updates = specs[i], append(p.updates, table.NewSetDefaultSpecUpdate(specs[i].ID()))
+	} else {
+		p.spec = iceberg.NewPartitionSpecID(specs[len(specs)-1].ID()+1, fields...)
+		if err := checkFieldNames(append(specs, p.spec), p.spec); err != nil {
+			return err
+		}
+		p.updates = append(p.updates, table.NewAddPartitionSpecUpdate(&p.spec, false), table.NewSetDefaultSpecUpdate(lastAdded))
+	}
+	p.noteSetting("partitioning", schema.FormatPartitionBy(p.spec, p.schema))
+	return nil
+}
+
+// identify gives each field the id of the same field in an earlier spec, and its name unless one was chosen. The others
+// get new ids. In format version 1 a field that was removed cannot come back.
+func (p *plan) identify(fields []iceberg.PartitionField) []iceberg.PartitionField {
+	earlier, lastID := fieldsOf(p.spec), iceberg.PartitionDataIDStart-1
+	if id := p.table.Metadata.LastPartitionSpecID(); id != nil {
+		lastID = max(lastID, *id)
+	}
+	for _, spec := range slices.Backward(p.specs()) {
+		if lastID = max(lastID, spec.LastAssignedFieldID()); p.version > 1 {
+			earlier = append(earlier, fieldsOf(spec)...)
+		}
+	}
+	for i, f := range fields {
+		at := slices.IndexFunc(earlier, func(e iceberg.PartitionField) bool {
+			return e.SourceID() == f.SourceID() && e.Transform.Equals(f.Transform)
+		})
+		if at < 0 {
+			lastID++
+			fields[i] = partitionField(f, lastID, f.Name)
+			continue
+		}
+		name := f.Name
+		if usual, _ := iceberg.GeneratePartitionFieldName(p.schema, partitionField(f, 0, "")); name == usual {
+			name = earlier[at].Name
+		}
+		fields[i] = partitionField(f, earlier[at].FieldID, name)
+	}
+	return fields
+}
+
+func partitionField(like iceberg.PartitionField, id int, name string) iceberg.PartitionField {
+	return iceberg.PartitionField{SourceIDs: like.SourceIDs, Transform: like.Transform, FieldID: id, Name: name}
+}
+
+// keepPlaces evolves a spec of format version 1, whose fields are known by position: one that goes becomes void, and
+// new ones come last.
+func keepPlaces(old, wanted []iceberg.PartitionField) []iceberg.PartitionField {
+	for i, f := range old {
+		if at := slices.IndexFunc(wanted, func(w iceberg.PartitionField) bool { return w.FieldID == f.FieldID }); at >= 0 {
+			old[i] = wanted[at]
+			wanted = slices.Delete(wanted, at, at+1)
+			continue
+		}
+		if f.Transform = (iceberg.VoidTransform{}); slices.ContainsFunc(wanted, func(w iceberg.PartitionField) bool { return w.Name == f.Name }) {
+			f.Name = fmt.Sprintf("%s_%d", f.Name, f.FieldID)
+		}
+		old[i] = partitionField(f, f.FieldID, f.Name)
+	}
+	return append(old, wanted...)
+}
+
+// checkFieldNames refuses a name that another field has. Readers unite all specs' fields, under their latest names.
+func checkFieldNames(specs []iceberg.PartitionSpec, added iceberg.PartitionSpec) error {
+	names := map[int]string{}
+	for _, spec := range specs {
+		for _, f := range spec.Fields() {
+			names[f.FieldID] = f.Name
+		}
+	}
+	for _, f := range added.Fields() {
+		for id, name := range names {
+			if name == f.Name && id != f.FieldID {
+				return errs.Invalid("--partition-by: the table has had another partition field named %q; add AS and a new name", name)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *plan) changeOrder() error {
+	if p.SortBy == nil {
+		return nil
+	}
+	order, err := schema.ParseSortBy(*p.SortBy, p.schema)
+	if err != nil {
+		return fmt.Errorf("--sort-by: %w", err)
+	}
+	text := schema.FormatSortBy(order, p.schema)
+	if text == schema.FormatSortBy(p.order, p.schema) {
+		return nil
+	}
+	p.order = order
+	p.noteSetting("sort order", text)
+	// Going back to an earlier order takes its id, so that the files written in it count as sorted again.
+	for _, earlier := range p.table.Metadata.SortOrders() {
+		if text == schema.FormatSortBy(catalog.Order(earlier), p.schema) {
+			p.updates = append(p.updates, table.NewSetDefaultSortOrderUpdate(earlier.OrderID()))
+			return nil
+		}
+	}
+	added, err := catalog.IcebergOrder(order)
+	p.updates = append(p.updates, table.NewAddSortOrderUpdate(&added), table.NewSetDefaultSortOrderUpdate(lastAdded))
+	return err
+}
+
+// checkSources refuses changes to columns that would leave the key, the order or a spec unusable.
+func (p *plan) checkSources() error {
+	old := p.table.Schema()
+	uses := map[int]string{}
+	for _, id := range p.schema.IdentifierFieldIDs {
+		uses[id] = "key; change --key"
+	}
+	for _, f := range p.order.Fields {
+		uses[f.SourceID] = "sort order; change --sort-by"
+	}
+	for _, f := range p.spec.Fields() {
+		if uses[f.SourceID()] = "partitioning; change --partition-by"; p.version == 1 {
+			uses[f.SourceID()] = "partitioning; give --format-version 2 and change --partition-by"
+		}
+	}
+	for c := range schema.Columns(old) {
+		if _, kept := p.schema.FindFieldByID(c.ID); !kept && uses[c.ID] != "" {
+			return errs.Invalid("cannot drop column %s: it is part of the table's %s as well", c.FullName(), uses[c.ID])
+		}
+	}
+	// Java cannot load a table in which a partition field, of any spec, has the name of a column other than its source.
+	for _, spec := range append(p.specs(), p.spec) {
+		for _, f := range spec.Fields() {
+			now, taken := p.schema.FindFieldByName(f.Name)
+			if was, _ := old.FindFieldByName(f.Name); taken && now.ID != f.SourceID() && now.ID != was.ID {
+				return errs.Invalid("no column can be named %q: table %s has, or has had, a partition field of that name", f.Name, p.table.Name)
+			}
+		}
+	}
+	return nil
+}

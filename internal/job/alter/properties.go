@@ -1,0 +1,127 @@
+package alter
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+func (p *plan) changeProperties() error {
+	if err := cmp.Or(props.Validate(p.Set), props.ValidateColumns(p.Set, p.schema)); err != nil {
+		return err
+	}
+	old := p.table.Metadata.Properties()
+	next := p.followColumns(old)
+	for _, key := range p.Unset {
+		if _, both := p.Set[key]; both {
+			return errs.Invalid("table property %s is both set and unset", key)
+		}
+		if _, had := old[key]; !had {
+			p.warnings = append(p.warnings, fmt.Sprintf("table %s has no property %s", p.table.Name, key))
+		}
+		delete(next, key)
+	}
+	maps.Copy(next, p.Set)
+	if err := p.extendMapping(next); err != nil {
+		return err
+	}
+	if _, err := props.ForWrite(next); err != nil {
+		// Another engine may be able to honour what Nilas cannot, and a fault that was there must not block its repair.
+		if _, before := props.ForWrite(old); before == nil && !errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+		p.warnings = append(p.warnings, "Nilas cannot write to this table: "+err.Error())
+	}
+	p.warnings = append(p.warnings, props.Warnings(next)...)
+
+	// Values stay out of the notes, since a property can hold a secret.
+	set, unset := iceberg.Properties{}, []string(nil)
+	for _, key := range slices.Sorted(maps.Keys(old)) {
+		if _, kept := next[key]; !kept {
+			unset = append(unset, key)
+			p.note("unset %s", key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(next)) {
+		if was, had := old[key]; !had || was != next[key] {
+			set[key] = next[key]
+			p.note("set %s", key)
+		}
+	}
+	if len(unset) > 0 {
+		p.updates = append(p.updates, table.NewRemovePropertiesUpdate(unset))
+	}
+	if len(set) > 0 {
+		p.updates = append(p.updates, table.NewSetPropertiesUpdate(set))
+	}
+	return nil
+}
+
+// followColumns returns the properties with those about a column renamed or dropped as the column is.
+func (p *plan) followColumns(old iceberg.Properties) iceberg.Properties {
+	next, moved := iceberg.Properties{}, iceberg.Properties{}
+	maps.Copy(next, old)
+	before := p.table.Schema()
+	for key, value := range old {
+		for _, prefix := range props.ColumnPrefixes() {
+			name, ok := strings.CutPrefix(key, prefix)
+			if !ok {
+				continue
+			}
+			if was, found := before.FindFieldByName(name); found {
+				delete(next, key)
+				oldName, _ := before.FindColumnName(was.ID)
+				if newName, kept := p.schema.FindColumnName(was.ID); newName == oldName {
+					moved[key] = value
+				} else if kept {
+					moved[prefix+newName] = value
+				}
+			}
+		}
+	}
+	maps.Copy(next, moved)
+	return next
+}
+
+// extendMapping lets files without field ids that are adopted from now on use the new names.
+func (p *plan) extendMapping(next iceberg.Properties) error {
+	text, mapped := next[props.NameMappingKey]
+	if !mapped || p.schema.Equals(p.table.Schema()) {
+		return nil
+	}
+	var mapping iceberg.NameMapping
+	if err := json.Unmarshal([]byte(text), &mapping); err != nil {
+		return errs.Invalid("table property %s is not a name mapping: %w", props.NameMappingKey, err)
+	}
+	before, errBefore := json.Marshal(mapping)
+	after, errAfter := json.Marshal(p.onlyNew(mapping, schema.ExtendMapping(mapping, p.schema.Fields())))
+	if string(after) != string(before) {
+		next[props.NameMappingKey] = string(after)
+	}
+	return errors.Join(errBefore, errAfter)
+}
+
+// onlyNew takes out of extended the columns that existed but were not mapped. Adopted files read as null in them, and
+// must go on doing so.
+func (p *plan) onlyNew(mapping, extended iceberg.NameMapping) iceberg.NameMapping {
+	for i, m := range mapping {
+		extended[i].Fields = p.onlyNew(m.Fields, extended[i].Fields)
+	}
+	old := p.table.Schema()
+	added := slices.DeleteFunc(extended[len(mapping):], func(m iceberg.MappedField) bool {
+		_, existed := old.FindFieldByID(*m.FieldID)
+		return existed
+	})
+	return extended[:len(mapping)+len(added)]
+}

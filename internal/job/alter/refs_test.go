@@ -1,0 +1,140 @@
+package alter
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+func (f *fixture) rollback(id int64, dryRun bool) (Rolled, error) {
+	r, err := Rollback(f.t.Context(), f.Table, id, budget.New(1<<26, 1, f.t.TempDir()), dryRun)
+	if err == nil {
+		f.Table = r.Table
+	}
+	return r, err
+}
+
+func (f *fixture) tag(r TagRequest) (Tagged, error) {
+	res, err := Tag(f.t.Context(), f.Table, r)
+	if err == nil {
+		f.Table = res.Table
+	}
+	return res, err
+}
+
+func TestRollbackAndItsUndoing(t *testing.T) {
+	f := newFixture(t, 2)
+	gone := f.file(0)
+	first := f.append(f.file(0), gone)
+	second := f.commit(commit.Change{Operation: commit.Overwrite, Added: []schema.DataFile{f.file(0), f.file(0)}, RemovePaths: list(gone.Path)})
+	f.update(table.NewSetSnapshotRefUpdate(table.MainBranch, second, table.BranchRef, 0, 1234, 7))
+
+	for _, dryRun := range []bool{true, false} {
+		f.unchanged()
+		r, err := f.rollback(first, dryRun)
+		require.NoError(t, err)
+		assert.Equal(t, Rolled{Table: r.Table, From: &second, Rows: -10, FilesAdded: 1, FilesRemoved: 2}, r)
+	}
+	assert.Equal(t, table.SnapshotRef{SnapshotID: first, SnapshotRefType: table.BranchRef, MaxSnapshotAgeMs: new(int64(1234)), MinSnapshotsToKeep: new(7)},
+		maps.Collect(f.Metadata.Refs())[table.MainBranch], "retention settings stay")
+
+	before := f.MetadataFile
+	_, err := f.rollback(first, false)
+	require.NoError(t, err)
+	assert.Equal(t, before, f.MetadataFile)
+
+	r, err := f.rollback(second, false)
+	require.NoError(t, err)
+	assert.EqualValues(t, 10, r.Rows)
+	assert.Equal(t, second, f.Metadata.CurrentSnapshot().SnapshotID)
+}
+
+func TestRollbackDiscardsNoCommitThatItHasNotSeen(t *testing.T) {
+	f := newFixture(t, 2)
+	first := f.append(f.file(0))
+	f.append(f.file(0))
+	stale := *f
+	f.append(f.file(0))
+	_, err := stale.rollback(first, false)
+	require.ErrorIs(t, err, errs.ErrConflict)
+	f.unchanged()
+}
+
+func TestRollbackLeavesButNeverEntersADamagedSnapshot(t *testing.T) {
+	f := newFixture(t, 2)
+	first := f.append(f.file(0))
+	damaged := f.append(f.file(0))
+	require.NoError(t, f.Store.Delete(t.Context(), f.Metadata.CurrentSnapshot().ManifestList))
+	r, err := f.rollback(first, false)
+	require.NoError(t, err)
+	require.Error(t, r.Uncounted)
+	assert.Equal(t, first, f.Metadata.CurrentSnapshot().SnapshotID)
+
+	_, err = f.rollback(damaged, false)
+	require.ErrorContains(t, err, f.Metadata.SnapshotByID(damaged).ManifestList)
+	f.unchanged()
+}
+
+func TestRollbackStaysOnMain(t *testing.T) {
+	f := newFixture(t, 2)
+	f.append(f.file(0))
+	_, err := f.rollback(42, false)
+	require.ErrorIs(t, err, errs.ErrNotFound)
+
+	staged := *f.Metadata.CurrentSnapshot()
+	staged.ParentSnapshotID, staged.SnapshotID, staged.SequenceNumber = new(staged.SnapshotID), 42, staged.SequenceNumber+1
+	f.update(table.NewAddSnapshotUpdate(&staged))
+	_, err = f.rollback(42, false)
+	require.ErrorContains(t, err, "never on its main branch")
+}
+
+func TestTags(t *testing.T) {
+	f := newFixture(t, 2)
+	_, err := f.tag(TagRequest{Name: "v1"})
+	require.ErrorContains(t, err, "no snapshot to tag")
+	first, second := f.append(f.file(0)), f.append(f.file(0))
+	f.update(table.NewSetSnapshotRefUpdate("audit", first, table.BranchRef, 0, 0, 0))
+
+	for _, c := range []struct {
+		request TagRequest
+		names   *int64
+		outcome string
+	}{
+		{TagRequest{Name: "v1", DryRun: true}, nil, ""},
+		{TagRequest{Name: "v1", SnapshotID: new(int64(42))}, nil, "no snapshot 42"},
+		{TagRequest{Name: "v1", SnapshotID: &first}, &first, ""},
+		{TagRequest{Name: "v1", SnapshotID: &first}, &first, "already names"},
+		{TagRequest{Name: "v1"}, &first, "remove it with --delete first"},
+		{TagRequest{Name: "v1", Delete: true, DryRun: true}, &first, ""},
+		{TagRequest{Name: "v1", Delete: true}, nil, ""},
+		{TagRequest{Name: "v1", Delete: true}, nil, "there is no tag"},
+		{TagRequest{Name: "v1"}, &second, ""},
+		{TagRequest{Name: "main", Delete: true}, &second, "is a branch"},
+		{TagRequest{Name: "audit", Delete: true}, &first, "is a branch"},
+		{TagRequest{Name: " "}, nil, "needs a name"},
+	} {
+		res, err := f.tag(c.request)
+		switch {
+		case c.outcome == "":
+			require.NoError(t, err)
+			assert.Empty(t, res.NothingToDo)
+		case err != nil:
+			require.ErrorContains(t, err, c.outcome)
+		default:
+			assert.Contains(t, res.NothingToDo, c.outcome)
+		}
+		var names *int64
+		if s := f.Metadata.SnapshotByName(c.request.Name); s != nil {
+			names = &s.SnapshotID
+		}
+		assert.Equal(t, c.names, names, "%+v", c.request)
+	}
+}
