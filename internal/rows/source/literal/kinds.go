@@ -1,0 +1,184 @@
+package literal
+
+import (
+	"errors"
+
+	"github.com/apache/iceberg-go"
+)
+
+// Kinds is the set of spellings met in a column. Sets are united with |.
+type Kinds uint32
+
+// The spellings.
+const (
+	Text      Kinds = 1 << iota // nothing but a string holds it
+	Boolean                     // true
+	Integer                     // 12
+	Wide                        // an integer that a long holds and a double does not
+	Fraction                    // 1.5, 1e3
+	Infinite                    // NaN, inf
+	Date                        // 2024-01-31
+	Timestamp                   // 2024-01-31 12:00
+	Zoned                       // 2024-01-31 12:00Z
+
+	ByPoint      // 1.5 or 1,234,567: only a decimal point explains it
+	ByComma      // 1,5 or 1.234,5: only a decimal comma explains it
+	PointGroups  // 1.234.567, which may as well be an address
+	EitherPoint  // 1.234
+	EitherComma  // 1,234
+	ByDayFirst   // 31/01/2024
+	ByMonthFirst // 01/31/2024
+	EitherOrder  // 01/02/2024
+)
+
+const (
+	numeric  = Integer | Wide | Fraction | Infinite | ByPoint | ByComma | PointGroups | EitherPoint | EitherComma
+	temporal = Date | Timestamp | Zoned | ByDayFirst | ByMonthFirst | EitherOrder
+)
+
+// Classify says how b is spelled, given only what the user chose in s. Blanks alone are text.
+func Classify(b []byte, s *Style) Kinds {
+	if s.Layout == "" {
+		if v, ok := Int(b); ok && v < 1<<53 && v > -1<<53 {
+			return Integer
+		}
+	}
+	b = Trim(b)
+	if len(b) == 0 || len(b) > 400 {
+		return Text
+	}
+	if k := classifyMoment(b, s); k != 0 {
+		return k
+	}
+	if k := classifyNumber(b, s); k != 0 {
+		return k
+	}
+	if isWord(b, "true") || isWord(b, "false") {
+		return Boolean
+	}
+	if _, ok := NonFinite(b); ok {
+		return Infinite
+	}
+	return Text
+}
+
+func classifyMoment(b []byte, s *Style) Kinds {
+	var m Moment
+	var k Kinds
+	if err := m.Read(b, s); errors.Is(err, ErrAmbiguous) {
+		k = EitherOrder
+	} else if err != nil {
+		return 0
+	}
+	k |= [...]Kinds{0, ByDayFirst, ByMonthFirst}[m.proves]
+	switch {
+	case m.odd || m.nanos%1000 != 0:
+		return k | Text
+	case m.zoned:
+		return k | Zoned
+	case m.timed:
+		return k | Timestamp
+	}
+	return k | Date
+}
+
+func classifyNumber(b []byte, s *Style) Kinds {
+	var n, other Number
+	byPoint := (!s.MarkGiven || s.Mark == Point) && n.scan(b, '.', ',')
+	if byPoint && !n.marked {
+		return n.kinds()
+	}
+	byComma := (!s.MarkGiven || s.Mark == Comma) && other.scan(b, ',', '.')
+	switch {
+	case byPoint && byComma && n.whole:
+		return EitherComma | n.kinds()&Text
+	case byPoint && byComma:
+		return EitherPoint | n.kinds()&Text
+	case byPoint:
+		return ByPoint | n.kinds()
+	case byComma && other.whole && other.marked:
+		return PointGroups | other.kinds()
+	case byComma:
+		return ByComma | other.kinds()
+	}
+	return 0
+}
+
+func (n *Number) kinds() Kinds {
+	switch {
+	case n.coded:
+		return Text
+	case !n.whole || n.negative && n.count == 0:
+		if n.fitsDouble() {
+			return Fraction
+		}
+		return Text
+	}
+	v, err := n.Int()
+	if err != nil {
+		return Text
+	}
+	if v > 1<<53 || v < -1<<53 {
+		return Wide
+	}
+	return Integer
+}
+
+// Mark is the decimal separator that the spellings prove.
+func (k Kinds) Mark() Mark {
+	switch k & (ByPoint | ByComma) {
+	case ByPoint:
+		return Point
+	case ByComma:
+		return Comma
+	case ByPoint | ByComma:
+		return Torn
+	}
+	return Unsettled
+}
+
+// Order is the order of day and month that the spellings prove.
+func (k Kinds) Order() Order {
+	switch k & (ByDayFirst | ByMonthFirst) {
+	case ByDayFirst:
+		return DayFirst
+	case ByMonthFirst:
+		return MonthFirst
+	}
+	return Unordered
+}
+
+// Numeric reports whether there are numbers and nothing else.
+func (k Kinds) Numeric() bool { return k&^numeric == 0 && k&^Infinite != 0 }
+
+// Temporal reports whether there are dates or timestamps and nothing else.
+func (k Kinds) Temporal() bool { return k&^temporal == 0 && k != 0 }
+
+// Type is the narrowest type that holds every value without loss, when decimals are marked by mark.
+func (k Kinds) Type(mark Mark) iceberg.Type {
+	types := &iceberg.PrimitiveTypes
+	switch {
+	case k == Boolean:
+		return types.Bool
+	case k.Numeric() && (k&PointGroups == 0 || mark == Comma):
+		if k&EitherPoint != 0 && mark != Comma || k&EitherComma != 0 && mark != Point {
+			k |= Fraction
+		}
+		if k&(Fraction|Infinite) == 0 {
+			return types.Int64
+		}
+		if k&Wide == 0 {
+			return types.Float64
+		}
+	case k.Temporal() && k&(ByDayFirst|ByMonthFirst) != ByDayFirst|ByMonthFirst:
+		switch k & (Date | Timestamp | Zoned) {
+		case Date:
+			return types.Date
+		case Timestamp, Date | Timestamp:
+			return types.Timestamp
+		case Zoned:
+			return types.TimestampTz
+		}
+	}
+	return types.String
+}

@@ -1,0 +1,80 @@
+package literal
+
+import (
+	"strings"
+	"time"
+
+	"github.com/ncruces/go-strftime"
+
+	"github.com/nilas-io/nilas/internal/errs"
+)
+
+// Style says how one column spells its values. The zero value takes what is unambiguous.
+type Style struct {
+	Mark  Mark
+	Order Order
+	// MarkGiven and OrderGiven mean that the user chose, so that the other spelling is an error.
+	MarkGiven, OrderGiven bool
+	// Layout is a layout of package time that is tried before the built-in spellings.
+	Layout string
+	// Zone places times without an offset; nil is UTC.
+	Zone *time.Location
+}
+
+// NewStyle checks the options that concern values. Empty ones are left to detection.
+func NewStyle(separator, dateFormat, timezone string) (Style, error) {
+	s := Style{MarkGiven: separator != ""}
+	switch separator {
+	case "":
+	case ".":
+		s.Mark = Point
+	case ",":
+		s.Mark = Comma
+	default:
+		return s, errs.Invalid("--decimal-separator is %q; use . or ,", separator)
+	}
+	if err := s.setDateFormat(dateFormat); err != nil {
+		return s, err
+	}
+	if timezone == "" {
+		return s, nil
+	}
+	if offset, ok := readOffset([]byte(timezone)); ok {
+		s.Zone = time.FixedZone(timezone, offset)
+		return s, nil
+	}
+	zone, err := time.LoadLocation(timezone)
+	if err != nil {
+		return s, errs.Invalid("--timezone %q is unknown; use a name such as Europe/Oslo or an offset such as +01:00", timezone)
+	}
+	s.Zone = zone
+	return s, nil
+}
+
+func (s *Style) setDateFormat(format string) error {
+	switch strings.ToLower(format) {
+	case "":
+		return nil
+	case "dmy":
+		s.Order, s.OrderGiven = DayFirst, true
+		return nil
+	case "mdy":
+		s.Order, s.OrderGiven = MonthFirst, true
+		return nil
+	}
+	layout, err := strftime.Layout(format)
+	probe := time.Date(2033, time.November, 25, 0, 0, 0, 0, time.UTC)
+	text := probe.Format(layout)
+	if back, _ := time.Parse(layout, text); err != nil || !back.Equal(probe) {
+		return errs.Invalid("--date-format %q does not describe a date; use dmy, mdy or a pattern such as %%d/%%m/%%Y", format)
+	}
+	// The year's place does not matter, since only dates that end with it can be read both ways.
+	s.Layout, s.Order = layout, MonthFirst
+	if day, month := strings.Index(text, "25"), strings.Index(text, "11"); month < 0 || strings.Index(text, "33") < day {
+		s.Order = Unordered
+	} else if day < month {
+		s.Order = DayFirst
+	}
+	s.OrderGiven = s.Order != Unordered
+	return nil
+}
