@@ -1,6 +1,7 @@
 package literal
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/apache/iceberg-go"
@@ -29,6 +30,7 @@ const (
 	ByDayFirst   // 31/01/2024
 	ByMonthFirst // 01/31/2024
 	EitherOrder  // 01/02/2024
+	Nested       // a JSON object or array
 )
 
 const (
@@ -47,11 +49,10 @@ func Classify(b []byte, s *Style) Kinds {
 	if len(b) == 0 || len(b) > 400 {
 		return Text
 	}
-	if k := classifyMoment(b, s); k != 0 {
+	if k := classifyNumber(b, s); k != 0 && s.Layout == "" {
 		return k
-	}
-	if k := classifyNumber(b, s); k != 0 {
-		return k
+	} else if moment := classifyMoment(b, s); moment != 0 || k != 0 {
+		return cmp.Or(moment, k)
 	}
 	if isWord(b, "true") || isWord(b, "false") {
 		return Boolean
@@ -62,15 +63,42 @@ func Classify(b []byte, s *Style) Kinds {
 	return Text
 }
 
+// ClassifyString is Classify for a JSON string. Its writer chose not to make it a number or a boolean,
+// but had no other way to write a date or NaN.
+func ClassifyString(b []byte, s *Style) Kinds {
+	k := Classify(b, s)
+	if k.Temporal() || k == Infinite {
+		return k
+	}
+	return k | Text
+}
+
+// Plain is the style of JSON's numbers.
+var Plain = Style{Mark: Point, MarkGiven: true}
+
+// ClassifyBare is Classify for a JSON number or boolean.
+func ClassifyBare(b []byte) Kinds {
+	k := Classify(b, &Plain) &^ ByPoint
+	if k == Infinite {
+		k |= Fraction
+	}
+	return k
+}
+
 func classifyMoment(b []byte, s *Style) Kinds {
 	var m Moment
-	var k Kinds
-	if err := m.Read(b, s); errors.Is(err, ErrAmbiguous) {
-		k = EitherOrder
-	} else if err != nil {
-		return 0
+	switch err := m.Read(b, s); {
+	case err == nil:
+		return m.Kinds()
+	case errors.Is(err, ErrAmbiguous):
+		return m.Kinds() | EitherOrder
 	}
-	k |= [...]Kinds{0, ByDayFirst, ByMonthFirst}[m.proves]
+	return 0
+}
+
+// Kinds says how a moment that was read without error is spelled.
+func (m *Moment) Kinds() Kinds {
+	k := [...]Kinds{0, ByDayFirst, ByMonthFirst}[m.proves]
 	switch {
 	case m.odd || m.nanos%1000 != 0:
 		return k | Text

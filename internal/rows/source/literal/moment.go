@@ -38,6 +38,21 @@ type Moment struct {
 	proves Order
 }
 
+// At returns the moment that is count units after 1970, where perSecond units make a second.
+func At(count, perSecond int64, zoned bool) Moment {
+	seconds, fraction := floorDivide(count, perSecond)
+	m := Moment{nanos: fraction * (1e9 / perSecond), zoned: zoned}
+	m.days, m.seconds = floorDivide(seconds, secondsPerDay)
+	return m
+}
+
+func floorDivide(n, d int64) (quotient, rest int64) {
+	if n%d < 0 {
+		return n/d - 1, n%d + d
+	}
+	return n / d, n % d
+}
+
 // Read sets m to the moment that b spells. With an error that matches ErrAmbiguous, m is one of two readings.
 func (m *Moment) Read(b []byte, s *Style) error {
 	*m = Moment{}

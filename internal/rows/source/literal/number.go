@@ -72,12 +72,13 @@ func Int(b []byte) (int64, bool) {
 
 // Float reads the usual spelling of a number that a double holds digit for digit: digits with at most
 // one mark among them. One division of two exact values rounds correctly.
-func Float(b []byte, mark byte) (float64, bool) {
+func Float(text []byte, mark byte) (float64, bool) {
+	b := text
 	negative := len(b) > 1 && b[0] == '-'
 	if negative {
 		b = b[1:]
 	}
-	if len(b) == 0 || len(b) > 18 || b[0] == '0' && len(b) > 1 && b[1]-'0' <= 9 {
+	if len(b) == 0 || len(b) > 24 || b[0] == '0' && len(b) > 1 && b[1]-'0' <= 9 {
 		return 0, false
 	}
 	var digits uint64
@@ -91,8 +92,10 @@ func Float(b []byte, mark byte) (float64, bool) {
 			places = len(b) - 1 - i
 		}
 	}
-	if digits > 1<<52 {
-		return 0, false
+	if digits > 1<<52 || len(b) > 18 {
+		var buf [32]byte
+		v, err := strconv.ParseFloat(view(text), 64)
+		return v, err == nil && places > 0 && bytes.Equal(text, strconv.AppendFloat(buf[:0], v, 'f', -1, 64))
 	}
 	v := float64(int64(digits)) / powers[places]
 	if negative {

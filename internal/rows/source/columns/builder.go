@@ -1,0 +1,254 @@
+package columns
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Config describes the batches to build.
+type Config struct {
+	Schema *iceberg.Schema
+	// Columns names the top-level columns to build, in order. Nil is all of them; otherwise the input
+	// may also have columns that Schema lacks.
+	Columns []string
+	// Style holds what the user chose. It serves the fields that have no entry, by id, in Hints.
+	Style literal.Style
+	Hints map[int]Hint
+	// Null lists the JSON strings that mean null.
+	Null []string
+}
+
+// Constant is a column whose value a file's path gives. A nil Text is null.
+type Constant struct {
+	Name string `json:"name"`
+	Text []byte `json:"text"`
+}
+
+// Builder collects rows. After an error in a row, Undo makes it usable again.
+type Builder struct {
+	root      *Column
+	wanted    []*Column
+	schema    *arrow.Schema
+	constants []boundConstant
+}
+
+type boundConstant struct {
+	column *Column
+	field  int
+	text   []byte
+}
+
+// New returns an empty builder.
+func New(c Config) (*Builder, error) {
+	fields := c.Schema.Fields()
+	b := &Builder{root: &Column{kind: structKind, members: newMembers(fields), children: make([]*Column, len(fields))}}
+	b.root.members.open = c.Columns != nil
+	names := c.Columns
+	if names == nil {
+		for _, f := range fields {
+			names = append(names, f.Name)
+		}
+	}
+	var out []arrow.Field
+	for _, name := range names {
+		i, ok := b.root.members.exact[name]
+		if !ok || b.root.children[i] != nil {
+			return nil, errs.Invalid("column %q is unknown or selected twice", name)
+		}
+		field, err := schema.ArrowField(fields[i])
+		if err == nil {
+			b.root.children[i], err = newColumn(fields[i], name, &c)
+		}
+		if err != nil {
+			return nil, err
+		}
+		out, b.wanted = append(out, field), append(b.wanted, b.root.children[i])
+	}
+	b.schema = arrow.NewSchema(out, nil)
+	return b, nil
+}
+
+// Schema is that of the batches.
+func (b *Builder) Schema() *arrow.Schema { return b.schema }
+
+// Rows is the number of rows since the last batch.
+func (b *Builder) Rows() int { return b.root.n }
+
+// Size is the memory that the rows take.
+func (b *Builder) Size() int { return b.root.size() }
+
+// SetConstants gives columns a value in all rows from now on, whatever the rows say.
+func (b *Builder) SetConstants(constants []Constant) *Error {
+	for _, c := range b.wanted {
+		c.constant = false
+	}
+	b.constants = b.constants[:0]
+	for _, constant := range constants {
+		i, err := b.root.members.find([]byte(constant.Name))
+		if err != nil {
+			return b.root.unknown(constant.Name, err)
+		}
+		if i < 0 {
+			continue
+		}
+		c := b.root.children[i]
+		b.constants = append(b.constants, boundConstant{c, i, constant.Text})
+		if c != nil {
+			c.constant = true
+			if err := c.appendConstant(constant.Text); err != nil {
+				return err
+			}
+			c.truncate(b.root.n)
+		}
+	}
+	return nil
+}
+
+func (c *Column) appendConstant(text []byte) *Error {
+	if text == nil {
+		return c.AppendNull()
+	}
+	if err := c.CheckText(text); err != nil {
+		return err
+	}
+	return c.AppendText(text)
+}
+
+// Binding says where a field of the input goes.
+type Binding struct {
+	// Column is nil if the field is not wanted.
+	Column *Column
+	// Unknown is set if the schema has no column for the field.
+	Unknown *Error
+}
+
+// Bind matches the fields of a file that has the same ones in every row. Nil names stand for count
+// fields in the order of the schema.
+func (b *Builder) Bind(names []string, count int) ([]Binding, *Error) {
+	root := b.root
+	if names == nil {
+		names = b.positional(count)
+	}
+	bindings := make([]Binding, len(names))
+	taken := make([]bool, len(root.children))
+	for i, name := range names {
+		field, err := root.members.find([]byte(name))
+		switch {
+		case errors.Is(err, ErrUnknown):
+			bindings[i].Unknown = root.unknown(name, err)
+		case err != nil:
+			return nil, root.unknown(name, err)
+		case field < 0:
+		case taken[field]:
+			return nil, root.unknown(name, errTwice)
+		default:
+			taken[field] = true
+			if c := root.children[field]; c != nil && !c.constant {
+				bindings[i].Column = c
+			}
+		}
+	}
+	for field, c := range root.children {
+		if c == nil || taken[field] || c.constant {
+			continue
+		}
+		if err := c.appendMissing(); err != nil {
+			if errors.Is(err.Err, errNull) {
+				err.Err = errors.New("the table requires this column, but the input lacks it")
+			}
+			return bindings, err
+		}
+		c.truncate(root.n)
+	}
+	return bindings, nil
+}
+
+// Unnamed is the name of field i of a file that gives it none.
+func Unnamed(i int) string { return fmt.Sprintf("column_%d", i+1) }
+
+func (b *Builder) positional(count int) []string {
+	var names []string
+fields:
+	for i, f := range b.root.members.fields {
+		for _, c := range b.constants {
+			if c.field == i {
+				continue fields
+			}
+		}
+		names = append(names, f.Name)
+	}
+	for len(names) < count {
+		names = append(names, Unnamed(len(names)))
+	}
+	return names[:count]
+}
+
+// EndRow closes a row, each of whose bound columns has got a value.
+func (b *Builder) EndRow() { b.root.n++ }
+
+// AppendJSON consumes an object as one row. A fault of syntax is left in the scanner, and outranks the result.
+func (b *Builder) AppendJSON(s *jsonscan.Scanner) *Error { return b.root.appendObject(s) }
+
+// Undo drops all but the first rows, and any part of a row.
+func (b *Builder) Undo(rows int) { b.root.truncate(rows) }
+
+// Pad gives the rows so far their constants, and their defaults for the columns that Bind did not find.
+// It must follow the last row of a file.
+func (b *Builder) Pad() { b.pad(b.root.n, nil) }
+
+// pad leaves out the columns that have an array in ready. SetConstants and Bind have ruled out errors.
+func (b *Builder) pad(rows int, ready map[*Column]arrow.ArrayData) {
+	for _, constant := range b.constants {
+		for c := constant.column; c != nil && c.n < rows && c.appendConstant(constant.text) == nil; {
+			c.repeat(rows)
+		}
+	}
+	for _, c := range b.wanted {
+		for ready[c] == nil && c.n < rows && c.appendMissing() == nil {
+			c.repeat(rows)
+		}
+	}
+}
+
+// repeat copies the last value until there are n, if it is primitive and not null.
+func (c *Column) repeat(n int) {
+	if c.kind < 0 || len(c.nulls) > 0 && int(c.nulls[len(c.nulls)-1]) == c.n-1 {
+		return
+	}
+	start := len(c.data) - c.width
+	if c.offsets != nil {
+		start = int(c.offsets[c.n-1])
+	}
+	for v := c.data[start:]; c.n < n; c.n++ {
+		if c.data = append(c.data, v...); c.offsets != nil {
+			c.offsets = append(c.offsets, int32(len(c.data)))
+		}
+	}
+}
+
+// Batch hands over the rows so far. The garbage collector owns its memory.
+func (b *Builder) Batch() arrow.RecordBatch { return b.batch(nil) }
+
+func (b *Builder) batch(ready map[*Column]arrow.ArrayData) arrow.RecordBatch {
+	rows := b.root.n
+	b.pad(rows, ready)
+	arrays := make([]arrow.Array, len(b.wanted))
+	for i, c := range b.wanted {
+		data := ready[c]
+		if data == nil {
+			data = c.finish()
+		}
+		arrays[i] = array.MakeFromData(data)
+	}
+	b.root.n = 0
+	return array.NewRecordBatch(b.schema, arrays, int64(rows))
+}

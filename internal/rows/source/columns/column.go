@@ -1,0 +1,315 @@
+// Package columns builds batches in the canonical Arrow form of an Iceberg schema, from text, JSON and
+// other Arrow arrays. A value either arrives whole or is refused.
+package columns
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Hint is what a look at the data said about one field.
+type Hint struct {
+	Style literal.Style
+	// Inferred means that the field's type was chosen from a sample, and may be too narrow.
+	Inferred bool
+	// Seen holds the sample's spellings. Expects, if set, says whether another one would have led to the
+	// same type and style.
+	Seen    literal.Kinds
+	Expects func(literal.Kinds) bool
+}
+
+// Error is the refusal of one value.
+type Error struct {
+	Column string
+	// Value is nil where the fault is that there is none.
+	Value []byte
+	Err   error
+	// Surprise means that the value might have been taken, had the sample held it.
+	Surprise bool
+}
+
+// The faults that callers tell apart.
+var (
+	ErrUnknown = errors.New("the table has no such column")
+	errNull    = errors.New("the value is missing, but the column is required")
+	errTwice   = errors.New("the column is given twice")
+	errUTF8    = errors.New("the text is not valid UTF-8")
+)
+
+// The kinds that schema.Kind lumps together.
+const (
+	structKind schema.Kind = -1 - iota
+	listKind
+	mapKind
+)
+
+// Column collects the values of one field.
+type Column struct {
+	kind schema.Kind
+	n    int
+	// data holds values of a fixed width, one byte for each boolean, or the bytes that offsets divide.
+	data    []byte
+	offsets []int32
+	nulls   []int32
+	width   int
+	mark    byte
+	zoned   bool
+	// children has a nil for each field of a struct that is not wanted.
+	children []*Column
+	members  *members
+
+	hint      Hint
+	given     *literal.Style
+	nullWords []string
+	path      string
+	field     iceberg.NestedField
+	dataType  arrow.DataType
+	// constant means that the values come from elsewhere than the rows.
+	constant bool
+	fallback schema.Value
+}
+
+func newColumn(f iceberg.NestedField, path string, c *Config) (*Column, error) {
+	dataType, err := schema.ArrowType(f.Type)
+	if err != nil {
+		return nil, fmt.Errorf("column %q: %w", path, err)
+	}
+	col := &Column{kind: schema.KindOf(f.Type), field: f, path: path, dataType: dataType, zoned: schema.Zoned(f.Type), given: &c.Style, nullWords: c.Null}
+	var ok bool
+	if col.hint, ok = c.Hints[f.ID]; !ok {
+		col.hint.Style = c.Style
+	}
+	col.mark = col.hint.Style.Mark.Byte()
+	nested, ok := f.Type.(iceberg.NestedType)
+	if !ok {
+		if fixed, ok := dataType.(arrow.FixedWidthDataType); ok {
+			col.width = max(1, fixed.BitWidth()/8)
+		} else {
+			col.offsets = []int32{0}
+		}
+		if col.fallback, err = schema.ParseDefault(f.Type, f.WriteDefault); err != nil {
+			return nil, fmt.Errorf("default of column %q: %w", path, err)
+		}
+		return col, nil
+	}
+	switch f.Type.(type) {
+	case *iceberg.ListType:
+		col.kind, col.offsets = listKind, []int32{0}
+	case *iceberg.MapType:
+		col.kind, col.offsets = mapKind, []int32{0}
+	default:
+		col.kind, col.members = structKind, newMembers(nested.Fields())
+	}
+	for _, child := range nested.Fields() {
+		next, err := newColumn(child, path+"."+child.Name, c)
+		if err != nil {
+			return nil, err
+		}
+		col.children = append(col.children, next)
+	}
+	return col, nil
+}
+
+func (c *Column) refuse(value []byte, err error) *Error {
+	surprise := c.hint.Inferred && !errors.Is(err, errUTF8) || errors.Is(err, literal.ErrAmbiguous)
+	name := schema.TypeName(c.field.Type)
+	switch {
+	case errors.Is(err, literal.ErrSyntax):
+		err = fmt.Errorf("it is not a valid %s%s", name, c.advice(value))
+	case errors.Is(err, literal.ErrRange):
+		err = fmt.Errorf("it is out of range for %s", name)
+	case errors.Is(err, literal.ErrInexact):
+		err = fmt.Errorf("%s cannot hold all of its digits", name)
+	}
+	return &Error{Column: c.path, Value: append([]byte{}, value...), Err: err, Surprise: surprise}
+}
+
+// AppendNull adds a null, unless the column is required.
+func (c *Column) AppendNull() *Error {
+	if c.field.Required {
+		return &Error{Column: c.path, Err: errNull}
+	}
+	c.appendVoid()
+	return nil
+}
+
+// appendVoid adds a null or, as a required field of a null struct must have, a zero.
+func (c *Column) appendVoid() {
+	if !c.field.Required {
+		c.nulls = append(c.nulls, int32(c.n))
+	}
+	c.n++
+	switch {
+	case c.offsets != nil:
+		c.offsets = append(c.offsets, c.offsets[len(c.offsets)-1])
+	case c.kind == structKind:
+		for _, child := range c.children {
+			child.appendVoid()
+		}
+	default:
+		c.data = append(c.data, make([]byte, c.width)...)
+	}
+}
+
+// appendMissing adds what stands for a value that the input does not mention.
+func (c *Column) appendMissing() *Error {
+	switch {
+	case c.fallback != nil:
+		c.appendValue(c.fallback)
+	case c.kind < 0 && c.field.WriteDefault != nil:
+		return &Error{Column: c.path, Err: errors.New("the value is missing, and defaults of nested types are not supported")}
+	default:
+		return c.AppendNull()
+	}
+	return nil
+}
+
+func (c *Column) appendValue(v schema.Value) {
+	switch {
+	case c.kind == schema.Decimal:
+		c.appendDecimal(schema.AsDecimal(v))
+	case c.offsets != nil:
+		c.appendBytes(v)
+	default:
+		c.data = append(c.data, v...)
+		c.n++
+	}
+}
+
+func (c *Column) appendBytes(b []byte) {
+	c.data = append(c.data, b...)
+	c.offsets = append(c.offsets, int32(len(c.data)))
+	c.n++
+}
+
+func (c *Column) append64(v int64) {
+	c.data = binary.LittleEndian.AppendUint64(c.data, uint64(v))
+	c.n++
+}
+
+func (c *Column) append32(v int32) {
+	c.data = binary.LittleEndian.AppendUint32(c.data, uint32(v))
+	c.n++
+}
+
+func (c *Column) appendBool(v bool) {
+	c.data = append(c.data, 0)
+	if v {
+		c.data[c.n] = 1
+	}
+	c.n++
+}
+
+func (c *Column) appendInt(v int64) error {
+	switch {
+	case c.kind == schema.Long:
+		c.append64(v)
+	case v != int64(int32(v)):
+		return literal.ErrRange
+	default:
+		c.append32(int32(v))
+	}
+	return nil
+}
+
+func (c *Column) appendFloat(v float64) {
+	if c.kind == schema.Double {
+		c.append64(int64(math.Float64bits(v)))
+	} else {
+		c.append32(int32(math.Float32bits(float32(v))))
+	}
+}
+
+func (c *Column) appendDecimal(v decimal128.Num) {
+	c.data = binary.LittleEndian.AppendUint64(c.data, v.LowBits())
+	c.append64(v.HighBits())
+}
+
+// endList closes a list or map whose members have been added to the children.
+func (c *Column) endList() {
+	c.offsets = append(c.offsets, int32(c.children[0].n))
+	c.n++
+}
+
+// truncate drops all but the first n values, and any part of a value that was refused half-way.
+func (c *Column) truncate(n int) {
+	c.n = min(c.n, n)
+	for len(c.nulls) > 0 && int(c.nulls[len(c.nulls)-1]) >= c.n {
+		c.nulls = c.nulls[:len(c.nulls)-1]
+	}
+	end := c.n
+	if c.offsets != nil {
+		c.offsets = c.offsets[:c.n+1]
+		end = int(c.offsets[c.n])
+	}
+	if c.kind >= 0 {
+		c.data = c.data[:end*max(c.width, 1)]
+	}
+	for _, child := range c.children {
+		if child != nil {
+			child.truncate(end)
+		}
+	}
+}
+
+// size is the memory that the values take.
+func (c *Column) size() int {
+	size := len(c.data) + 4*len(c.offsets) + 4*len(c.nulls)
+	for _, child := range c.children {
+		if child != nil {
+			size += child.size()
+		}
+	}
+	return size
+}
+
+// finish hands the values over, and keeps room for as many again.
+func (c *Column) finish() arrow.ArrayData {
+	buffers := []*memory.Buffer{nil}
+	if len(c.nulls) > 0 {
+		valid := slices.Repeat([]byte{0xff}, (c.n+7)/8)
+		for _, i := range c.nulls {
+			bitutil.ClearBit(valid, int(i))
+		}
+		buffers[0] = memory.NewBufferBytes(valid)
+	}
+	if c.offsets != nil {
+		buffers = append(buffers, memory.NewBufferBytes(arrow.GetBytes(c.offsets)))
+		c.offsets = make([]int32, 1, len(c.offsets)+len(c.offsets)/16)
+	}
+	switch {
+	case c.kind == schema.Boolean:
+		packed := make([]byte, (c.n+7)/8)
+		for i, v := range c.data {
+			packed[i/8] |= v << (i % 8)
+		}
+		buffers, c.data = append(buffers, memory.NewBufferBytes(packed)), c.data[:0]
+	case c.kind >= 0:
+		// A multiple of 16 keeps even the smallest allocation aligned for any value.
+		buffers, c.data = append(buffers, memory.NewBufferBytes(c.data)), make([]byte, 0, (len(c.data)+len(c.data)/16)&^15+16)
+	}
+	children := make([]arrow.ArrayData, len(c.children))
+	for i, child := range c.children {
+		children[i] = child.finish()
+	}
+	if c.kind == mapKind {
+		entries := c.dataType.(*arrow.MapType).Elem()
+		children = []arrow.ArrayData{array.NewData(entries, children[0].Len(), []*memory.Buffer{nil}, children, 0, 0)}
+	}
+	data := array.NewData(c.dataType, c.n, buffers, children, len(c.nulls), 0)
+	c.n, c.nulls = 0, c.nulls[:0]
+	return data
+}

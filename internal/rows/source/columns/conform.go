@@ -1,0 +1,159 @@
+package columns
+
+import (
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// BindArrow matches the columns of batches to come, for Conform.
+func (b *Builder) BindArrow(sc *arrow.Schema) ([]Binding, *Error) {
+	names := make([]string, sc.NumFields())
+	for i := range names {
+		names[i] = sc.Field(i).Name
+	}
+	bindings, err := b.Bind(names, 0)
+	for _, binding := range bindings {
+		if binding.Unknown != nil {
+			return nil, binding.Unknown
+		}
+	}
+	return bindings, err
+}
+
+// Conform returns the rows of in as a batch, which borrows in's memory wherever that needs no change.
+// The builder must be empty. refused is called for each bad row, which is left out unless it fails.
+func (b *Builder) Conform(in arrow.RecordBatch, bindings []Binding, refused func(row int, err *Error) error) (arrow.RecordBatch, error) {
+	rows := int(in.NumRows())
+	if ready, ok := conformColumns(in, bindings); ok {
+		b.root.n = rows
+		return b.batch(ready), nil
+	}
+	b.Undo(0)
+	for row := range rows {
+		var fault *Error
+		for i := 0; i < len(bindings) && fault == nil; i++ {
+			if c := bindings[i].Column; c != nil {
+				fault = c.appendArrow(in.Column(i), row)
+			}
+		}
+		if fault == nil {
+			b.EndRow()
+			continue
+		}
+		b.Undo(b.Rows())
+		if err := refused(row, fault); err != nil {
+			b.Undo(0)
+			return nil, err
+		}
+	}
+	return b.Batch(), nil
+}
+
+// conformColumns converts a column at a time, and gives up at the first bad value.
+func conformColumns(in arrow.RecordBatch, bindings []Binding) (map[*Column]arrow.ArrayData, bool) {
+	ready := map[*Column]arrow.ArrayData{}
+	for i, binding := range bindings {
+		c, arr := binding.Column, in.Column(i)
+		if c == nil {
+			continue
+		}
+		if ready[c] = c.adopt(arr); ready[c] != nil {
+			continue
+		}
+		for row := range int(in.NumRows()) {
+			if c.appendArrow(arr, row) != nil {
+				return nil, false
+			}
+		}
+	}
+	return ready, true
+}
+
+// adopt returns arr under the column's type if it already has the column's form and only valid values, else nil.
+func (c *Column) adopt(arr arrow.Array) arrow.ArrayData {
+	data := arr.Data()
+	if c.field.Required && arr.NullN() > 0 || data.DataType().ID() != c.dataType.ID() || arr.Len() == 0 {
+		return nil
+	}
+	var children []arrow.ArrayData
+	if c.kind >= 0 {
+		if !arrow.TypeEqual(data.DataType(), c.dataType) || !c.valid(arr) {
+			return nil
+		}
+	} else if children = c.adoptChildren(data); children == nil {
+		return nil
+	}
+	return borrow(data, c.dataType, children, arr.NullN())
+}
+
+func (c *Column) adoptChildren(data arrow.ArrayData) []arrow.ArrayData {
+	entries := data
+	if c.kind == mapKind {
+		entries = data.Children()[0]
+	}
+	if len(entries.Children()) != len(c.children) {
+		return nil
+	}
+	children := make([]arrow.ArrayData, len(c.children))
+	for i, child := range c.children {
+		if c.kind == structKind && data.DataType().(*arrow.StructType).Field(i).Name != child.field.Name {
+			return nil
+		}
+		arr := array.MakeFromData(entries.Children()[i])
+		children[i] = child.adopt(arr)
+		arr.Release()
+		if children[i] == nil {
+			return nil
+		}
+	}
+	if c.kind == mapKind {
+		return []arrow.ArrayData{borrow(entries, c.dataType.(*arrow.MapType).Elem(), children, 0)}
+	}
+	return children
+}
+
+// borrow shares data's memory without counting a reference, so that nobody has to release the result.
+func borrow(data arrow.ArrayData, t arrow.DataType, children []arrow.ArrayData, nulls int) arrow.ArrayData {
+	buffers := make([]*memory.Buffer, len(data.Buffers()))
+	for i, buf := range data.Buffers() {
+		if buf != nil {
+			buffers[i] = memory.NewBufferBytes(buf.Bytes())
+		}
+	}
+	return array.NewData(t, data.Len(), buffers, children, nulls, data.Offset())
+}
+
+// valid checks what an array's type does not promise.
+func (c *Column) valid(arr arrow.Array) bool {
+	switch arr := arr.(type) {
+	case *array.String:
+		text, offsets := arr.ValueBytes(), arr.ValueOffsets()
+		for _, offset := range offsets {
+			if i := int(offset - offsets[0]); i < len(text) && !utf8.RuneStart(text[i]) {
+				return false
+			}
+		}
+		return utf8.Valid(text)
+	case *array.Decimal128:
+		precision := c.dataType.(*arrow.Decimal128Type).Precision
+		for _, v := range arr.Values() {
+			if !v.FitsInPrecision(precision) {
+				return false
+			}
+		}
+	case *array.Time64:
+		for _, v := range arr.Values() {
+			if !validTime(int64(v)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func validTime(micros int64) bool { return micros >= 0 && micros < 86400*schema.Time.PerSecond() }

@@ -1,0 +1,165 @@
+package columns
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// appendJSON consumes one value. A fault of syntax is left in the scanner, and outranks the result.
+func (c *Column) appendJSON(s *jsonscan.Scanner) *Error {
+	switch next := s.Peek(); {
+	case next == '"':
+		return c.appendJSONString(s.String())
+	case next == 'n':
+		s.Value()
+		return c.AppendNull()
+	case next == '{' && c.kind == structKind:
+		return c.appendObject(s)
+	case next == '{' && c.kind == mapKind:
+		return c.appendEntries(s)
+	case next == '[' && c.kind == listKind:
+		for more := s.Enter(); more; more = s.More(']') {
+			if err := c.children[0].appendJSON(s); err != nil {
+				return err
+			}
+		}
+		c.endList()
+		return nil
+	}
+	return c.appendBare(s.Value())
+}
+
+func (c *Column) appendJSONString(b []byte) *Error {
+	if c.nullWord(b) {
+		return c.AppendNull()
+	}
+	temporal := c.kind == schema.Date || c.kind == schema.Timestamp
+	if c.hint.Expects != nil && c.hint.Inferred && (!temporal || len(literal.Trim(b)) == 0) {
+		if err := c.check(b, literal.ClassifyString(b, c.given)); err != nil {
+			return err
+		}
+	}
+	if c.kind < 0 && c.hint.Inferred {
+		return c.refuse(b, literal.ErrSyntax)
+	}
+	return c.AppendText(b)
+}
+
+func (c *Column) nullWord(b []byte) bool {
+	return len(c.nullWords) > 0 && slices.Contains(c.nullWords, string(b))
+}
+
+// appendBare adds a number or a boolean. A string column also takes an object or an array, as it is written.
+func (c *Column) appendBare(b []byte) *Error {
+	if c.kind == schema.Long {
+		if v, ok := literal.Int(b); ok {
+			c.append64(v)
+			return nil
+		}
+	} else if c.kind == schema.Double {
+		if v, ok := literal.Float(b, '.'); ok {
+			c.append64(int64(math.Float64bits(v)))
+			return nil
+		}
+	}
+	if c.hint.Expects != nil && len(b) > 0 {
+		k := literal.Nested
+		if b[0] != '{' && b[0] != '[' {
+			k = literal.ClassifyBare(b)
+		}
+		if err := c.check(b, k); err != nil {
+			return err
+		}
+	}
+	if c.kind == schema.Binary || c.kind == schema.Fixed || c.kind == schema.UUID {
+		return c.refuse(b, literal.ErrSyntax)
+	}
+	style := &literal.Plain
+	if c.kind == schema.Date || c.kind == schema.Timestamp || c.kind == schema.TimestampNs {
+		style = &c.hint.Style // a pattern such as %Y%m%d
+	}
+	if err := c.parse(b, style); err != nil {
+		return c.refuse(b, err)
+	}
+	return nil
+}
+
+func (c *Column) appendEntries(s *jsonscan.Scanner) *Error {
+	for more := s.Enter(); more; more = s.More('}') {
+		if err := c.children[0].AppendText(s.Key()); err != nil {
+			return err
+		}
+		if err := c.children[1].appendJSON(s); err != nil {
+			return err
+		}
+	}
+	c.endList()
+	return nil
+}
+
+func (c *Column) appendObject(s *jsonscan.Scanner) *Error {
+	found, previous := 0, len(c.children)
+	for more := s.Enter(); more; more = s.More('}') {
+		// Records mostly repeat the order of their keys, so one comparison tends to replace a look-up.
+		next := &c.members.successors[previous]
+		if s.Peek(); next.text == "" || !s.Take(next.text) {
+			start := s.Pos
+			key := s.Key()
+			i, err := c.members.find(key)
+			if s.Err != nil {
+				return nil
+			}
+			if err != nil {
+				return c.unknown(string(key), err)
+			}
+			if i < 0 {
+				s.Value()
+				continue
+			}
+			next.learn(s.Buf[start:s.Pos], i)
+		}
+		previous = next.field
+		child := c.children[previous]
+		if child == nil || child.constant {
+			s.Value()
+			continue
+		}
+		if child.n > c.n {
+			return &Error{Column: child.path, Value: bytes.Clone(s.Value()), Err: errTwice, Surprise: child.hint.Inferred}
+		}
+		if err := child.appendJSON(s); err != nil {
+			return err
+		}
+		found++
+	}
+	if found < len(c.children) {
+		return c.endStruct()
+	}
+	c.n++
+	return nil
+}
+
+// endStruct closes a struct, some of whose fields were not mentioned.
+func (c *Column) endStruct() *Error {
+	for _, child := range c.children {
+		if child != nil && !child.constant && child.n == c.n {
+			if err := child.appendMissing(); err != nil {
+				return err
+			}
+		}
+	}
+	c.n++
+	return nil
+}
+
+func (c *Column) unknown(name string, err error) *Error {
+	if c.path != "" {
+		name = c.path + "." + name
+	}
+	return &Error{Column: name, Err: err}
+}

@@ -1,0 +1,289 @@
+package csvscan
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+)
+
+// Choices is what the user said about a file. The rest is detected.
+type Choices struct {
+	// Delimiter is 0 to detect it; Fallback serves if no delimiter shows.
+	Delimiter, Fallback byte
+	// Quote is 0 to detect it, unless NoQuote is set.
+	Quote    byte
+	NoQuote  bool
+	NoHeader bool
+	// HeaderFirst turns off the guesses about which row is the header: it is the first that is not blank.
+	HeaderFirst bool
+}
+
+// Layout is what stands above a file's data.
+type Layout struct {
+	Dialect
+	// Names has one name for each column, as written. Without a header all are empty.
+	Names []string
+	// Titles is the number of rows above the header that are not blank.
+	Titles int
+	// HeaderStart and DataStart are offsets.
+	HeaderStart, DataStart int
+}
+
+// sniffRows is how many rows are looked at, and so bounds the rows above a header.
+const sniffRows = 64
+
+// row is a record, with what tells a title, a header and data apart.
+type row struct {
+	cells      []string
+	filled     int
+	start, end int
+	err        error
+}
+
+func (r row) comment() bool { return strings.HasPrefix(r.cells[0], "#") }
+
+// Sniff finds the layout from the start of a file; whole says that head is all of it. It returns no
+// layout and no error if it needs more. A layout without names means that the file has no rows. With an
+// error, the layout's HeaderStart is where the fault is.
+func Sniff(head []byte, whole bool, c Choices) (*Layout, error) {
+	from := 0
+	if len(head) > 5 && bytes.EqualFold(head[:4], []byte("sep=")) && (head[5] == '\r' || head[5] == '\n') { // Excel's hint
+		if from = 6; c.Delimiter == 0 {
+			c.Delimiter = head[4]
+		}
+	}
+	candidates := []byte{c.Delimiter}
+	if c.Delimiter == 0 {
+		// Commas also occur in numbers and prose, so another delimiter that fits as well is likelier.
+		candidates = []byte{c.Fallback, '\t', ';', ',', '|'}
+	}
+	var best guess
+	for i, delimiter := range candidates {
+		if i > 0 && bytes.IndexByte(head, delimiter) < 0 {
+			continue
+		}
+		g := try(head[from:], whole, Dialect{Delimiter: delimiter, Quote: c.quote()}, c)
+		if i == 0 || g.score > best.score || g.score == best.score && g.score > 0 && best.dialect.Delimiter == ',' && delimiter != '|' {
+			best = g
+		}
+	}
+	if len(best.rows) == 0 {
+		if !whole {
+			return nil, nil
+		}
+		return &Layout{Dialect: best.dialect, DataStart: len(head)}, nil
+	}
+	if d := best.refine(head[from:], c); d != best.dialect {
+		if g := try(head[from:], whole, d, c); len(g.rows) > 0 {
+			best = g
+		}
+	}
+	header := best.rows[0]
+	l := &Layout{Dialect: best.dialect, Names: header.cells, Titles: best.titles, HeaderStart: from + header.start, DataStart: from + header.end}
+	if c.NoHeader {
+		l.Names, l.DataStart = make([]string, len(header.cells)), l.HeaderStart
+		return l, nil
+	}
+	if header.err != nil || c.HeaderFirst {
+		return l, header.err
+	}
+	return l, doubtHeader(best.rows)
+}
+
+func (c Choices) quote() byte {
+	if c.Quote == 0 && !c.NoQuote {
+		return '"'
+	}
+	return c.Quote
+}
+
+// guess is a file's start as one dialect reads it.
+type guess struct {
+	dialect Dialect
+	rows    []row // from the header on, without blank ones
+	titles  int
+	score   float64
+}
+
+func try(head []byte, whole bool, d Dialect, c Choices) guess {
+	if !whole {
+		head = head[:d.Cut(head)]
+	}
+	var s Scanner
+	var rows []row
+	gap := 0 // rows above the first blank one
+	widths := map[int]int{}
+	for s.Reset(head, d); len(rows) < sniffRows && s.Next(); {
+		if s.Blank() {
+			if len(rows) > 0 && gap == 0 {
+				gap = len(rows)
+			}
+			continue
+		}
+		r := row{start: s.Start, end: s.Pos(), err: s.Err}
+		for _, f := range s.Fields {
+			r.cells = append(r.cells, string(s.Text(f)))
+			if len(literal.Trim(s.Text(f))) > 0 {
+				r.filled++
+			}
+		}
+		rows = append(rows, r)
+		if !r.comment() {
+			widths[len(r.cells)]++
+		}
+	}
+	g := guess{dialect: d}
+	if len(rows) == 0 {
+		return g
+	}
+	width := len(rows[len(rows)-1].cells)
+	for w, n := range widths {
+		if width == 1 && w > 1 && n > 1 || w > 1 && (n > widths[width] || n == widths[width] && w > width) {
+			width = w
+		}
+	}
+	if !c.HeaderFirst && !c.NoHeader {
+		g.titles = countTitles(rows, width, gap)
+	}
+	g.rows = rows[g.titles:]
+	g.score = score(g.rows, width)
+	return g
+}
+
+// score is 0 if the delimiter does not divide the rows, and highest if it divides them all alike.
+func score(rows []row, width int) float64 {
+	header, agree := len(rows[0].cells), 0
+	for _, r := range rows {
+		if r.err == nil && (len(r.cells) == header && header > 1 || len(r.cells) == width && header == 1) {
+			agree++
+		}
+	}
+	switch {
+	case header > 1:
+		return 1 + float64(agree)/float64(len(rows))
+	case width > 2 && agree > 1 && agree == len(rows)-1:
+		// A title that could not be told from a header: fail on the rows below, instead of reading one column.
+		return 0.5
+	}
+	return 0
+}
+
+// countTitles returns how many rows stand above the header. Since a wrong guess would drop the real
+// header, it takes two signs: that they look like titles, and that the next row looks like a header.
+func countTitles(rows []row, width, gap int) int {
+	n, plain := 0, true
+	for ; n < len(rows); n++ {
+		r := rows[n]
+		lone := r.filled == 1 && strings.TrimSpace(r.cells[0]) != ""
+		comment := r.comment() && (len(r.cells) != width || n > 0 && rows[n-1].comment())
+		if !lone && !comment && (n >= gap || len(r.cells) >= width) {
+			break
+		}
+		plain = plain && (comment || n < gap || lone && len(r.cells) > 2)
+	}
+	if n == 0 || n == len(rows) || width < 2 || len(rows[n].cells) < 2 {
+		return 0
+	}
+	for _, cell := range rows[n].cells {
+		if isValue(cell) && !isYear(cell) {
+			return 0
+		}
+	}
+	if !plain && !namesValues(rows[n], rows[n+1:]) {
+		return 0
+	}
+	return n
+}
+
+func kindsOf(cell string) literal.Kinds { return literal.Classify([]byte(cell), &literal.Style{}) }
+
+func isValue(cell string) bool {
+	k := kindsOf(cell)
+	return k.Numeric() || k.Temporal()
+}
+
+func isYear(cell string) bool {
+	return len(cell) == 4 && cell >= "1800" && cell <= "2199" && kindsOf(cell) == literal.Integer
+}
+
+// kindsBelow unites the spellings in one column of rows.
+func kindsBelow(rows []row, column int) (k literal.Kinds) {
+	for _, r := range rows {
+		if column < len(r.cells) && r.cells[column] != "" {
+			k |= kindsOf(r.cells[column])
+		}
+	}
+	return k
+}
+
+// namesValues reports whether some column has a word in header and only numbers or dates below.
+func namesValues(header row, below []row) bool {
+	for i, cell := range header.cells {
+		if cell != "" && !isValue(cell) {
+			if k := kindsBelow(below, i); k.Numeric() || k.Temporal() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// doubtHeader refuses a first row that is data, or the upper half of a header.
+func doubtHeader(rows []row) error {
+	header := rows[0]
+	if len(rows) < 2 || namesValues(header, rows[1:]) {
+		return nil
+	}
+	if header.filled < len(header.cells)-1 || header.filled == len(header.cells)-1 && header.cells[0] != "" {
+		if rows[1].filled > header.filled && namesValues(rows[1], rows[2:]) {
+			return errors.New("the header seems to take two rows: pass --skip-rows with the number of lines above the column names")
+		}
+	}
+	count := 0 // data frames number their columns from 0
+	for i, cell := range header.cells {
+		if cell == fmt.Sprint(count) {
+			count++
+			continue
+		}
+		if !isValue(cell) || isYear(cell) {
+			continue
+		}
+		if k, below := kindsOf(cell), kindsBelow(rows[1:], i); k.Numeric() && below.Numeric() || k.Temporal() && below.Temporal() {
+			return fmt.Errorf("the first row looks like data, not column names (it has %q): pass --no-header, or --skip-rows 0 if it is the header", cell)
+		}
+	}
+	return nil
+}
+
+// refine looks at the header for spaces after delimiters and for single quotes.
+func (g guess) refine(head []byte, c Choices) Dialect {
+	d, header := g.dialect, g.rows[0]
+	text := bytes.TrimRight(head[header.start:header.end], "\r\n")
+	if d.Delimiter != '\t' && len(header.cells) > 1 {
+		var s Scanner
+		s.Reset(text, Dialect{Delimiter: d.Delimiter, Quote: d.Quote, Padded: true})
+		d.Padded = s.Next()
+		for i, f := range s.Fields {
+			if f.Quoted {
+				f.Start--
+			}
+			d.Padded = d.Padded && (i == 0 || text[f.Start-1] == ' ')
+		}
+		// Spaces around the names alone say nothing about the values.
+		if len(g.rows) > 1 && d.Delimiter != ' ' {
+			for _, cell := range g.rows[1].cells[1:] {
+				d.Padded = d.Padded && (cell == "" || cell[0] == ' ' || bytes.IndexByte(head[g.rows[1].start:g.rows[1].end], d.Quote) >= 0)
+			}
+		}
+	}
+	if c.Quote == 0 && !c.NoQuote && !c.NoHeader && len(text) > 2 && text[0] == '\'' && text[len(text)-1] == '\'' {
+		d.Quote = '\''
+	}
+	if d.Delimiter == ' ' {
+		d.Padded = false
+	}
+	return d
+}

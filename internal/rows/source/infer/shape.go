@@ -1,0 +1,212 @@
+// Package infer gathers what kinds of value each column of a source holds, and chooses types that lose
+// none of them.
+package infer
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+)
+
+// maxKeys is the most keys that a nested object can have and still be a struct. With more, the keys
+// are data, and the object is kept as JSON text.
+const maxKeys = 1000
+
+// Shape is all that was seen at one place in the records: a column, a field, or the records themselves.
+// The zero value has seen nothing. Shapes of parts of a source merge into that of the whole.
+type Shape struct {
+	Name  string
+	Kinds literal.Kinds
+	// Unnamed marks a column that its file's header leaves blank. It is dropped if it has no values.
+	Unnamed bool
+	// Semicolons marks records from a file so delimited, whose 1.234 may well be a thousand and more.
+	Semicolons bool
+	// Fields are those of an object, in order of appearance.
+	Fields []*Shape
+
+	// declared lists the primitive types that Parquet and Arrow files gave.
+	declared []iceberg.Type
+	object   bool
+	// crowded means that the object has too many keys to keep Fields.
+	crowded bool
+	// element is that of a list, or the value of a map if key is set.
+	element, key *Shape
+
+	index  map[string]*Shape
+	groups map[string]*group
+	group  *group
+	record int
+}
+
+// group holds the fields whose names differ only in case and spaces. They are one column, unless some
+// record has two of them.
+type group struct {
+	distinct bool
+	record   int
+	last     *Shape
+}
+
+// Open starts a record or a header, whose fields Field then returns.
+func (s *Shape) Open() {
+	s.object = true
+	s.record++
+}
+
+// Field returns the field of the open record with this name, adding it if it is new.
+func (s *Shape) Field(name []byte) *Shape {
+	f, ok := s.index[string(name)]
+	if !ok {
+		if s.index == nil {
+			s.index, s.groups = map[string]*Shape{}, map[string]*group{}
+		}
+		f = &Shape{Name: string(name)}
+		folded := columns.Fold(f.Name)
+		if s.groups[folded] == nil {
+			s.groups[folded] = &group{}
+		}
+		f.group, s.index[f.Name], s.Fields = s.groups[folded], f, append(s.Fields, f)
+	}
+	g := f.group
+	g.distinct = g.distinct || g.record == s.record && g.last != nil && g.last != f
+	g.record, g.last = s.record, f
+	return f
+}
+
+// Reader says how the values of text are read.
+type Reader struct {
+	Style literal.Style
+	Null  []string
+}
+
+func (r *Reader) skips(s *Shape, b []byte) bool {
+	// A word adds nothing to a column of text, while digits may still show a separator or an order.
+	return len(b) > 0 && b[0] > '9' && s.Kinds&literal.Text != 0 || len(r.Null) > 0 && slices.Contains(r.Null, string(b))
+}
+
+// Text notes a field of a file whose fields are separated by delimiter.
+func (r *Reader) Text(s *Shape, b []byte, delimiter byte) {
+	if r.skips(s, b) || len(literal.Trim(b)) == 0 {
+		return
+	}
+	k := literal.Classify(b, &r.Style)
+	if delimiter == ',' && k&literal.ByComma != 0 && !r.Style.MarkGiven {
+		k |= literal.Text // "1,2" may as well be a list
+	}
+	s.Kinds |= k
+}
+
+// Record consumes and notes a valid JSON object.
+func (r *Reader) Record(s *Shape, in *jsonscan.Scanner) {
+	s.Open()
+	for more := in.Enter(); more; more = in.More('}') {
+		r.value(s.Field(in.Key()), in)
+	}
+}
+
+func (r *Reader) value(s *Shape, in *jsonscan.Scanner) {
+	switch in.Peek() {
+	case '"':
+		if b := in.String(); !r.skips(s, b) {
+			s.Kinds |= literal.ClassifyString(b, &r.Style)
+		}
+	case '{':
+		if s.crowded {
+			in.Value()
+			return
+		}
+		r.Record(s, in)
+		s.limit()
+	case '[':
+		element := ensure(&s.element)
+		for more := in.Enter(); more; more = in.More(']') {
+			r.value(element, in)
+		}
+	case 'n':
+		in.Value()
+	default:
+		s.Kinds |= literal.ClassifyBare(in.Value())
+	}
+}
+
+func (s *Shape) limit() {
+	if s.crowded || len(s.Fields) > maxKeys && !slices.ContainsFunc(s.Fields, func(f *Shape) bool { return f.declared != nil }) {
+		s.crowded, s.Fields, s.index, s.groups = true, nil, nil, nil
+	}
+}
+
+func ensure(s **Shape) *Shape {
+	if *s == nil {
+		*s = &Shape{}
+	}
+	return *s
+}
+
+// Declare notes a type that a file states.
+func (s *Shape) Declare(t iceberg.Type) {
+	switch t := t.(type) {
+	case *iceberg.StructType:
+		s.Open()
+		for _, f := range t.FieldList {
+			s.Field([]byte(f.Name)).Declare(f.Type)
+		}
+	case *iceberg.ListType:
+		ensure(&s.element).Declare(t.Element)
+	case *iceberg.MapType:
+		ensure(&s.key).Declare(t.KeyType)
+		ensure(&s.element).Declare(t.ValueType)
+	default:
+		if !slices.ContainsFunc(s.declared, t.Equals) {
+			s.declared = append(s.declared, t)
+		}
+	}
+}
+
+// Merge adds what other has seen.
+func (s *Shape) Merge(other *Shape) {
+	s.Kinds |= other.Kinds
+	s.Unnamed, s.Semicolons = s.Unnamed || other.Unnamed, s.Semicolons || other.Semicolons
+	s.object, s.crowded = s.object || other.object, s.crowded || other.crowded
+	for _, t := range other.declared {
+		s.Declare(t)
+	}
+	if other.key != nil {
+		ensure(&s.key).mergeInner(other.key)
+	}
+	if other.element != nil {
+		ensure(&s.element).mergeInner(other.element)
+	}
+	for _, from := range other.Fields {
+		s.record++
+		to := s.Field([]byte(from.Name))
+		to.group.distinct = to.group.distinct || from.group.distinct
+		to.mergeInner(from)
+	}
+}
+
+func (s *Shape) mergeInner(other *Shape) {
+	s.Merge(other)
+	s.limit()
+}
+
+// Columns returns copies of the fields as a schema has them: trimmed, and with the spellings of a name united.
+func (s *Shape) Columns() []*Shape {
+	var out []*Shape
+	united := map[*group]*Shape{}
+	for _, f := range s.Fields {
+		to := united[f.group]
+		if to == nil || f.group.distinct {
+			to = &Shape{Name: strings.TrimSpace(f.Name)}
+			if f.group.distinct && s.index[to.Name] != nil {
+				to.Name = f.Name
+			}
+			united[f.group], out = to, append(out, to)
+		}
+		to.Merge(f)
+	}
+	return slices.DeleteFunc(out, func(f *Shape) bool { return f.Unnamed && f.Kinds == 0 })
+}

@@ -1,0 +1,171 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// ipcRows bounds the rows converted at once, since a dictionary's values grow when they are spelled out.
+const ipcRows = 16384
+
+// ipcFile is an Arrow IPC file or stream.
+type ipcFile struct {
+	in     *input
+	reader interface {
+		Schema() *arrow.Schema
+		Read() (arrow.RecordBatch, error)
+	}
+}
+
+func (in *input) openArrow(ctx context.Context) (typedFile, error) {
+	head, _ := in.text.Head()
+	if len(head) == 0 && len(in.source.files) != 1 {
+		return nil, nil
+	}
+	f, b := &ipcFile{in: in}, in.source.config.Budget
+	options := []ipc.Option{ipc.WithAllocator(bounded{memory.NewGoAllocator(), b}), ipc.WithBodySizeLimit(0)}
+	if !bytes.HasPrefix(head, []byte("ARROW1")) {
+		return f, f.guard(func() (err error) {
+			f.reader, err = ipc.NewReader(in.text.Rest(), options...)
+			return err
+		})
+	}
+	if in.text.Compressed {
+		return nil, errs.Unsupported("%s is a compressed Arrow file; decompress it first", in.path)
+	}
+	in.close()
+	return f, f.guard(func() (err error) {
+		all := store.NewReaderAt(store.ForData(ctx), in.source.config.Store, in.path, in.size)
+		if in.stream != nil {
+			if all, err = in.stream.all(ctx); err != nil {
+				return placed{err}
+			}
+		}
+		in.stored.n = 0
+		f.reader, err = ipc.NewFileReader(countedAt{all, &in.stored.n}, options...)
+		return err
+	})
+}
+
+type countedAt struct {
+	*io.SectionReader
+	n *int64
+}
+
+func (c countedAt) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := c.SectionReader.ReadAt(p, offset)
+	if *c.n = min(*c.n+int64(n), c.Size()); err != nil && !errors.Is(err, io.EOF) {
+		err = placed{err}
+	}
+	return n, err
+}
+
+// bounded refuses a buffer that cannot fit the budget, whatever size a file claims for it.
+type bounded struct {
+	memory.Allocator
+	budget *budget.Budget
+}
+
+func (b bounded) check(size int) {
+	if int64(size) > b.budget.Limit() {
+		panic(b.budget.TooSmall("one Arrow batch", int64(size))) // an allocator has no other way; guard recovers
+	}
+}
+
+func (b bounded) Allocate(size int) []byte {
+	b.check(size)
+	return b.Allocator.Allocate(size)
+}
+
+func (b bounded) Reallocate(size int, old []byte) []byte {
+	b.check(size)
+	return b.Allocator.Reallocate(size, old)
+}
+
+// guard runs a step of decoding, which panics on some malformed input.
+func (f *ipcFile) guard(step func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			var ok bool
+			if err, ok = cause.(error); !ok {
+				err = fmt.Errorf("%v", cause)
+			}
+		}
+		if complete, ok := errors.AsType[placed](err); ok {
+			err = complete.error
+		} else if errors.Is(err, errs.ErrBudget) {
+			err = fmt.Errorf("%s: %w", f.in.path, err)
+		} else if err != nil {
+			err = errs.Invalid("%s is damaged, cut short or not Arrow: %w", f.in.path, err)
+		}
+	}()
+	return step()
+}
+
+func (f *ipcFile) schema() (*arrow.Schema, error) { return f.reader.Schema(), nil }
+
+func (f *ipcFile) fields() ([]iceberg.NestedField, error) {
+	sc, err := schema.FromArrow(f.reader.Schema(), 3)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.in.path, err)
+	}
+	return sc.Fields(), nil
+}
+
+func (f *ipcFile) read(ctx context.Context, indexes []int) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for ctx.Err() == nil {
+			var batch arrow.RecordBatch
+			err := f.guard(func() (err error) {
+				batch, err = f.next(indexes)
+				return err
+			})
+			if err != nil {
+				yield(nil, err)
+			}
+			if err != nil || batch == nil {
+				return
+			}
+			for from := int64(0); from < batch.NumRows(); from += ipcRows {
+				if !yield(batch.NewSlice(from, min(from+ipcRows, batch.NumRows())), nil) {
+					return
+				}
+			}
+		}
+		yield(nil, ctx.Err())
+	}
+}
+
+// next returns some columns of the next batch, or nil at the end.
+func (f *ipcFile) next(indexes []int) (arrow.RecordBatch, error) {
+	batch, err := f.reader.Read()
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a file cut short
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	fields, arrays := make([]arrow.Field, len(indexes)), make([]arrow.Array, len(indexes))
+	for i, index := range indexes {
+		fields[i], arrays[i] = batch.Schema().Field(index), batch.Column(index)
+		if err := array.ValidateFull(arrays[i]); err != nil {
+			return nil, fmt.Errorf("column %q: %w", fields[i].Name, err)
+		}
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, batch.NumRows()), nil
+}

@@ -1,0 +1,246 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/rows/source/infer"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// listsAtOnce bounds the listings in flight.
+const listsAtOnce = 16
+
+// listing is the files of a source.
+type listing struct {
+	files []*file
+	// keys is the shape of the k=v levels, also of those that were ruled out.
+	keys     infer.Shape
+	ruledOut int
+	// spare is a file that was ruled out, to take the columns from if no other is left.
+	spare *file
+}
+
+// entry is a file or a directory on the way down from one of the paths that the user gave.
+type entry struct {
+	store.Info
+	root      int
+	constants []columns.Constant
+	// pattern holds the levels of a glob that are still to match.
+	pattern []string
+	// plain marks a directory whose name says nothing, and so is listed in one go.
+	plain bool
+}
+
+func (s *Source) list(ctx context.Context, paths []string) error {
+	found := make([][]*file, len(paths))
+	var dirs []entry
+	for i, p := range paths {
+		f, err := s.stat(ctx, p)
+		switch {
+		case p == "-" && slices.Index(paths, p) < i:
+			return errs.Invalid("standard input (-) is named twice")
+		case err == nil:
+			found[i] = []*file{f}
+			s.files = append(s.files, f)
+		case errors.Is(err, errs.ErrNotFound):
+			dir, err := s.root(ctx, p)
+			if err != nil {
+				return err
+			}
+			dir.root = i
+			dirs = append(dirs, dir)
+		default:
+			return err
+		}
+	}
+	p := &pruner{source: s, off: s.config.Where == ""}
+	files, err := s.walk(ctx, dirs, p)
+	if err == nil && p.misled() {
+		s.keys, s.ruledOut, p = infer.Shape{}, 0, &pruner{source: s, off: true}
+		files, err = s.walk(ctx, dirs, p)
+	}
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(files, func(a, b entry) int { return strings.Compare(a.Path, b.Path) })
+	for _, e := range files {
+		found[e.root] = append(found[e.root], &file{path: e.Path, size: e.Size, constants: e.constants})
+	}
+	for _, dir := range dirs {
+		if len(found[dir.root]) == 0 && !slices.ContainsFunc(p.spares, func(e entry) bool { return e.root == dir.root }) {
+			return errs.Mark(errs.ErrNotFound, "%s does not exist, or has no files (names that start with _ or . are skipped)", paths[dir.root])
+		}
+		if err := s.checkAlike(found[dir.root], paths[dir.root]); err != nil {
+			return err
+		}
+	}
+	if s.files = slices.Concat(found...); len(s.files) == 0 {
+		return s.findSpare(ctx, p.spares)
+	}
+	return nil
+}
+
+// stat returns the file at a path. What has no size may be a pipe, and is opened only once.
+func (s *Source) stat(ctx context.Context, p string) (*file, error) {
+	if p == "-" {
+		if s.config.Stdin == nil {
+			return nil, errs.Invalid("the source is - but there is no standard input to read")
+		}
+		return &file{path: "standard input", stream: &stream{src: s.config.Stdin, budget: s.config.Budget}}, nil
+	}
+	info, err := s.config.Store.Stat(ctx, p)
+	if _, local := store.LocalPath(p); err != nil || info.Size > 0 || !local {
+		return &file{path: p, size: info.Size}, err
+	}
+	obj, err := s.config.Store.Get(ctx, p, store.Range{})
+	if err != nil {
+		return nil, err
+	}
+	return &file{path: p, stream: &stream{src: obj, closer: obj, budget: s.config.Budget}}, nil
+}
+
+// root returns the directory at which the listing of a directory or glob starts.
+func (s *Source) root(ctx context.Context, p string) (entry, error) {
+	e := entry{Info: store.Info{Path: p, Dir: true}}
+	wild := strings.IndexAny(p, "*?[")
+	if wild < 0 {
+		return e, nil
+	}
+	for _, err := range s.config.Store.List(ctx, p, false) {
+		return e, err // a directory that has such a character in its name
+	}
+	fixed := strings.LastIndexByte(p[:wild], '/') + 1
+	if e.Path, e.pattern = p[:fixed], strings.Split(strings.TrimRight(p[fixed:], "/"), "/"); fixed == 0 {
+		e.Path = "."
+	}
+	if _, err := path.Match(p[fixed:], ""); err != nil {
+		return e, errs.Mark(errs.ErrNotFound, "%s does not exist, and is not a valid glob", p)
+	}
+	return e, nil
+}
+
+// walk lists a level at a time, so that all of a level's values are known when its type is chosen.
+func (s *Source) walk(ctx context.Context, dirs []entry, p *pruner) (files []entry, err error) {
+	for len(dirs) > 0 {
+		below := make([][]entry, len(dirs))
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(listsAtOnce)
+		for i, dir := range dirs {
+			group.Go(func() (err error) {
+				below[i], err = s.listDir(ctx, dir, p.off)
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		dirs = nil
+		for _, e := range p.prune(slices.Concat(below...)) {
+			if e.Dir {
+				dirs = append(dirs, e)
+			} else {
+				files = append(files, e)
+			}
+		}
+	}
+	return files, nil
+}
+
+// listDir lists one level while a glob or a filter can rule something out, and otherwise all that is below.
+func (s *Source) listDir(ctx context.Context, dir entry, unfiltered bool) (out []entry, err error) {
+	recursive := len(dir.pattern) == 0 && (unfiltered || dir.plain) || len(dir.pattern) > 0 && dir.pattern[0] == "**"
+	prefix := store.Join(dir.Path, "")
+	for info, err := range s.config.Store.List(ctx, dir.Path, recursive) {
+		if err != nil {
+			return nil, err
+		}
+		levels := strings.Split(strings.Trim(strings.TrimPrefix(info.Path, prefix), "/"), "/")
+		e := entry{Info: info, root: dir.root, constants: slices.Clip(dir.constants)}
+		if info.Dir && len(dir.pattern) > 0 {
+			e.pattern = dir.pattern[1:]
+		}
+		if !matches(dir.pattern[:len(dir.pattern)-len(e.pattern)], levels) || strings.HasSuffix(info.Path, "_$folder$") {
+			continue
+		}
+		if !info.Dir {
+			levels = levels[:len(levels)-1]
+		}
+		if e.constants, err = appendLevels(e.constants, levels); err != nil {
+			return nil, errs.Invalid("%s: %w", info.Path, err)
+		}
+		e.plain = len(e.constants) == len(dir.constants)
+		out = append(out, e)
+	}
+	slices.SortFunc(out, func(a, b entry) int { return strings.Compare(a.Path, b.Path) })
+	return out, nil
+}
+
+func hidden(name string) bool { return name == "" || name[0] == '_' || name[0] == '.' }
+
+// matches reports whether a glob selects a path or a directory above it. A hidden name has to be asked for.
+func matches(pattern, levels []string) bool {
+	switch {
+	case len(pattern) == 0:
+		return !slices.ContainsFunc(levels, hidden)
+	case len(levels) == 0:
+		return false
+	case pattern[0] == "**":
+		return matches(pattern[1:], levels) || !hidden(levels[0]) && matches(pattern, levels[1:])
+	}
+	ok, _ := path.Match(pattern[0], levels[0])
+	return ok && (!hidden(levels[0]) || hidden(pattern[0])) && matches(pattern[1:], levels[1:])
+}
+
+// checkAlike refuses a stray file among data files, such as a README, which would be read as rows.
+func (s *Source) checkAlike(files []*file, root string) error {
+	var data, stray *file
+	for _, f := range files {
+		if ext := extension(f.path); formats[ext] != undetected {
+			data = f
+		} else if stray == nil && f.size > 0 && strings.Trim(ext, "0123456789") != "" {
+			stray = f
+		}
+	}
+	if data == nil || stray == nil || s.format != undetected {
+		return nil
+	}
+	return errs.Invalid("%s holds data files such as %s, but also %s: choose the files with a glob such as '**/*%s', or pass --input-format to read all alike",
+		root, path.Base(data.path), stray.path, path.Ext(data.path))
+}
+
+func (s *Source) findSpare(ctx context.Context, spares []entry) error {
+	for _, e := range spares {
+		below := []entry{e}
+		if e.Dir {
+			var err error
+			if below, err = s.walk(ctx, below, &pruner{source: s, off: true, blind: true}); err != nil {
+				return err
+			}
+		}
+		for _, e := range below {
+			if e.Size > 0 {
+				s.spare = &file{path: e.Path, size: e.Size, constants: e.constants}
+				s.noteKeys(e.constants)
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// extension is a path's extension in lower case, without the dot and that of any compression.
+func extension(p string) string {
+	ext := strings.ToLower(path.Ext(p))
+	if ext == ".gz" || ext == ".gzip" || ext == ".zst" || ext == ".zstd" {
+		ext = strings.ToLower(path.Ext(p[:len(p)-len(ext)]))
+	}
+	return strings.TrimPrefix(ext, ".")
+}

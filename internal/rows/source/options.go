@@ -1,0 +1,103 @@
+package source
+
+import (
+	"cmp"
+	"strings"
+
+	"golang.org/x/text/encoding"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/csvscan"
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+	"github.com/nilas-io/nilas/internal/rows/source/textio"
+)
+
+// Options override what would be detected. They are the command's flags, as typed.
+type Options struct {
+	// Format is csv, tsv, jsonl, json, parquet or arrow.
+	Format string `json:"format,omitempty"`
+	// Delimiter is one ASCII character, or tab.
+	Delimiter string `json:"delimiter,omitempty"`
+	// Quote is one ASCII character, or none.
+	Quote    string `json:"quote,omitempty"`
+	NoHeader bool   `json:"no_header,omitempty"`
+	// SkipRows is the number of lines above the header. Nil detects titles and comments.
+	SkipRows *int `json:"skip_rows,omitempty"`
+	// KeepEmptyRows reads a row of bare delimiters as nulls, instead of skipping it.
+	KeepEmptyRows bool `json:"keep_empty_rows,omitempty"`
+	// Null lists words that mean null.
+	Null             []string `json:"null,omitempty"`
+	Encoding         string   `json:"encoding,omitempty"`
+	DecimalSeparator string   `json:"decimal_separator,omitempty"`
+	// DateFormat is dmy, mdy or a strftime pattern.
+	DateFormat string `json:"date_format,omitempty"`
+	// Timezone places times without an offset in timestamptz columns.
+	Timezone string `json:"timezone,omitempty"`
+}
+
+type format uint8
+
+const (
+	undetected format = iota
+	csvFormat
+	tsvFormat
+	jsonFormat
+	parquetFormat
+	arrowFormat
+)
+
+// formats holds the values of Options.Format, which are file extensions too.
+var formats = map[string]format{
+	"csv": csvFormat, "tsv": tsvFormat, "tab": tsvFormat, "json": jsonFormat, "jsonl": jsonFormat, "ndjson": jsonFormat,
+	"parquet": parquetFormat, "pq": parquetFormat, "arrow": arrowFormat, "arrows": arrowFormat, "feather": arrowFormat, "ipc": arrowFormat,
+}
+
+// settings are Options, checked and parsed.
+type settings struct {
+	format   format
+	choices  csvscan.Choices
+	encoding encoding.Encoding
+	style    literal.Style
+}
+
+func (o Options) parse() (s settings, err error) {
+	if s.format = formats[strings.ToLower(o.Format)]; s.format == undetected && o.Format != "" {
+		return s, errs.Invalid("--input-format is %q; use csv, tsv, jsonl, json, parquet or arrow", o.Format)
+	}
+	if o.SkipRows != nil && *o.SkipRows < 0 {
+		return s, errs.Invalid("--skip-rows is %d; it cannot be negative", *o.SkipRows)
+	}
+	c := csvscan.Choices{NoHeader: o.NoHeader, HeaderFirst: o.SkipRows != nil, NoQuote: o.Quote == "none"}
+	if c.Delimiter, err = character("--delimiter", o.Delimiter, "tab"); err != nil {
+		return s, err
+	}
+	if !c.NoQuote {
+		if c.Quote, err = character("--quote", o.Quote, "none"); err != nil {
+			return s, err
+		}
+		if c.Delimiter == cmp.Or(c.Quote, '"') {
+			return s, errs.Invalid("the delimiter and the quote are both %q; change --delimiter or --quote", c.Delimiter)
+		}
+	}
+	if s.format == tsvFormat {
+		c.Delimiter = cmp.Or(c.Delimiter, '\t')
+	}
+	s.choices = c
+	if s.encoding, err = textio.Encoding(o.Encoding); err != nil {
+		return s, err
+	}
+	s.style, err = literal.NewStyle(o.DecimalSeparator, o.DateFormat, o.Timezone)
+	return s, err
+}
+
+func character(flag, text, word string) (byte, error) {
+	switch {
+	case text == "":
+		return 0, nil
+	case text == "tab" || text == `\t`:
+		return '\t', nil
+	case len(text) == 1 && text[0] > 0 && text[0] < 0x80 && text[0] != '\n' && text[0] != '\r':
+		return text[0], nil
+	}
+	return 0, errs.Invalid("%s is %q; use one ASCII character, or the word %s", flag, text, word)
+}

@@ -1,0 +1,261 @@
+package source
+
+import (
+	"context"
+	"iter"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/nilas-io/nilas/internal/rows/source/infer"
+	"github.com/nilas-io/nilas/internal/rows/source/textio"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// result is what a task has to say, in the order of the source.
+type result struct {
+	bytes    int64
+	warnings []string
+
+	// Of reading:
+	batch   arrow.RecordBatch
+	rejects []Reject
+	blank   int64
+
+	// Of a survey:
+	shape     *infer.Shape
+	fault     error
+	tangled   []*file
+	rowGroups []rowGroups
+	// partial means that rows were left unread.
+	partial bool
+}
+
+// worker turns input into results. It serves one task at a time.
+type worker interface {
+	// text takes a block. It may hold rows back until flush.
+	text(t *task, h *header, b *textio.Block) error
+	// typed takes a Parquet or Arrow file.
+	typed(t *task, in *input) error
+	flush(t *task) error
+}
+
+// task is one block of a large file, a run of small files, or one Parquet or Arrow file.
+type task struct {
+	ctx context.Context
+	// pending gathers what the next result says.
+	pending result
+	results chan result
+	err     error
+	weight  int64
+}
+
+// emit passes the pending result on, and waits if the one before has not been taken.
+func (t *task) emit() error {
+	select {
+	case t.results <- t.pending:
+		t.pending = result{}
+		return nil
+	case <-t.ctx.Done():
+		return t.ctx.Err()
+	}
+}
+
+func (t *task) note(r result) {
+	t.pending.bytes += r.bytes
+	t.pending.warnings = append(t.pending.warnings, r.warnings...)
+	t.pending.tangled = append(t.pending.tangled, r.tangled...)
+}
+
+// pass is one reading of some pieces. One goroutine cuts them into tasks, the tasks run at once, and
+// their results are taken in order. A task holds its memory until its last result has been taken.
+type pass struct {
+	source *Source
+	// sample stops each piece after its first block.
+	sample    bool
+	newWorker func() (worker, error)
+
+	ctx     context.Context
+	memory  *semaphore.Weighted
+	tasks   chan *task
+	idle    chan *seat
+	running sync.WaitGroup
+}
+
+// seat is what lasts from task to task.
+type seat struct {
+	worker
+	last sniffed
+}
+
+// Small files are read in runs, so that a batch is not made for each. A remote one takes long to
+// arrive, so its runs are short and many.
+const (
+	localRun, remoteRun = 128, 4
+	remoteTasks         = 32
+)
+
+func (p *pass) results(ctx context.Context, pieces []piece) iter.Seq2[result, error] {
+	return func(yield func(result, error) bool) {
+		b := p.source.config.Budget
+		window, run := 2*b.Threads(), localRun
+		if len(pieces) > 1 && remote(pieces[0].path) {
+			window, run = max(window, remoteTasks), remoteRun
+		}
+		run = max(1, min(run, len(pieces)/window))
+		var cancel context.CancelFunc
+		p.ctx, cancel = context.WithCancel(ctx)
+		p.memory, p.tasks, p.idle = semaphore.NewWeighted(b.Limit()), make(chan *task, window-1), make(chan *seat, window+1)
+		defer p.running.Wait()
+		defer cancel()
+		var failure error
+		p.running.Go(func() {
+			defer close(p.tasks)
+			failure = p.produce(pieces, run)
+		})
+		for t := range p.tasks {
+			for r := range t.results {
+				if !yield(r, nil) {
+					return
+				}
+			}
+			if t.err != nil {
+				yield(result{}, t.err)
+				return
+			}
+			p.memory.Release(t.weight)
+		}
+		if failure != nil {
+			yield(result{}, failure)
+		}
+	}
+}
+
+func remote(path string) bool {
+	_, local := store.LocalPath(path)
+	return !local
+}
+
+func (p *pass) produce(pieces []piece, run int) error {
+	var last sniffed
+	for len(pieces) > 0 {
+		n, size, room := 0, int64(0), int64(p.source.buffers.Size)
+		for ; n < len(pieces) && n < run && pieces[n].stream == nil && size+pieces[n].size < room; n++ {
+			size += pieces[n].size
+		}
+		var err error
+		if small := pieces[:n]; n > 0 {
+			err = p.start(blocksPerTask*max(size, room/4)+room, func(t *task, w *seat) error { return p.readAll(t, w, small) })
+		} else {
+			n, err = 1, p.divide(pieces[0], &last)
+		}
+		if err != nil {
+			return err
+		}
+		pieces = pieces[n:]
+	}
+	return nil
+}
+
+// start runs a task once there is memory for it. If it fails, do is never called.
+func (p *pass) start(weight int64, do func(*task, *seat) error) error {
+	t := &task{ctx: p.ctx, results: make(chan result, 1), weight: min(weight, p.source.config.Budget.Limit())}
+	if err := p.memory.Acquire(p.ctx, t.weight); err != nil {
+		return err
+	}
+	var w *seat
+	select {
+	case w = <-p.idle:
+	default:
+		worker, err := p.newWorker()
+		if err != nil {
+			return err
+		}
+		w = &seat{worker: worker}
+	}
+	select {
+	case p.tasks <- t:
+	case <-p.ctx.Done():
+		return p.ctx.Err()
+	}
+	p.running.Go(func() {
+		defer close(t.results)
+		if t.err = do(t, w); t.err == nil {
+			t.err = w.flush(t)
+		}
+		if t.err != nil {
+			return
+		}
+		select {
+		case p.idle <- w:
+		default:
+		}
+	})
+	return nil
+}
+
+func (in *input) isTyped() bool { return in.format == parquetFormat || in.format == arrowFormat }
+
+// readAll reads small files, one after another.
+func (p *pass) readAll(t *task, w *seat, pieces []piece) error {
+	for _, piece := range pieces {
+		in, err := p.source.open(t.ctx, piece, &w.last)
+		if err != nil {
+			return err
+		}
+		if in.isTyped() {
+			err = w.typed(t, in)
+		} else {
+			err = p.blocks(in, func(b *textio.Block, r result) error { return p.take(t, w, in.header, b, r) })
+		}
+		if in.close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// divide makes a task of each block of a large file.
+func (p *pass) divide(piece piece, last *sniffed) error {
+	in, err := p.source.open(p.ctx, piece, last)
+	if err != nil {
+		return err
+	}
+	if in.isTyped() {
+		// How much its reader will need is not known beforehand, so it runs alone.
+		err := p.start(p.source.config.Budget.Limit(), func(t *task, w *seat) error {
+			defer in.close()
+			return w.typed(t, in)
+		})
+		if err != nil {
+			in.close()
+		}
+		return err
+	}
+	defer in.close()
+	return p.blocks(in, func(b *textio.Block, r result) error {
+		weight := blocksPerTask * int64(max(len(b.Data), p.source.buffers.Size))
+		return p.start(weight, func(t *task, w *seat) error { return p.take(t, w, in.header, b, r) })
+	})
+}
+
+func (p *pass) blocks(in *input, each func(*textio.Block, result) error) error {
+	for {
+		b, r, err := in.next()
+		if err != nil {
+			return err
+		}
+		last := b.Last
+		if err := each(&b, r); err != nil || last || p.sample {
+			return err
+		}
+	}
+}
+
+func (p *pass) take(t *task, w *seat, h *header, b *textio.Block, r result) error {
+	defer b.Release()
+	t.note(r)
+	t.pending.partial = t.pending.partial || p.sample && !b.Last
+	return w.text(t, h, b)
+}

@@ -1,0 +1,170 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/rows/source/infer"
+	"github.com/nilas-io/nilas/internal/rows/source/literal"
+)
+
+// ReadOptions say what to read. The callbacks run on the goroutine that takes the batches.
+type ReadOptions struct {
+	Schema *iceberg.Schema
+	// Columns names the top-level columns to return, in order; the others are not converted, and need
+	// not be in Schema. Nil returns all, and an empty list only counts rows.
+	Columns []string
+	// Progress is told of stored bytes as they are read.
+	Progress func(bytes int64)
+	// Reject takes the rows that cannot be read, and may end the reading. Without it, the first one does.
+	Reject func(Reject) error
+	// Final means that the caller cannot start again: nothing fails with ErrRetry, and a stream is not kept.
+	Final bool
+}
+
+// Reject is a row that could not be read.
+type Reject struct {
+	File string `json:"file"`
+	// Line is set for text, and Row, which counts from 1, for Parquet and Arrow.
+	Line   int64  `json:"line,omitempty"`
+	Row    int64  `json:"row,omitempty"`
+	Column string `json:"column,omitempty"`
+	Value  string `json:"value,omitempty"`
+	Reason string `json:"reason"`
+	// Record is the row as it was written or, for Parquet and Arrow, as JSON.
+	Record string `json:"record"`
+}
+
+// Read yields the rows in the order of the source, and stops after an error. The garbage collector
+// owns the batches.
+func (s *Source) Read(ctx context.Context, o ReadOptions) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		if err := s.sample(ctx); err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, f := range s.files {
+			if f.stream != nil {
+				// Keeping a whole stream is worth it only while its types are guesses.
+				o.Final = o.Final || !s.doubt.Inferred
+				f.stream.forget = o.Final || s.surveyed
+			}
+		}
+		r := reading{source: s, ReadOptions: o, retry: !s.surveyed && !o.Final, hints: s.hints(o.Schema, o.Final)}
+		r.run(ctx, whole(s.files), yield)
+	}
+}
+
+func (s *Source) hints(sc *iceberg.Schema, final bool) map[int]columns.Hint {
+	hints, doubt := map[int]columns.Hint{}, s.doubt
+	doubt.Sample, doubt.Final = !s.surveyed, final
+	shapes := s.columns(sc.Fields())
+	infer.NewJudge(s.shape, s.style).Hints(hints, shapes, sc.Fields(), doubt)
+	// The paths were all seen, and owe nothing to the files' decimal separator.
+	var keys []iceberg.NestedField
+	names := columns.NewNames(sc.Fields())
+	for _, key := range s.keys.Fields {
+		if i, err := names.Find(key.Name); err == nil && s.inAllPaths(key.Name) {
+			keys = append(keys, sc.Field(i))
+		}
+	}
+	infer.NewJudge(&s.keys, s.style).Hints(hints, s.keys.Columns(), keys, infer.Doubt{})
+	return hints
+}
+
+// reading is what the workers of one Read share.
+type reading struct {
+	source *Source
+	ReadOptions
+	hints map[int]columns.Hint
+	// retry means that a survey could still change how the source is read.
+	retry bool
+}
+
+func (r *reading) run(ctx context.Context, pieces []piece, yield func(arrow.RecordBatch, error) bool) {
+	s := r.source
+	p := pass{source: s, newWorker: r.newConverter}
+	var blank int64
+	for res, err := range p.results(ctx, pieces) {
+		for _, text := range res.warnings {
+			s.warn(text)
+		}
+		for i := 0; i < len(res.rejects) && err == nil; i++ {
+			err = r.Reject(res.rejects[i])
+		}
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		if blank += res.blank; r.Progress != nil && res.bytes > 0 {
+			r.Progress(res.bytes)
+		}
+		if res.batch != nil && !yield(res.batch, nil) {
+			return
+		}
+	}
+	if blank > 0 {
+		s.warn(fmt.Sprintf("rows of nothing but delimiters were skipped (%d); --keep-empty-rows reads them as nulls", blank))
+	}
+}
+
+// fatal returns the error for a fault that no row can be set aside for, else nil.
+func (r *reading) fatal(place string, fault *columns.Error) error {
+	unknown := errors.Is(fault.Err, columns.ErrUnknown)
+	switch {
+	case r.retry && (fault.Surprise || unknown && r.source.doubt.Inferred):
+		return errs.Mark(ErrRetry, "%w", r.describe(place, fault))
+	case r.Reject == nil || errors.Is(fault.Err, literal.ErrAmbiguous):
+		return r.describe(place, fault)
+	}
+	return nil
+}
+
+// refuse returns the error for a fault of a whole file.
+func (r *reading) refuse(place string, fault *columns.Error) error {
+	if err := r.fatal(place, fault); err != nil {
+		return err
+	}
+	return r.describe(place, fault)
+}
+
+func (r *reading) describe(place string, fault *columns.Error) error {
+	if errors.Is(fault.Err, columns.ErrUnknown) && r.source.doubt.Inferred {
+		return errs.Invalid("%s, column %q: the first rows did not have this column; name it in --schema", place, fault.Column)
+	}
+	return describe(place, fault, r.Schema)
+}
+
+// describe words a fault as: where, which column, which value, and why.
+func describe(place string, fault *columns.Error, sc *iceberg.Schema) error {
+	if fault.Column != "" {
+		place += fmt.Sprintf(", column %q", excerpt(fault.Column))
+	}
+	switch {
+	case errors.Is(fault.Err, columns.ErrUnknown):
+		var names []string
+		for _, f := range sc.Fields() {
+			names = append(names, f.Name)
+		}
+		return errs.Invalid("%s: %w (it has %s); pass --evolve-schema to add it", place, fault.Err, excerpt(strings.Join(names, ", ")))
+	case fault.Value != nil:
+		return errs.Invalid("%s: cannot load %q: %w", place, excerpt(string(fault.Value)), fault.Err)
+	}
+	return errs.Invalid("%s: %w", place, fault.Err)
+}
+
+func excerpt(text string) string {
+	const most = 100
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	return text
+}

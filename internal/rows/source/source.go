@@ -1,0 +1,179 @@
+// Package source reads files, directories and streams of CSV, JSON, Parquet and Arrow as batches in
+// the canonical Arrow form of an Iceberg schema, and infers such schemas.
+//
+// Types, decimal separators and the order of day and month come from a sample. Reading checks every
+// value against what the sample suggested, and fails with ErrRetry where it misled:
+//
+//	sc, err := src.Infer(ctx, nil)
+//	err = load(src.Read(ctx, source.ReadOptions{Schema: sc}))
+//	if errors.Is(err, source.ErrRetry) {
+//		// Drop what was loaded, call src.Survey, and do both steps again.
+//	}
+//
+// So the usual source is read once, and the result is as if every row had been looked at first.
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/rows/source/infer"
+	"github.com/nilas-io/nilas/internal/rows/source/textio"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+var (
+	// ErrRetry is matched by an error of Read that may not recur after Survey. Its text stands alone.
+	ErrRetry = errors.New("the sample did not show everything")
+	// ErrEmpty is matched by the error of Infer when there are no columns.
+	ErrEmpty = errors.New("the input is empty")
+)
+
+// Config is what a source needs to be read.
+type Config struct {
+	Store store.Store
+	// Budget bounds one pass. It is not acquired from, so passes that run at once need a Share each.
+	Budget *budget.Budget
+	// Stdin is the source named "-".
+	Stdin io.Reader
+	Options
+	// Where is a filter that rules out k=v directories. The caller still has to filter the rows.
+	Where string
+	// Nanoseconds lets Infer keep the nanosecond timestamps of Parquet and Arrow, which tables take
+	// from format version 3 on.
+	Nanoseconds bool
+	// Warn, if set, is told of guesses that the user may want to check.
+	Warn func(string)
+}
+
+// Source is a list of files. It is not safe for concurrent use.
+type Source struct {
+	config Config
+	settings
+	buffers *textio.Buffers
+
+	listing
+	// shape is what a sample showed or, if surveyed, what all rows did. fault is the first bad row in it.
+	shape    *infer.Shape
+	surveyed bool
+	fault    error
+	// doubt records the last call of Infer.
+	doubt  infer.Doubt
+	warned map[string]bool
+}
+
+// file is one input.
+type file struct {
+	path string
+	size int64
+	// constants holds the values of the k=v levels of the path.
+	constants []columns.Constant
+	// stream is set if the file can be opened only once.
+	stream *stream
+	// tangled means that a survey found line ends that end no record, or text that is not as stored.
+	tangled bool
+	// rowGroups is where those of a Parquet file start. A survey sets it, and never to nil.
+	rowGroups []int64
+}
+
+// piece is a file or, if sliced, the records that a range of it owns.
+type piece struct {
+	*file
+	sliced         bool
+	offset, length int64
+}
+
+// Open lists the files that paths name: files, directories, globs, and "-".
+func Open(ctx context.Context, c Config, paths ...string) (*Source, error) {
+	s, err := newSource(c)
+	if err != nil {
+		return nil, err
+	}
+	if len(paths) == 0 {
+		return nil, errs.Invalid("no source is named")
+	}
+	if err := s.list(ctx, paths); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// blocksPerTask is the memory of one task, in blocks: its input, its builder, and a batch that waits.
+const blocksPerTask = 6
+
+func newSource(c Config) (*Source, error) {
+	settings, err := c.parse()
+	if err != nil {
+		return nil, err
+	}
+	limit := c.Budget.Limit()
+	size := int(max(64<<10, min(1<<20, limit/int64(blocksPerTask*(2*c.Budget.Threads()+1)))))
+	buffers := &textio.Buffers{Size: size, Limit: max(size, int(min(textio.MaxRecord, limit/4)))}
+	return &Source{config: c, settings: settings, buffers: buffers, warned: map[string]bool{}}, nil
+}
+
+// Size is the number of bytes to read, or -1 if some come from a stream.
+func (s *Source) Size() (size int64) {
+	for _, f := range s.files {
+		if f.stream != nil {
+			return -1
+		}
+		size += f.size
+	}
+	return size
+}
+
+// RuledOut is the number of files and directories that Where ruled out.
+func (s *Source) RuledOut() int { return s.ruledOut }
+
+// File is one file of a source.
+type File struct {
+	Path string
+	Size int64
+	// Levels holds the k=v levels of the path, unescaped.
+	Levels []columns.Constant
+}
+
+// List returns the files to read, in order. A stream has no size.
+func (s *Source) List() []File {
+	files := make([]File, len(s.files))
+	for i, f := range s.files {
+		files[i] = File{Path: f.path, Size: f.size, Levels: f.constants}
+	}
+	return files
+}
+
+// Close frees what was kept of streams.
+func (s *Source) Close() {
+	for _, f := range s.files {
+		if f.stream != nil {
+			f.stream.close()
+		}
+	}
+}
+
+func whole(files []*file) []piece {
+	pieces := make([]piece, len(files))
+	for i, f := range files {
+		pieces[i] = piece{file: f, length: f.size}
+	}
+	return pieces
+}
+
+// maxWarnings keeps a directory of like files from filling the screen.
+const maxWarnings = 5
+
+func (s *Source) warn(text string) {
+	if s.config.Warn == nil || s.warned[text] || len(s.warned) > maxWarnings {
+		return
+	}
+	if s.warned[text] = true; len(s.warned) > maxWarnings {
+		text = "further warnings about the input are not shown"
+	}
+	s.config.Warn(text)
+}

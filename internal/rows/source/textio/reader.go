@@ -1,0 +1,272 @@
+// Package textio turns the bytes of a text file, however compressed and encoded, into blocks of UTF-8
+// that hold whole records.
+package textio
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"golang.org/x/text/encoding"
+)
+
+// MaxRecord is the longest record.
+const MaxRecord = 64 << 20
+
+// TooLongError means that no record ended within Size bytes.
+type TooLongError struct{ Size int }
+
+func (e *TooLongError) Error() string {
+	return fmt.Sprintf("no row ends within %d KiB", e.Size>>10)
+}
+
+// Buffers recycles the memory of blocks. It is safe for concurrent use.
+type Buffers struct {
+	// Size is that of a block, which grows up to Limit for a record that needs more.
+	Size, Limit int
+	pool        sync.Pool
+}
+
+func (b *Buffers) get(size int) *[]byte {
+	if size <= b.Size {
+		if buf, ok := b.pool.Get().(*[]byte); ok {
+			return buf
+		}
+	}
+	return new(make([]byte, max(size, b.Size)))
+}
+
+func (b *Buffers) put(buf *[]byte) {
+	if buf != nil && len(*buf) == b.Size {
+		b.pool.Put(buf)
+	}
+}
+
+// Block is a run of whole records.
+type Block struct {
+	Data []byte
+	// Line is the number of the block's first line, from 1.
+	Line int64
+	// First and Last say whether the block starts and ends the records of its file.
+	First, Last bool
+
+	memory  *[]byte
+	buffers *Buffers
+}
+
+// Release ends the use of Data.
+func (b *Block) Release() {
+	b.buffers.put(b.memory)
+	b.memory, b.Data = nil, nil
+}
+
+// LineAt returns the line of an offset in the block.
+func (b *Block) LineAt(offset int) int64 { return b.Line + Lines(b.Data[:offset]) }
+
+// Lines counts line ends.
+func Lines(text []byte) int64 {
+	feeds, returns := bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r"))
+	if returns != 0 && returns != feeds {
+		feeds += returns - bytes.Count(text, []byte("\r\n"))
+	}
+	return int64(feeds)
+}
+
+// Live is a stream that may pause, as a pipe does. What has arrived by then is passed on.
+type Live interface {
+	// Ready reports whether a Read would return by the deadline.
+	Ready(deadline time.Time) bool
+}
+
+// patience is how long a block waits for more of a Live stream.
+const patience = 200 * time.Millisecond
+
+// Reader reads one file.
+type Reader struct {
+	// Compressed and Recoded say whether offsets in the text differ from those in the file, and
+	// Guessed that the encoding was taken to be Windows-1252.
+	Compressed, Recoded, Guessed bool
+	// Offset and Line are the position of the first byte that has not been passed on.
+	Offset, Line int64
+
+	src     io.Reader
+	live    Live
+	buffers *Buffers
+	memory  *[]byte
+	data    []byte
+	eof     bool
+	started bool
+	// ascii means that nothing has shown the encoding yet.
+	ascii  bool
+	closer func()
+}
+
+// Open starts on src, and undoes its compression. live is nil for a file.
+func Open(src io.Reader, live Live, buffers *Buffers) (*Reader, error) {
+	r := Resume(src, buffers)
+	r.live = live
+	for len(r.data) < 8 && !r.eof {
+		if err := r.fill(); err != nil {
+			return nil, err
+		}
+		if bytes.IndexByte(r.data, '\n') >= 0 {
+			break
+		}
+	}
+	if err := r.decompress(); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Resume starts on src, which is plain UTF-8 from the start of a record on.
+func Resume(src io.Reader, buffers *Buffers) *Reader {
+	r := &Reader{src: src, buffers: buffers, memory: buffers.get(0), Line: 1}
+	r.data = (*r.memory)[:0]
+	return r
+}
+
+// Decode makes the rest UTF-8. A byte-order mark wins over enc, and without either the encoding is detected.
+func (r *Reader) Decode(enc encoding.Encoding) error {
+	enc, mark := declared(r.data, enc)
+	r.data, r.Offset = r.data[mark:], int64(mark)
+	if enc == nil {
+		r.ascii = true
+		return r.detect()
+	}
+	return r.recode(enc)
+}
+
+// Close frees the reader's memory. It does not close the source.
+func (r *Reader) Close() {
+	r.buffers.put(r.memory)
+	r.memory, r.data = nil, nil
+	if r.closer != nil {
+		r.closer()
+		r.closer = nil
+	}
+}
+
+// Head returns what has been read and not passed on, and whether that is all that is left.
+func (r *Reader) Head() (data []byte, whole bool) { return r.data, r.eof }
+
+// Rest returns all that has not been passed on, as a stream.
+func (r *Reader) Rest() io.Reader {
+	if r.eof {
+		return bytes.NewReader(r.data)
+	}
+	return io.MultiReader(bytes.NewReader(r.data), r.src)
+}
+
+// Skip drops n bytes of the head.
+func (r *Reader) Skip(n int) {
+	r.Line += Lines(r.data[:n])
+	r.Offset += int64(n)
+	r.data = r.data[n:]
+}
+
+// SkipLines drops n lines, whatever they hold.
+func (r *Reader) SkipLines(n int) error {
+	for n > 0 && (len(r.data) > 0 || !r.eof) {
+		end := bytes.IndexAny(r.data, "\r\n")
+		switch {
+		case !r.eof && (end < 0 || end == len(r.data)-1 && r.data[end] == '\r'):
+			if err := r.More(); err != nil {
+				return err
+			}
+			continue
+		case end < 0:
+			end = len(r.data) - 1
+		case bytes.HasPrefix(r.data[end:], []byte("\r\n")):
+			end++
+		}
+		r.Skip(end + 1)
+		n--
+	}
+	return nil
+}
+
+// More makes the head longer, unless it is whole.
+func (r *Reader) More() error {
+	size := len(*r.memory)
+	if len(r.data) == size {
+		if size >= r.buffers.Limit {
+			return &TooLongError{Size: size}
+		}
+		size = min(2*size, r.buffers.Limit)
+	}
+	if size > len(*r.memory) {
+		old := r.memory
+		defer r.buffers.put(old)
+		r.memory = r.buffers.get(size)
+	}
+	r.data = (*r.memory)[:copy(*r.memory, r.data)]
+	if err := r.fill(); err != nil {
+		return err
+	}
+	return r.detect()
+}
+
+func (r *Reader) fill() error {
+	var deadline time.Time
+	for len(r.data) < cap(r.data) && !r.eof {
+		n, err := r.src.Read(r.data[len(r.data):cap(r.data)])
+		r.data = r.data[:len(r.data)+n]
+		if r.eof = err == io.EOF; err != nil && !r.eof { //nolint:errorlint // a wrapped EOF is a failure
+			if r.Compressed && errors.Is(err, io.ErrUnexpectedEOF) {
+				return fmt.Errorf("the compressed data is cut short: %w", err)
+			}
+			return err
+		}
+		if r.live != nil && n > 0 && !r.eof {
+			if deadline.IsZero() {
+				deadline = time.Now().Add(patience)
+			}
+			if !r.live.Ready(deadline) {
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// filter passes all that has not been passed on through a decoder.
+func (r *Reader) filter(decoder func(io.Reader) (io.Reader, error)) (err error) {
+	r.data = bytes.Clone(r.data)
+	if r.src, err = decoder(r.Rest()); err != nil {
+		return err
+	}
+	r.data, r.eof = (*r.memory)[:0], false
+	return r.fill()
+}
+
+// Next returns the next block, until one is Last. cut says how much of a text is whole records.
+func (r *Reader) Next(cut func(text []byte, first bool) int) (Block, error) {
+	n := 0
+	if !r.started && !r.eof {
+		n = cut(r.data, true)
+	}
+	for n == 0 && !r.eof {
+		if err := r.More(); err != nil {
+			return Block{}, err
+		}
+		if !r.eof {
+			n = cut(r.data, !r.started)
+		}
+	}
+	b := Block{Data: r.data, Line: r.Line, First: !r.started, Last: r.eof, memory: r.memory, buffers: r.buffers}
+	r.started = true
+	if r.eof {
+		r.memory, r.data = nil, nil
+		return b, nil
+	}
+	b.Data = r.data[:n]
+	r.Skip(n)
+	r.memory = r.buffers.get(len(r.data))
+	r.data = (*r.memory)[:copy(*r.memory, r.data)]
+	return b, nil
+}

@@ -1,0 +1,210 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/data/parquet/records"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// typedFile is an open Parquet or Arrow file.
+type typedFile interface {
+	// fields returns the file's columns in Iceberg's types.
+	fields() ([]iceberg.NestedField, error)
+	schema() (*arrow.Schema, error)
+	// read yields batches that have the columns at these indexes, each valid until the next.
+	read(ctx context.Context, indexes []int) iter.Seq2[arrow.RecordBatch, error]
+}
+
+// openTyped returns nil for a file of no bytes, such as a failed writer leaves beside the others.
+func (in *input) openTyped(ctx context.Context) (typedFile, error) {
+	if in.format == arrowFormat {
+		return in.openArrow(ctx)
+	}
+	if in.text != nil && in.text.Compressed {
+		return nil, errs.Unsupported("%s is a compressed Parquet file; decompress it first", in.path)
+	}
+	in.close()
+	from, size := records.Stored(in.source.config.Store, in.path, in.size), in.size
+	if in.stream != nil {
+		all, err := in.stream.all(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", in.path, err)
+		}
+		from, size = records.Spooled(in.path, all, all.Size()), all.Size()
+	}
+	if size == 0 && len(in.source.files) != 1 {
+		return nil, nil
+	}
+	f, err := records.Open(store.ForData(ctx), from, in.source.config.Budget)
+	if err != nil {
+		return nil, err
+	}
+	own, err := f.Schema()
+	return &parquetFile{File: f, own: own, piece: in.piece}, err
+}
+
+type parquetFile struct {
+	*records.File
+	own   *iceberg.Schema
+	piece piece
+}
+
+func (f *parquetFile) fields() ([]iceberg.NestedField, error) { return f.own.Fields(), nil }
+
+func (f *parquetFile) schema() (*arrow.Schema, error) { return schema.ToArrow(f.own) }
+
+func (f *parquetFile) read(ctx context.Context, indexes []int) iter.Seq2[arrow.RecordBatch, error] {
+	fields := make([]iceberg.NestedField, len(indexes))
+	for i, index := range indexes {
+		fields[i] = f.own.Field(index)
+	}
+	o := records.Options{Schema: iceberg.NewSchema(0, fields...), ByName: true}
+	if f.piece.sliced {
+		o.Offset, o.Length = f.piece.offset, f.piece.length
+	}
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for batch, err := range f.Read(store.ForData(ctx), o) {
+			if !yield(batch.RecordBatch, err) {
+				return
+			}
+		}
+	}
+}
+
+func (w *surveyor) typed(t *task, in *input) error {
+	f, err := in.openTyped(t.ctx)
+	if err != nil || f == nil {
+		return err
+	}
+	fields, err := f.fields()
+	if err != nil {
+		return err
+	}
+	var all iceberg.Type = &iceberg.StructType{FieldList: fields}
+	if !w.source.config.Nanoseconds {
+		all = inMicroseconds(all)
+	}
+	w.shape.Declare(all)
+	if p, ok := f.(*parquetFile); ok {
+		t.pending.rowGroups = append(t.pending.rowGroups, rowGroups{in.file, p.Offsets()})
+	} else {
+		t.pending.tangled = append(t.pending.tangled, in.file)
+	}
+	return nil
+}
+
+// rowGroups says where a Parquet file may be cut.
+type rowGroups struct {
+	file    *file
+	offsets []int64
+}
+
+func inMicroseconds(t iceberg.Type) iceberg.Type {
+	switch t.(type) {
+	case iceberg.TimestampNsType:
+		return iceberg.PrimitiveTypes.Timestamp
+	case iceberg.TimestampTzNsType:
+		return iceberg.PrimitiveTypes.TimestampTz
+	case iceberg.NestedType:
+		children := slices.Clone(schema.Children(t))
+		for i := range children {
+			children[i].Type = inMicroseconds(children[i].Type)
+		}
+		return schema.WithChildren(t, children)
+	}
+	return t
+}
+
+func (w *converter) typed(t *task, in *input) error {
+	f, err := in.openTyped(t.ctx)
+	if err != nil || f == nil {
+		return err
+	}
+	if err := w.flush(t); err != nil {
+		return err
+	}
+	if fault := w.builder.SetConstants(in.constants); fault != nil {
+		return w.refuse("the path of "+in.path, fault)
+	}
+	w.layout = nil
+	sc, err := f.schema()
+	if err != nil {
+		return err
+	}
+	all, fault := w.builder.BindArrow(sc)
+	if fault != nil {
+		return w.refuse(in.path, fault)
+	}
+	var indexes []int
+	var bindings []columns.Binding
+	for i, b := range all {
+		if b.Column != nil {
+			indexes, bindings = append(indexes, i), append(bindings, b)
+		}
+	}
+	var rows, reported int64
+	for batch, err := range f.read(t.ctx, indexes) {
+		if err != nil {
+			return err
+		}
+		if t.pending.batch, err = w.conform(t, in, batch, bindings, rows); err != nil {
+			return err
+		}
+		rows += batch.NumRows()
+		done := min(in.stored.n, in.length)
+		if p, ok := f.(*parquetFile); ok {
+			done = min(in.length, int64(float64(in.size)*float64(rows)/float64(p.Rows())))
+		}
+		t.pending.bytes, reported = max(0, done-reported), max(done, reported)
+		if err := t.emit(); err != nil {
+			return err
+		}
+	}
+	t.pending.bytes += max(in.length, in.stored.n) - reported
+	return nil
+}
+
+// conform converts a batch that starts after so many rows of its piece. It returns nil if no row is left.
+func (w *converter) conform(t *task, in *input, batch arrow.RecordBatch, bindings []columns.Binding, before int64) (out arrow.RecordBatch, err error) {
+	w.source.config.Budget.Compute(func() {
+		out, err = w.builder.Conform(batch, bindings, func(i int, fault *columns.Error) error {
+			row := before + int64(i) + 1
+			place := fmt.Sprintf("%s, row %d", in.path, row)
+			if in.offset > 0 {
+				place += fmt.Sprintf(" counted from byte %d", in.offset)
+			}
+			if err := w.fatal(place, fault); err != nil {
+				return err
+			}
+			t.pending.rejects = append(t.pending.rejects, newReject(Reject{File: in.path, Row: row}, rowAsJSON(batch, i), fault))
+			return nil
+		})
+	})
+	if err != nil || out.NumRows() == 0 {
+		return nil, err
+	}
+	return out, nil
+}
+
+// rowAsJSON writes each value as text, since JSON's numbers do not hold them all.
+func rowAsJSON(batch arrow.RecordBatch, row int) []byte {
+	values := map[string]*string{}
+	for i, column := range batch.Columns() {
+		if values[batch.ColumnName(i)] = nil; column.IsValid(row) {
+			values[batch.ColumnName(i)] = new(column.ValueStr(row))
+		}
+	}
+	text, _ := json.Marshal(values) // strings always marshal
+	return text
+}
