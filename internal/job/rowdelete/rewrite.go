@@ -1,0 +1,85 @@
+package rowdelete
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/rows/write"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// rewrite writes the live rows of the cut files that do not match, in the table's current schema, partitioning
+// and order. It fails unless exactly wantKept rows are left.
+func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut []scan.Task, wantKept int64) ([]schema.DataFile, error) {
+	if j.Rewrite != nil {
+		if err := j.Rewrite(cut[0].File.Path); err != nil {
+			return nil, err
+		}
+	}
+	fields := at.Columns.Fields()
+	if at.Metadata.Version() >= 3 {
+		fields = append(fields, unclaimed(at.Columns, iceberg.RowID()), unclaimed(at.Columns, iceberg.LastUpdatedSequenceNumber()))
+	}
+	q, err := scan.Bind(iceberg.NewSchema(at.Columns.ID, fields...), scan.Selection{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	refiner, err := q.Refiner()
+	if err != nil {
+		return nil, err
+	}
+	reading := j.Budget.Limit() / 3
+	config := write.Config{
+		Schema: q.Output, Spec: at.Spec(), Order: at.Order(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
+		// The rows are not new, and the cap on new rows would break compacted files up again.
+		Compaction: true,
+		Store:      at.Store, Budget: j.Budget.Share(j.Budget.Limit() - reading),
+	}
+	if j.DryRun {
+		config.Store = store.Discard(at.Store)
+	}
+	w, err := write.New(config)
+	if err != nil {
+		return nil, err
+	}
+	defer w.Abort()
+
+	var kept int64
+	for batch, err := range scan.NewReader(at.Store, j.Budget.Share(reading)).ReadTasks(ctx, at, q, all(cut), j.stage("rewriting", cut)) {
+		if err == nil {
+			batch, err = without(ctx, refiner, f, batch)
+		}
+		if err == nil {
+			kept += batch.NumRows()
+			err = w.Write(ctx, batch)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	// The search skipped pages by their statistics, and this pass has seen every row.
+	if kept != wantKept {
+		return nil, fmt.Errorf("reading every row of the files to cut leaves %d, but their statistics promised %d, so some of those are wrong; "+
+			"nothing was changed: rewrite the files with compact --rewrite-all, then delete again", kept, wantKept)
+	}
+	return w.Close(ctx)
+}
+
+// without returns the rows for which f is false or, as for a null, unknown.
+func without(ctx context.Context, refiner *scan.Refiner, f *filter.Filter, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+	matches, err := f.Eval(batch)
+	if err != nil {
+		return nil, err
+	}
+	keep := make([]bool, matches.Len())
+	for i := range keep {
+		keep[i] = !matches.Value(i)
+	}
+	return refiner.Refine(ctx, batch, keep)
+}

@@ -1,0 +1,51 @@
+// Package rowdelete removes rows from a table: whole files by changing metadata alone, and part of a file by
+// writing its other rows anew.
+//
+// Where, Partitions and Files each prepare a Removal, and Commit applies one. A removal is serializable: it
+// conflicts with any commit since planning that touched a file which may hold the rows that it is about.
+package rowdelete
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+)
+
+// Job is the table to delete from, and what deleting may use.
+type Job struct {
+	Table *catalog.Table
+	// Rewrite, if set, is asked before any file is written, with the path of one that has to be cut. Its error
+	// ends the job.
+	Rewrite func(path string) error
+	// DryRun does all the work but stores and commits nothing.
+	DryRun bool
+
+	Budget   *budget.Budget
+	Progress func(stage string, done, total int64)
+	Warn     func(string)
+}
+
+// Removal is a change that is ready to be committed. The files that it adds have been written.
+type Removal struct {
+	commit.Change
+	// Of the rows in the removed files, Kept are in the added ones, and Hidden were deleted already.
+	Kept, Hidden int64
+}
+
+// Commit applies a removal. If that surely failed, it deletes the files that the removal wrote.
+func (j *Job) Commit(ctx context.Context, r Removal) (*commit.Result, error) {
+	r.DryRun = j.DryRun
+	res, err := commit.Snapshot(ctx, j.Table, r.Change)
+	if err != nil && !errors.Is(err, errs.ErrCommitUnknown) && !j.DryRun {
+		paths := make([]string, len(r.Added))
+		for i := range r.Added {
+			paths[i] = r.Added[i].Path
+		}
+		j.Table.Discard(ctx, paths...)
+	}
+	return res, err
+}
