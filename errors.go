@@ -11,6 +11,9 @@ var (
 	// ErrCommitUnknown means that a commit may or may not have landed. Nothing was deleted. Look at the
 	// table before calling again.
 	ErrCommitUnknown = errs.ErrCommitUnknown
+	// ErrPartlyDone means that a call which commits in steps failed after some of them, which stand.
+	// Its report says what they changed.
+	ErrPartlyDone = errs.ErrPartlyDone
 	// ErrNotFound means that a table, snapshot or file does not exist.
 	ErrNotFound = errs.ErrNotFound
 	// ErrInvalidInput means that data, a definition or an option is wrong.

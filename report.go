@@ -35,8 +35,11 @@ type IO struct {
 	Puts int64 `json:"puts"`
 	// Resumes reopened a broken stream, and Retries repeated a failed request. They come on top of the
 	// gets and puts.
-	Resumes      int64 `json:"resumes"`
-	Retries      int64 `json:"retries"`
+	Resumes int64 `json:"resumes"`
+	Retries int64 `json:"retries"`
+	// Restarts counts the merges that began again, and so read their inputs again, because a file was not
+	// sorted as it claimed or had larger pages than its footer suggested.
+	Restarts     int64 `json:"restarts"`
 	BytesRead    int64 `json:"bytes_read"`
 	BytesWritten int64 `json:"bytes_written"`
 	BytesSpilled int64 `json:"bytes_spilled"`

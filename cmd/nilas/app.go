@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -128,6 +127,3 @@ func (a *app) onTable(body func(ctx context.Context, t *nilas.Table, args []stri
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// errPartlyDone marks the failure of a command that had already committed some of its steps.
-var errPartlyDone = errors.New("partly done")

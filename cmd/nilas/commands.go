@@ -15,7 +15,8 @@ var commands = []struct {
 		newScan, newSplits,
 	}},
 	{"Maintain:", []func(*app) *cobra.Command{
-		// compact, rewrite-manifests
+		newCompact,
+		// rewrite-manifests
 	}},
 	{"Manage tables:", []func(*app) *cobra.Command{
 		newTables,

@@ -50,7 +50,7 @@ func outcome(ctx context.Context, err error) (code int, message string) {
 	switch {
 	case errors.Is(err, nilas.ErrCommitUnknown):
 		return exitUnknown, message
-	case errors.Is(err, errPartlyDone):
+	case errors.Is(err, nilas.ErrPartlyDone):
 		return exitPartlyDone, message
 	case interrupted:
 		return exitSignal + int(signal), "interrupted; nothing was changed"

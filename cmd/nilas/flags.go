@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -31,6 +32,23 @@ func sizeFlag(to *int64) parsedFlag {
 			return errors.New("want a size such as 512MiB, 512MB or a number of bytes")
 		}
 		*to = int64(n)
+		return nil
+	}}
+}
+
+// durationFlag reads 30s, 5m, 12h or 7d.
+func durationFlag(to *time.Duration) parsedFlag {
+	return parsedFlag{"DURATION", func(text string) error {
+		hours, days := strings.CutSuffix(text, "d")
+		unit := time.Duration(1)
+		if days {
+			text, unit = hours+"h", 24
+		}
+		d, err := time.ParseDuration(text)
+		if err != nil || d < 0 || d > math.MaxInt64/unit || days && strings.ContainsAny(hours, "hms") {
+			return errors.New("want a duration such as 30s, 5m, 12h or 7d")
+		}
+		*to = d * unit
 		return nil
 	}}
 }

@@ -107,6 +107,9 @@ func traffic(n nilas.IO) string {
 	if n.Retries > 0 {
 		parts = append(parts, "retried "+count(n.Retries, "request"))
 	}
+	if n.Restarts > 0 {
+		parts = append(parts, "restarted "+count(n.Restarts, "merge"))
+	}
 	return strings.Join(parts, ", ")
 }
 

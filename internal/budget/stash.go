@@ -10,9 +10,10 @@ import (
 // It is safe for concurrent use.
 type Stash struct {
 	budget *Budget
+	limit  int64
 
 	mu   sync.Mutex
-	room int64
+	held int64
 	file *SpillFile
 }
 
@@ -26,7 +27,7 @@ type Piece struct {
 
 // Stash returns an empty stash that keeps up to limit bytes in memory, which the caller has set aside.
 // The caller closes it.
-func (b *Budget) Stash(limit int64) *Stash { return &Stash{budget: b, room: limit} }
+func (b *Budget) Stash(limit int64) *Stash { return &Stash{budget: b, limit: limit} }
 
 // Put stores a copy of p.
 func (s *Stash) Put(p []byte) (Piece, error) {
@@ -65,14 +66,21 @@ func (s *Stash) Copy(r io.Reader, n int64) (Piece, error) {
 func (s *Stash) place(n int64) (file *SpillFile, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n <= s.room {
-		s.room -= n
+	if n <= s.limit-s.held {
+		s.held += n
 		return nil, nil
 	}
 	if s.file == nil {
 		s.file, err = s.budget.Spill()
 	}
 	return s.file, err
+}
+
+// Held is the memory that the pieces take.
+func (s *Stash) Held() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held
 }
 
 // Close ends the life of every piece.

@@ -11,6 +11,8 @@ var (
 	ErrConflict = errors.New("conflict with another writer")
 	// ErrCommitUnknown means that a commit may or may not have landed. Nothing may be deleted after it.
 	ErrCommitUnknown = errors.New("outcome of the commit is unknown")
+	// ErrPartlyDone means that work which commits in steps failed after some had been committed.
+	ErrPartlyDone = errors.New("partly done")
 	// ErrNotFound means that a table, snapshot or file does not exist.
 	ErrNotFound = errors.New("not found")
 	// ErrInvalidInput means that data, a definition or an option is wrong.

@@ -2,29 +2,48 @@ package merge
 
 import (
 	"context"
+	"iter"
 
-	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/budget"
 )
 
-// decodeShare, in hundredths, is for the file being decoded. Rows wait to be sorted in the rest.
-const decodeShare = 25
+// While files are decoded, these hundredths of the budget are for Task.Decode and for Task.Rows. Rows
+// wait to be sorted in the rest.
+const (
+	decodeShare = 20
+	fetchShare  = 8
+)
+
+// setAside leaves an opened file for Decode, without fetching it again if it is at hand.
+func (j *job) setAside(in *input) {
+	f := *in.file
+	f.data = in.data
+	j.undecoded = append(j.undecoded, &f)
+}
 
 // decode sorts the rows of the undecoded files into runs. If they are all there is (alone) and fit in
 // memory, it writes the files instead.
 func (j *job) decode(ctx context.Context, alone bool) (runs []Run, err error) {
-	buffer, writing := j.NewBuffer(j.budget.Share(share(j.budget, 100-decodeShare-spoolShare)))
+	task := j.Task
+	task.Files, j.undecoded = j.undecoded, nil
+	j.Decoded += len(task.Files)
+	buffer, writing := j.NewBuffer(j.budget.Share(share(j.budget, 100-decodeShare-fetchShare) - j.stash.Held()))
 	spill := func() error {
 		run, err := j.Spill(ctx, writing, buffer, buffer.Rows(), &j.spill)
 		runs = append(runs, run)
 		return err
 	}
-	for _, in := range j.undecoded {
-		if err := j.decodeFile(ctx, in, buffer, spill); err != nil {
+	for batch, err := range task.Rows(ctx, j.budget.Share(share(j.budget, fetchShare))) {
+		if err == nil {
+			err = buffer.Add(batch, spill)
+		}
+		if err != nil {
 			return nil, err
 		}
-		j.Decoded++
 	}
-	j.undecoded = nil
 	switch {
 	case buffer.Len() == 0:
 	case alone && len(runs) == 0:
@@ -35,29 +54,77 @@ func (j *job) decode(ctx context.Context, alone bool) (runs []Run, err error) {
 	return runs, err
 }
 
-func (j *job) decodeFile(ctx context.Context, in *input, buffer *parquet.Buffer, spill func() error) (err error) {
-	b := j.budget.Share(share(j.budget, decodeShare) / 4 * 3)
-	data := in.data
-	if data == nil {
-		stash := b.Stash(b.Limit() / 3)
-		defer stash.Close()
-		if data, err = Fetch(ctx, j.Store, in.file, stash); err != nil {
-			return err
+// Rows decodes the task's files one after another, with one GET each. It fetches ahead and decodes ahead
+// of the caller. b is for the files that have been fetched, and what does not fit there is spooled to disk.
+func (t Task) Rows(ctx context.Context, b *budget.Budget) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		ctx, stop := context.WithCancel(ctx)
+		batches := make(chan arrow.RecordBatch, 2)
+		var decoding errgroup.Group
+		decoding.Go(func() error {
+			defer close(batches)
+			return t.decodeAll(ctx, b, batches)
+		})
+		wanted := true
+		for batch := range batches {
+			if wanted = wanted && yield(batch, nil); !wanted {
+				stop()
+			}
+		}
+		stop()
+		if err := decoding.Wait(); err != nil && wanted {
+			yield(nil, err)
 		}
 	}
-	var reported, rows int64
-	for batch, err := range j.Decode(ctx, b, in.file, data) {
-		if err == nil {
-			err = buffer.Add(batch, spill)
+}
+
+// decodeAll fetches as many files at once as fit in memory, or one that does not, and decodes them.
+func (t Task) decodeAll(ctx context.Context, b *budget.Budget, batches chan<- arrow.RecordBatch) error {
+	for left := t.Files; len(left) > 0; {
+		n, size := 1, left[0].Size
+		for ; n < min(len(left), sideBySide) && size+left[n].Size <= b.Limit(); n++ {
+			size += left[n].Size
 		}
-		if err != nil {
+		if err := t.decodeSome(ctx, left[:n], b.Stash(b.Limit()), batches); err != nil {
 			return err
 		}
-		rows += batch.NumRows()
-		read := int64(float64(in.file.Size) * float64(rows) / float64(max(in.file.Rows, 1)))
-		j.advance(read - reported)
-		reported = read
+		left = left[n:]
 	}
-	j.advance(in.file.Size - reported)
+	return nil
+}
+
+func (t Task) decodeSome(ctx context.Context, files []*File, stash *budget.Stash, batches chan<- arrow.RecordBatch) error {
+	defer stash.Close()
+	var sources []source
+	for _, f := range files {
+		sources = append(sources, func(ctx context.Context) (in *input, err error) {
+			if in = (&input{file: f, data: f.data}); in.data == nil {
+				in.data, err = fetch(ctx, t.Store, f, stash)
+			}
+			return in, err
+		})
+	}
+	inputs, err := openAll(ctx, sources)
+	if err != nil {
+		return err
+	}
+	for _, in := range inputs {
+		var reported, rows int64
+		for batch, err := range t.Decode(ctx, in.file, in.data) {
+			if err != nil {
+				return err
+			}
+			select {
+			case batches <- batch:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			rows += batch.NumRows()
+			read := int64(float64(in.file.Size) * float64(rows) / float64(max(in.file.Rows, 1)))
+			t.advance(read - reported)
+			reported = read
+		}
+		t.advance(in.file.Size - reported)
+	}
 	return nil
 }

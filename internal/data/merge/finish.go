@@ -30,8 +30,6 @@ func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Dr
 		files, good = m.limits.pack(draft.Groups())
 	}
 
-	// Files are emitted side by side, since each waits for the disk or the network.
-	const sideBySide = 8
 	emitting, ctx := errgroup.WithContext(ctx)
 	emitting.SetLimit(int(max(1, min(sideBySide, b.Limit()/2/min(store.WriterMemory, m.limits.fileBytes)))))
 	for position, groups := range files {

@@ -22,9 +22,9 @@ type Task struct {
 	Runs  []Run
 	Files []*File
 	Store store.Store
-	// Decode returns, within a budget, the live rows of a file that is not sorted or whose pages cannot
-	// be moved as they are, in the canonical Arrow form of the table's schema.
-	Decode func(ctx context.Context, b *budget.Budget, f *File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error]
+	// Decode returns the live rows of a file that is not sorted or whose pages cannot be moved as they
+	// are, in the canonical Arrow form of the table's schema. A fifth of the budget is set aside for it.
+	Decode func(ctx context.Context, f *File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error]
 	Output Output
 	// Progress, if set, is told of more bytes read and of more bytes to read: those of runs made on the
 	// way. It is called concurrently.
@@ -37,8 +37,12 @@ type Stats struct {
 	Decoded, Restarts int
 }
 
-// maxFanIn keeps the number of connections, and the depth of the tree of losers, reasonable.
-const maxFanIn = 512
+const (
+	// maxFanIn keeps the number of connections, and the depth of the tree of losers, reasonable.
+	maxFanIn = 512
+	// sideBySide is how many files are opened or emitted at once. Each mostly waits for the disk or the network.
+	sideBySide = 16
+)
 
 // job is one call of Merge. It works in rounds: each merges just enough inputs into runs for the rest to
 // fit in one pass, and the round in which they all do writes the files.
@@ -51,7 +55,7 @@ type job struct {
 	spill  Spill
 	fanIn  int
 	// undecoded are the files that wait for Decode.
-	undecoded []*input
+	undecoded []*File
 }
 
 // source is an input that is yet to be opened.
@@ -63,9 +67,6 @@ func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats,
 	j := &job{Merger: m, Task: task, budget: b, stash: b.Stash(share(b, spoolShare)), fanIn: maxFanIn}
 	defer j.stash.Close()
 	defer j.spill.Close()
-	if j.Progress == nil {
-		j.Progress = func(int64, int64) {}
-	}
 	var sources []source
 	for _, run := range task.Runs {
 		sources = append(sources, j.runSource(run))
@@ -74,7 +75,7 @@ func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats,
 		if f.Sorted || len(m.keys) == 0 {
 			sources = append(sources, func(ctx context.Context) (*input, error) { return j.openFile(ctx, f) })
 		} else {
-			j.undecoded = append(j.undecoded, &input{name: f.Path, file: f})
+			j.undecoded = append(j.undecoded, f)
 		}
 	}
 	var err error
@@ -84,10 +85,16 @@ func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats,
 	return j.Stats, err
 }
 
-func (j *job) advance(read int64) { j.Progress(read, 0) }
+func (t Task) report(read, more int64) {
+	if t.Progress != nil {
+		t.Progress(read, more)
+	}
+}
+
+func (t Task) advance(read int64) { t.report(read, 0) }
 
 func (j *job) runSource(run Run) source {
-	j.Progress(0, run.size)
+	j.report(0, run.size)
 	return func(context.Context) (*input, error) { return j.openRun(run) }
 }
 
@@ -100,7 +107,6 @@ func opened(inputs []*input) (sources []source) {
 
 // round returns the sources of the next round, or none if it has written the files.
 func (j *job) round(ctx context.Context, sources []source) (next []source, err error) {
-	const sideBySide = 16 // opening waits for the network
 	var (
 		batch []*input
 		cost  int64
@@ -114,7 +120,7 @@ func (j *job) round(ctx context.Context, sources []source) (next []source, err e
 		for _, in := range inputs {
 			left--
 			if in.columns == nil {
-				j.undecoded = append(j.undecoded, in)
+				j.setAside(in)
 				continue
 			}
 			if in.rows == 0 {
@@ -209,7 +215,7 @@ func (j *job) restart(inputs []*input, err error) ([]source, error) {
 		inputs = slices.DeleteFunc(slices.Clone(inputs), func(in *input) bool {
 			distrusted := in == culprit || j.Restarts >= patience && in.file != nil && in.data != nil
 			if distrusted {
-				j.undecoded = append(j.undecoded, in)
+				j.setAside(in)
 			}
 			return distrusted
 		})

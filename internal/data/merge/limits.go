@@ -40,6 +40,12 @@ func (l Limits) Small(rows, bytes int64) bool {
 	return float64(bytes) < smallShare*float64(l.fileBytes) && float64(rows) < smallShare*float64(l.fileRows)
 }
 
+// Large reports whether a file is so far beyond a limit that it is worth cutting.
+func (l Limits) Large(rows, bytes int64) bool {
+	const tooLarge = 1.8
+	return rows > l.fileRows || float64(bytes) > tooLarge*float64(l.fileBytes) && l.Files(rows, bytes) > 1
+}
+
 // Files is the number of files that rows of the given size make.
 func (l Limits) Files(rows, bytes int64) int64 {
 	if rows == 0 {

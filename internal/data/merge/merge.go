@@ -70,6 +70,13 @@ func New(sc *iceberg.Schema, order schema.SortOrder, settings props.Write, rowCa
 	return m, nil
 }
 
+// MaxRows is the most rows that a merge within a budget should have. Pages spill, but a record of each
+// stays in memory.
+func (m *Merger) MaxRows(memory int64) int64 {
+	const pageRecord, part = 80, 8
+	return max(memory/part/pageRecord/int64(len(m.layout.Leaves)), 1) * int64(m.final.PageRows)
+}
+
 // Key derives a sort key or a partition value from a column. It has scratch space, so each goroutine,
 // and each value that has to last, needs its own copy.
 type Key struct {

@@ -199,8 +199,8 @@ func TestFilesOfAnOlderSchemaAreProjected(t *testing.T) {
 		decoded int
 	}{
 		"k long, renamed int, added list<string>": {rowtest.Row{long(2), schema.IntValue(nil, -7), nil}, 0},
-		"k long, n long":                          {rowtest.Row{long(2), long(-7)}, 1},
-		"k long":                                  {rowtest.Row{long(2)}, 0},
+		"k long, n long": {rowtest.Row{long(2), long(-7)}, 1},
+		"k long":         {rowtest.Row{long(2)}, 0},
 	} {
 		tb := newTable(t, columns, "k", nil)
 		tb.store, tb.made = old.store, 10

@@ -30,6 +30,9 @@ type File struct {
 	NotNull func(id int) bool
 	// Lineage, if set, gives the values of the row lineage columns where the file has none.
 	Lineage *Lineage
+
+	// data is the whole file, in a copy of a File that was at hand when it was set aside for decoding.
+	data *io.SectionReader
 }
 
 // Lineage is what the rows of a file inherit.
@@ -94,8 +97,8 @@ func get(ctx context.Context, s store.Store, f *File, r store.Range) (*store.Obj
 	return object, err
 }
 
-// Fetch brings a whole file into a stash with one GET.
-func Fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (*io.SectionReader, error) {
+// fetch brings a whole file into a stash with one GET.
+func fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (*io.SectionReader, error) {
 	object, err := get(ctx, s, f, store.Range{})
 	if err != nil {
 		return nil, err
@@ -109,7 +112,7 @@ func Fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (*i
 }
 
 func (j *job) spool(ctx context.Context, in *input) error {
-	data, err := Fetch(ctx, j.Store, in.file, j.stash)
+	data, err := fetch(ctx, j.Store, in.file, j.stash)
 	if err == nil {
 		in.readFrom(data, j.advance)
 	}

@@ -117,9 +117,9 @@ func (tb *table) merge(inputs []*merge.File) ([]*merge.File, merge.Stats, store.
 	return files, stats, meter.Counts()
 }
 
-func (tb *table) decode(ctx context.Context, b *budget.Budget, f *merge.File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error] {
+func (tb *table) decode(ctx context.Context, f *merge.File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error] {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		decoded, err := records.Open(ctx, records.Spooled(f.Path, data, f.Size), b)
+		decoded, err := records.Open(ctx, records.Spooled(f.Path, data, f.Size), tb.budget)
 		if err != nil {
 			yield(nil, err)
 			return

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
 )
 
 // Files names, creates and remembers the data files of one job. It is safe for concurrent use.
@@ -68,17 +70,36 @@ func (f *Files) Output(partition schema.Partition) merge.Output {
 // Finish returns the files in the order of their rows. If err is not nil, it deletes them and returns err.
 func (f *Files) Finish(ctx context.Context, err error) ([]schema.DataFile, error) {
 	slices.SortFunc(f.written, func(a, b writtenFile) int { return cmp.Or(a.output-b.output, a.position-b.position) })
-	files, paths := make([]schema.DataFile, len(f.written)), make([]string, len(f.written))
+	files := make([]schema.DataFile, len(f.written))
 	for i, file := range f.written {
-		files[i], paths[i] = file.DataFile, file.Path
+		files[i] = file.DataFile
 	}
-	f.written = nil
-	if err == nil {
-		return files, nil
+	if f.written = nil; err != nil {
+		return nil, Discard(ctx, f.config.Store, files, err)
+	}
+	return files, nil
+}
+
+// Discard deletes files that no table refers to because of err, also if ctx is cancelled, and returns err.
+// A file that stays is only an orphan.
+func Discard(ctx context.Context, s store.Store, files []schema.DataFile, err error) error {
+	paths := make([]string, len(files))
+	for i, file := range files {
+		paths[i] = file.Path
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	// A file that stays is an orphan, which harms no table; the first error is the one to tell.
-	_ = f.config.Store.Delete(ctx, paths...)
-	return nil, err
+	_ = s.Delete(ctx, paths...)
+	return err
+}
+
+// runName matches the names that Output gives. All but the last number names the run.
+var runName = regexp.MustCompile(`([0-9a-f-]{36}-\d{5,})-\d{5,}\.parquet$`)
+
+// RunOf returns a name that the files of one Output share, and no other file has.
+func RunOf(path string) string {
+	if match := runName.FindStringSubmatch(path); match != nil {
+		return match[1]
+	}
+	return path
 }

@@ -1,0 +1,117 @@
+package nilas
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nilas-io/nilas/internal/job/compact"
+)
+
+// CompactOptions say which files a compaction may rewrite. The zero value takes whatever is worth it:
+// small files, files with many deleted rows, files that overlap heavily and files that are far too large.
+type CompactOptions struct {
+	// Where selects the files that may hold a matching row. It never drops a row.
+	Where string
+	// RewriteAll rewrites every selected file, into the current partition spec.
+	RewriteAll bool
+	// FileSize replaces the table's write.target-file-size-bytes.
+	FileSize int64
+	// MinAge leaves the files alone that were added more recently.
+	MinAge time.Duration
+	// MaxBytes, if not 0, bounds the total size of the files that are rewritten.
+	MaxBytes int64
+	// PartialProgress commits in up to about ten steps, and goes on past a group that fails.
+	PartialProgress bool
+}
+
+// CompactionPlan is the work that a compaction has chosen in one snapshot. Its fields are for looking at:
+// changing them does not change what Run does.
+type CompactionPlan struct {
+	Groups []CompactionGroup `json:"groups"`
+	// FilesSkipped counts the files that Nilas cannot rewrite: ORC, Avro and encrypted ones.
+	FilesSkipped int `json:"files_skipped"`
+	// FilesDeferred counts the files that MaxBytes leaves for another time.
+	FilesDeferred int `json:"files_deferred"`
+
+	table   *Table
+	plan    *compact.Plan
+	partial bool
+}
+
+// CompactionGroup is files that are merged together.
+type CompactionGroup struct {
+	// Partition is spelled as in a file's path. It is empty without partitions, and if the rows are dealt
+	// out to new ones.
+	Partition string `json:"partition"`
+	// Reasons holds any of "small", "large", "deletes", "overlap" and "all".
+	Reasons []string `json:"reasons"`
+	Files   int      `json:"files"`
+	// Rows includes those that are deleted.
+	Rows  int64 `json:"rows"`
+	Bytes int64 `json:"bytes"`
+	// ExpectedFiles estimates how many files the group becomes.
+	ExpectedFiles int64 `json:"expected_files"`
+}
+
+// PlanCompaction chooses the files to rewrite. It reads only metadata and changes nothing.
+func (t *Table) PlanCompaction(ctx context.Context, opts CompactOptions) (*CompactionPlan, error) {
+	ctx, call := t.begin(ctx)
+	plan, err := compact.NewPlan(ctx, t.current(), compact.Options{
+		Where: opts.Where, RewriteAll: opts.RewriteAll, FileSize: opts.FileSize, MinAge: opts.MinAge,
+		MaxBytes: opts.MaxBytes, Memory: call.budget.Limit(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	p := &CompactionPlan{
+		Groups: make([]CompactionGroup, len(plan.Groups)), FilesSkipped: plan.Skipped, FilesDeferred: plan.Deferred,
+		table: t, plan: plan, partial: opts.PartialProgress,
+	}
+	for i, g := range plan.Groups {
+		p.Groups[i] = CompactionGroup{Partition: g.Partition, Files: g.Inputs, Rows: g.Rows, Bytes: g.Bytes, ExpectedFiles: g.Outputs}
+		for _, reason := range g.Reasons {
+			p.Groups[i].Reasons = append(p.Groups[i].Reasons, string(reason))
+		}
+	}
+	if plan.Skipped > 0 {
+		t.cat.warn(fmt.Sprintf("%s has %d ORC, Avro or encrypted files, which are left as they are", t.Name(), plan.Skipped))
+	}
+	return p, nil
+}
+
+// DryRun returns the report that Run is expected to give. FilesAdded is an estimate, and FilesRemoved
+// leaves out delete files.
+func (p *CompactionPlan) DryRun() Report {
+	rep := Report{Table: p.table.Name(), DryRun: true, NothingToDo: p.nothingToDo()}
+	for _, g := range p.plan.Groups {
+		rep.FilesAdded, rep.FilesRemoved = rep.FilesAdded+g.Outputs, rep.FilesRemoved+int64(g.Inputs)
+	}
+	return rep
+}
+
+func (p *CompactionPlan) nothingToDo() string {
+	switch {
+	case len(p.plan.Groups) > 0:
+		return ""
+	case p.plan.Deferred > 0:
+		return "no group of files that is worth rewriting fits the byte limit"
+	default:
+		return "no partition has files that are worth rewriting"
+	}
+}
+
+// Run rewrites the files and commits. Rows that others add meanwhile are kept; if they remove an input,
+// the error matches ErrConflict. With an error that matches ErrPartlyDone, the report says what was committed.
+func (p *CompactionPlan) Run(ctx context.Context) (Report, error) {
+	ctx, call := p.table.begin(ctx)
+	out, err := p.plan.Run(ctx, call.budget, p.partial, func(done, total int64) { call.progress("compacting", done, total) })
+	rep := call.report()
+	rep.NothingToDo, rep.IO.Restarts = p.nothingToDo(), int64(out.Restarts)
+	for _, c := range out.Commits {
+		p.table.advance(c.Table)
+		step := call.committed(c, false)
+		rep.SnapshotID, rep.FilesAdded, rep.FilesRemoved = step.SnapshotID, rep.FilesAdded+step.FilesAdded, rep.FilesRemoved+step.FilesRemoved
+	}
+	return rep, err
+}

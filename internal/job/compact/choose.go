@@ -1,0 +1,126 @@
+package compact
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/data/merge"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Reason says why files were chosen.
+type Reason string
+
+// The reasons.
+const (
+	Small   Reason = "small"
+	Large   Reason = "large"
+	Deletes Reason = "deletes"
+	Overlap Reason = "overlap"
+	All     Reason = "all"
+)
+
+const (
+	// A file is rewritten for its deletes once they remove deletedShare of its rows, or once a reader has
+	// to open manyDeleteFiles for it.
+	deletedShare    = 0.3
+	manyDeleteFiles = 16
+	// maxGroupBytes bounds the spill space of a task, and the work that a conflict can undo.
+	maxGroupBytes = 100 << 30
+)
+
+// chooser picks the work within a partition. What it picks, once rewritten, gives it nothing more to pick.
+type chooser struct {
+	limits merge.Limits
+	all    bool
+	// maxBytes and maxRows bound a group.
+	maxBytes, maxRows int64
+	schema            *iceberg.Schema
+	order             schema.SortOrder
+}
+
+// choose returns the groups among files of one partition.
+func (c *chooser) choose(files []*file) (groups []Group) {
+	ranges := c.ranges(files)
+	g := c.pick(files, ranges)
+	if g.Inputs == 0 {
+		return nil
+	}
+	if g.Bytes <= c.maxBytes && g.Rows <= c.maxRows {
+		return []Group{g}
+	}
+	// Too much for one task. Neighbours in the sort order go together, so that the outputs of different
+	// groups overlap as little as they can, and each part has to be worth it alone.
+	ranges.sort(g.files)
+	for left := g.files; len(left) > 0; {
+		n, bytes, rows := 1, left[0].Size, left[0].Rows
+		for ; n < len(left) && bytes+left[n].Size <= c.maxBytes && rows+left[n].Rows <= c.maxRows; n++ {
+			bytes, rows = bytes+left[n].Size, rows+left[n].Rows
+		}
+		if part := c.pick(left[:n], ranges); part.Inputs > 0 {
+			groups = append(groups, part)
+		}
+		left = left[n:]
+	}
+	return groups
+}
+
+func (c *chooser) pick(files []*file, ranges keyRanges) Group {
+	var (
+		g     Group
+		small []*file
+	)
+	take := func(reason Reason, chosen ...*file) {
+		if g.files = append(g.files, chosen...); len(chosen) > 0 && !slices.Contains(g.Reasons, reason) {
+			g.Reasons = append(g.Reasons, reason)
+		}
+	}
+	for _, f := range files {
+		switch {
+		case c.all:
+			take(All, f)
+		case f.deleted >= deletedShare*float64(max(f.Rows, 1)) || len(f.deletes) >= manyDeleteFiles:
+			take(Deletes, f)
+		case c.limits.Large(f.Rows, f.Size):
+			take(Large, f)
+		case c.limits.Small(f.Rows, f.Size):
+			small = append(small, f)
+		}
+	}
+	// Small files join any other work, since its last output may be small too.
+	if len(g.files) > 0 || c.outputs(small) < int64(len(small)) {
+		take(Small, small...)
+		small = nil
+	}
+	for {
+		overlapping := ranges.overlapping(files, g.files)
+		if len(overlapping) == 0 {
+			break
+		}
+		take(Overlap, overlapping...)
+		take(Small, slices.DeleteFunc(small, func(f *file) bool { return slices.Contains(overlapping, f) })...)
+		small = nil
+	}
+
+	slices.Sort(g.Reasons)
+	slices.SortFunc(g.files, func(a, b *file) int { return cmp.Compare(a.age, b.age) })
+	g.Inputs, g.Outputs = len(g.files), c.outputs(g.files)
+	for _, f := range g.files {
+		g.Rows, g.Bytes = g.Rows+f.Rows, g.Bytes+f.Size
+	}
+	return g
+}
+
+// outputs estimates how many files these become.
+func (c *chooser) outputs(files []*file) int64 {
+	var rows, bytes float64
+	for _, f := range files {
+		if f.Rows > 0 {
+			live := max(float64(f.Rows)-f.deleted, 1)
+			rows, bytes = rows+live, bytes+float64(f.Size)*live/float64(f.Rows)
+		}
+	}
+	return c.limits.Files(int64(rows), int64(bytes))
+}
