@@ -74,7 +74,7 @@ func (c *column) fill(rows, limit int) (int, error) {
 			return 0, errors.New("it has fewer rows than the footer says")
 		case size > c.charged+limit:
 			// Only one enormous row gets here. It is held twice: queued, and in the batch.
-			if err := c.pages.meter.add(2 * int64(size-c.charged)); err != nil {
+			if err := c.pages.loader.meter.add(2 * int64(size-c.charged)); err != nil {
 				return 0, err
 			}
 			c.charged = size

@@ -1,23 +1,27 @@
 package records
 
-import "github.com/nilas-io/nilas/internal/budget"
+import (
+	"sync/atomic"
+
+	"github.com/nilas-io/nilas/internal/budget"
+)
 
 // meter adds up the buffers that reading one row group holds. A footer does not tell the sizes of
-// pages, so they are checked as they appear.
+// pages, so they are checked as they appear. It is safe for concurrent use.
 type meter struct {
 	budget *budget.Budget
 	path   string
 	grow   func(total int64) error
-	held   int64
+	held   atomic.Int64
 }
 
 func (m *meter) add(n int64) error {
-	m.held += n
-	if m.held > m.budget.Limit() {
-		return external{m.budget.TooSmall("reading "+m.path, m.held)}
+	held := m.held.Add(n)
+	if held > m.budget.Limit() {
+		return external{m.budget.TooSmall("reading "+m.path, held)}
 	}
 	if m.grow != nil {
-		if err := m.grow(m.held); err != nil {
+		if err := m.grow(held); err != nil {
 			return external{err}
 		}
 	}

@@ -1,77 +1,71 @@
 package records
 
 import (
-	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"hash/crc32"
-	"io"
-	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
-
-	"github.com/nilas-io/nilas/internal/data/parquet/codec"
-	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 )
 
-// headerGuess covers a page header, unless it holds long statistics.
-const headerGuess = 1 << 10
+// largePage is the size from which a page is worth a goroutine.
+const largePage = 32 << 10
 
-// pages feeds chosen pages of one column chunk to arrow-go's column reader. Unlike arrow-go's own page
-// reader it verifies checksums, and it keeps pages alive while decoded values point into them.
+// pages feeds a column chunk to arrow-go's column reader. Unlike arrow-go's own page reader it verifies
+// checksums, loads the next page on another core, and keeps pages alive while decoded values point into them.
 type pages struct {
 	// PageReader is nil. It stands for the methods that seek, which are never called.
 	file.PageReader
 
-	ctx     context.Context
-	file    *File
-	meter   *meter
-	codec   footer.Codec
-	windows []*window
-	// levels is how many the chunk has beyond the pages seen so far.
-	levels int64
-
-	page file.Page
-	err  error
+	// loader belongs to another goroutine while coming is not nil.
+	loader  pageLoader
+	coming  chan page
+	current page
 	// used holds the data pages that values may point into, the current one last; free those that none does.
 	used, free [][]byte
 	// turns counts the data pages so far.
 	turns int
 }
 
-func (p *pages) Page() file.Page { return p.page }
-func (p *pages) Err() error      { return p.err }
+func (p *pages) Page() file.Page { return p.current.Page }
+func (p *pages) Err() error      { return p.current.err }
 
 // GetDictionaryPage is asked only when Next has met no dictionary.
 func (p *pages) GetDictionaryPage() (*file.DictionaryPage, error) {
 	return nil, errors.New("a page needs a dictionary that the column lacks")
 }
 
-func (p *pages) Close() error {
-	for _, w := range p.windows {
-		w.close()
+func (p *pages) Next() bool {
+	if p.coming != nil {
+		p.current, p.coming = <-p.coming, nil
+	} else {
+		p.current = p.loader.load(p.spare())
 	}
-	return nil
+	if p.current.Page == nil {
+		return false
+	}
+	if p.current.Type() != file.PageTypeDictionaryPage {
+		p.used = append(p.used, p.current.buffer)
+		p.turns++
+	}
+	if len(p.current.Data()) >= largePage {
+		p.loadAhead()
+	}
+	return true
 }
 
-func (p *pages) Next() bool {
-	p.page = nil
-	for p.page == nil && p.err == nil && p.levels > 0 && len(p.windows) > 0 {
-		w := p.windows[0]
-		if len(w.data) == 0 && w.next == w.to {
-			w.close()
-			p.windows = p.windows[1:]
-			continue
-		}
-		offset := w.next - int64(len(w.data))
-		if err := p.read(w); err != nil {
-			p.err = fmt.Errorf("page at byte %d: %w", offset, err)
-		}
+// loadAhead starts on the next page if there is a core and memory to spare.
+func (p *pages) loadAhead() {
+	if m := p.loader.meter; m.budget.Threads() > 1 && m.held.Load() < m.budget.Limit()/4 && p.loader.levels > 0 {
+		coming, buffer := make(chan page, 1), p.spare()
+		p.coming = coming
+		go func() { coming <- p.loader.load(buffer) }()
 	}
-	return p.page != nil
+}
+
+func (p *pages) spare() (buffer []byte) {
+	if n := len(p.free) - 1; n >= 0 {
+		buffer, p.free = p.free[n], p.free[:n]
+	}
+	return buffer
 }
 
 // recycle frees all data pages but the current one.
@@ -82,134 +76,19 @@ func (p *pages) recycle() {
 	}
 }
 
-// Read and ReadByte serve a page header from the current window.
-func (p *pages) Read(dst []byte) (int, error) {
-	w := p.windows[0]
-	if len(w.data) == 0 {
-		if _, err := w.peek(p.ctx, p.file, headerGuess, p.meter); err != nil {
-			return 0, err
-		}
-		if len(w.data) == 0 {
-			return 0, io.EOF
-		}
-	}
-	n := copy(dst, w.data)
-	w.data = w.data[n:]
-	return n, nil
-}
-
-func (p *pages) ReadByte() (byte, error) {
-	var b [1]byte
-	_, err := p.Read(b[:])
-	return b[0], err
-}
-
-// read consumes one page, and sets p.page if it holds anything.
-func (p *pages) read(w *window) error {
-	h, _, err := footer.ReadPageHeader(p, w.to-w.next+int64(len(w.data)))
-	if err != nil {
-		return err
-	}
-	body, err := w.peek(p.ctx, p.file, int(h.CompressedSize)+headerGuess, p.meter)
-	if err != nil {
-		return err
-	}
-	body, w.data = body[:h.CompressedSize], body[h.CompressedSize:]
-	if h.HasCRC && h.CRC != crc32.ChecksumIEEE(body) {
-		return errors.New("its checksum does not match")
-	}
-	switch h.Type {
-	case footer.DictionaryPage:
-		return p.dictionary(h, body)
-	case footer.DataPage, footer.DataPageV2:
-		return p.data(h, body)
-	default:
-		// Were this a damaged data page, the column would come up short.
-		return nil
-	}
-}
-
-func (p *pages) dictionary(h footer.PageHeader, body []byte) error {
-	if h.Values > h.UncompressedSize {
-		return fmt.Errorf("it claims %d values in %d bytes", h.Values, h.UncompressedSize)
-	}
-	// The decoder may keep a slice header for each value.
-	if err := p.meter.add(int64(h.Values) * 24); err != nil {
-		return err
-	}
-	var data []byte
-	if err := p.meter.resize(&data, int(h.UncompressedSize)); err != nil {
-		return err
-	}
-	if err := decompress(p.codec, data, body); err != nil {
-		return err
-	}
-	p.page = file.NewDictionaryPage(memory.NewBufferBytes(slices.Clip(data)), h.Values, parquet.Encoding(h.Encoding))
-	return nil
-}
-
-func (p *pages) data(h footer.PageHeader, body []byte) error {
-	if int64(h.Values) > p.levels {
-		return errors.New("it claims more values than the column has")
-	}
-	if h.Values == 0 {
-		return nil
-	}
-	var data []byte
-	if n := len(p.free) - 1; n >= 0 {
-		data, p.free = p.free[n], p.free[:n]
-	}
-	if err := p.meter.resize(&data, int(h.UncompressedSize)); err != nil {
-		return err
-	}
-	levels, id := copy(data, body[:h.DefSize+h.RepSize]), p.codec
-	if h.Stored {
-		id = footer.Uncompressed
-	}
-	if err := decompress(id, data[levels:], body[levels:]); err != nil {
-		return err
-	}
-	p.used = append(p.used, data)
-	p.levels -= int64(h.Values)
-	p.turns++
-	buffer, encoding := memory.NewBufferBytes(slices.Clip(data)), parquet.Encoding(h.Encoding)
-	if h.Type == footer.DataPage {
-		p.page = file.NewDataPageV1(buffer, h.Values, encoding, parquet.Encoding(h.DefEncoding), parquet.Encoding(h.RepEncoding), h.UncompressedSize)
-	} else {
-		p.page = file.NewDataPageV2(buffer, h.Values, 0, 0, encoding, h.DefSize, h.RepSize, h.UncompressedSize, false)
-	}
-	return nil
-}
-
-// oldLZ4 is the deprecated codec under which some writers stored Hadoop's frames and others bare blocks.
-const oldLZ4 footer.Codec = 5
-
-func decompress(id footer.Codec, dst, src []byte) error {
-	if id == oldLZ4 {
-		if hadoopLZ4(dst, src) {
-			return nil
-		}
-		id = footer.LZ4Raw
-	}
-	return codec.Decompress(id, dst, src)
-}
-
-// hadoopLZ4 decodes frames of a big-endian decoded size, a stored size and a block, and reports whether src is such.
-func hadoopLZ4(dst, src []byte) bool {
-	for len(src) >= 8 {
-		decoded, stored := int(binary.BigEndian.Uint32(src)), int(binary.BigEndian.Uint32(src[4:]))
-		src = src[8:]
-		if decoded > len(dst) || stored > len(src) || codec.Decompress(footer.LZ4Raw, dst[:decoded], src[:stored]) != nil {
-			return false
-		}
-		dst, src = dst[decoded:], src[stored:]
-	}
-	return len(dst) == 0 && len(src) == 0
-}
-
 func (p *pages) pinnedBytes() (n int) {
 	for _, data := range p.used {
 		n += len(data)
 	}
 	return n
+}
+
+func (p *pages) Close() error {
+	if p.coming != nil {
+		<-p.coming
+	}
+	for _, w := range p.loader.windows {
+		w.close()
+	}
+	return nil
 }

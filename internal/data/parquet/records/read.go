@@ -45,7 +45,8 @@ type Options struct {
 
 	// BatchBytes bounds a batch of more than one row. The default is 1 MiB.
 	BatchBytes int
-	// Grow, if set, is told what the reader is about to hold in all. It may wait, or refuse with an error.
+	// Grow, if set, is told what the reader is about to hold in all. It may wait, or refuse with an error,
+	// and is called from several goroutines.
 	Grow func(total int64) error
 }
 
@@ -187,12 +188,12 @@ func (r *reader) start(ctx context.Context) error {
 		if int32(chunk.Type) != int32(c.node.descriptor.PhysicalType()) {
 			return c.wrap(errors.New("its chunk has another type than the schema"))
 		}
-		p := &pages{ctx: ctx, file: r.file, meter: m, codec: footer.Codec(chunk.Codec), levels: chunk.NumValues}
+		p := pageLoader{ctx: ctx, file: r.file, meter: m, codec: footer.Codec(chunk.Codec), levels: chunk.NumValues}
 		for _, s := range chunks[i].bytes {
 			p.windows = append(p.windows, &window{span: s})
 		}
 		windows = append(windows, p.windows...)
-		c.open(p, chunks[i].rows)
+		c.open(&pages{loader: p}, chunks[i].rows)
 		size += max(float64(chunk.TotalUncompressedSize), float64(chunk.NumValues)*float64(c.width))
 	}
 	if r.rows == 0 {
@@ -203,7 +204,16 @@ func (r *reader) start(ctx context.Context) error {
 		return err
 	}
 	r.wanted = wanted
-	return r.file.fetch(ctx, windows, m)
+	if err := r.file.fetch(ctx, windows, m); err != nil {
+		return err
+	}
+	for _, c := range r.columns {
+		// Streams are opened side by side.
+		if w := c.pages.loader.windows; len(w) > 0 && len(w[0].data) == 0 {
+			c.pages.loadAhead()
+		}
+	}
+	return nil
 }
 
 // aim sizes the next batch to be a little under the bound, so that few rows are left queued.
