@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -35,6 +36,13 @@ type InputOptions struct {
 	Null []string
 	// Stdin is what the source "-" reads.
 	Stdin io.Reader
+}
+
+func (o InputOptions) source() source.Options {
+	return source.Options{
+		Format: o.Format, Delimiter: o.Delimiter, Quote: o.Quote, Encoding: o.Encoding, DecimalSeparator: o.DecimalSeparator,
+		DateFormat: o.DateFormat, Timezone: o.Timezone, NoHeader: o.NoHeader, KeepEmptyRows: o.KeepEmptyRows, SkipRows: o.SkipRows, Null: o.Null,
+	}
 }
 
 // sourceTable returns the table that a source names, or nil if it names plain files.

@@ -8,7 +8,8 @@ var commands = []struct {
 	build   []func(*app) *cobra.Command
 }{
 	{"Write:", []func(*app) *cobra.Command{
-		// create, ingest, add-files
+		newCreate, newIngest,
+		// add-files
 		newDelete,
 	}},
 	{"Read:", []func(*app) *cobra.Command{

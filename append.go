@@ -1,0 +1,125 @@
+package nilas
+
+import (
+	"context"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/job/ingest"
+	"github.com/nilas-io/nilas/internal/job/rowdelete"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+)
+
+// WriteOptions apply to every way of putting rows into a table.
+type WriteOptions struct {
+	// EvolveSchema adds the input's unknown columns, at any depth, in the same commit as the rows. Without it
+	// they are an error.
+	EvolveSchema bool
+	// DryRun reads and encodes every row, but stores and commits nothing.
+	DryRun bool
+}
+
+// OverwriteOptions say which rows an overwrite replaces. The zero value replaces all.
+type OverwriteOptions struct {
+	// Where replaces only the rows that match this filter. An input row that does not match is an error.
+	Where string
+	// Partitions replaces only the partitions for which the input has rows. It cannot go with Where.
+	Partitions bool
+	// AllowEmpty lets an input without rows delete what it replaces. Otherwise that is an error.
+	AllowEmpty bool
+}
+
+// WriteReport is the Report of a call that puts rows into a table.
+type WriteReport struct {
+	Report
+	// Created is set if the call created the table, and Definition then says with what.
+	Created      bool        `json:"created"`
+	Definition   *Definition `json:"definition,omitempty"`
+	ColumnsAdded []string    `json:"columns_added"`
+	RowsRejected int64       `json:"rows_rejected"`
+}
+
+// Append adds all rows of a reader in one commit, partitioned and sorted as the table says. Columns match by
+// name, and their types may be any that convert without loss. It does not release the reader.
+func (t *Table) Append(ctx context.Context, rows array.RecordReader, opts WriteOptions) (WriteReport, error) {
+	return t.write(ctx, rows, nil, opts)
+}
+
+// Overwrite is Append that also removes, in the same commit, the rows that what selects.
+func (t *Table) Overwrite(ctx context.Context, rows array.RecordReader, what OverwriteOptions, opts WriteOptions) (WriteReport, error) {
+	return t.write(ctx, rows, &what, opts)
+}
+
+func (t *Table) write(ctx context.Context, rows array.RecordReader, what *OverwriteOptions, opts WriteOptions) (WriteReport, error) {
+	ctx, call := t.begin(ctx)
+	job, err := call.ingestJob(what, opts)
+	if err != nil {
+		return WriteReport{}, err
+	}
+	job.Table = t.current()
+	job.Input = ingest.Batches(rows.Schema(), func(yield func(arrow.RecordBatch, error) bool) {
+		for rows.Next() {
+			if !yield(rows.RecordBatch(), nil) {
+				return
+			}
+		}
+		// Some of Arrow's readers report their normal end as io.EOF.
+		if err := rows.Err(); err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut stream
+			yield(nil, err)
+		}
+	}, job.Table.Metadata.Version())
+	rep, version, err := call.runIngest(ctx, job)
+	if err == nil {
+		t.advance(version)
+	}
+	return rep, err
+}
+
+// ingestJob returns a job that still lacks its table and input.
+func (c *call) ingestJob(what *OverwriteOptions, opts WriteOptions) (*ingest.Job, error) {
+	job := &ingest.Job{
+		EvolveSchema: opts.EvolveSchema, DryRun: opts.DryRun,
+		Budget: c.budget.Share(c.budget.Limit() - c.inputMemory()), Progress: c.progress, Warn: c.cat.warn,
+	}
+	switch {
+	case what == nil:
+	case what.Partitions && what.Where != "":
+		return nil, errs.Invalid("an overwrite replaces either partitions or the rows that match a filter, not both")
+	case what.Partitions:
+		job.Mode = ingest.OverwritePartitions
+	default:
+		job.Mode, job.Where, job.AllowEmpty = ingest.Overwrite, what.Where, what.AllowEmpty
+	}
+	return job, nil
+}
+
+// inputMemory is the part of the budget that reads the input. The rest sorts and writes.
+func (c *call) inputMemory() int64 { return c.budget.Limit() / 4 }
+
+// runIngest runs a job, and returns the table's version after it too.
+func (c *call) runIngest(ctx context.Context, job *ingest.Job) (WriteReport, *catalog.Table, error) {
+	var removal rowdelete.Removal
+	job.Cut = func(ctx context.Context, t *catalog.Table, where *filter.Filter) (_ commit.Change, err error) {
+		removal, err = c.deleteJob(t, job.DryRun).Where(ctx, where)
+		return removal.Change, err
+	}
+	res, err := job.Run(ctx)
+	if err != nil {
+		return WriteReport{}, nil, err
+	}
+	rep := WriteReport{
+		Report:  c.committed(res.Commit, job.DryRun),
+		Created: res.Created, ColumnsAdded: append([]string{}, res.ColumnsAdded...), RowsRejected: res.Rejected,
+	}
+	rep.discount(removal)
+	rep.NothingToDo = res.NothingToDo
+	if res.Created {
+		rep.Definition = new(Definition(ingest.Describe(res.Table)))
+	}
+	return rep, res.Table, nil
+}

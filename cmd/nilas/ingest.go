@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nilas-io/nilas"
+)
+
+type ingestFlags struct {
+	nilas.IngestOptions
+	overwrite bool
+	replace   nilas.OverwriteOptions
+}
+
+func newIngest(a *app) *cobra.Command {
+	var o ingestFlags
+	cmd := &cobra.Command{
+		Use:   "ingest TABLE SOURCE...",
+		Short: "Load files into a table, creating it if it is missing",
+		Long: `Load CSV, JSON, Parquet or Arrow into a table, in one commit. A SOURCE is a file, directory, glob,
+s3:// URL, - for stdin, or another table.
+
+A missing table is created with the inferred columns. On an existing table the flags that define a table
+must agree with it. If anything fails, the table stays as it was.`,
+		Example: `  nilas ingest logs.events events.csv.gz --partition-by 'day(ts)' --sort-by 'service, ts'
+  zcat more.jsonl.gz | nilas ingest logs.events - --evolve-schema --rejects bad.jsonl
+  nilas ingest logs.events fixed.parquet --overwrite --where "ts >= '2026-01-02' AND ts < '2026-01-03'"`,
+		Args:    positional,
+		PreRunE: func(*cobra.Command, []string) error { return o.check() },
+		RunE: a.onCatalog(func(ctx context.Context, cat *nilas.Catalog, args []string) error {
+			rep, err := cat.Ingest(ctx, args[0], args[1:], o.IngestOptions)
+			if err != nil {
+				return err
+			}
+			if rep.RowsRejected > 0 {
+				a.console.warn(fmt.Sprintf("set aside %s in %s", count(rep.RowsRejected, "bad row"), o.Rejects))
+			}
+			return a.changed(&rep.Report, &rep, describeIngest(&rep))
+		}),
+	}
+	f := cmd.Flags()
+	f.BoolVar(&o.overwrite, "overwrite", false, "replace the table's rows, or with --where those that match")
+	f.Var(textFlag("FILTER", &o.replace.Where), "where", "the rows that --overwrite replaces; input outside it is an error")
+	f.BoolVar(&o.replace.AllowEmpty, "allow-empty", false, "let --overwrite go ahead with an input that has no rows")
+	f.BoolVar(&o.replace.Partitions, "overwrite-partitions", false, "replace the partitions for which the input has rows")
+	f.BoolVar(&o.EvolveSchema, "evolve-schema", false, "add the input's unknown columns to the table")
+	f.BoolVar(&o.NoCreate, "no-create", false, "fail if the table is missing")
+	f.Var(textFlag("FILE", &o.Rejects), "rejects", "set bad rows aside here, as JSON Lines with their reason, and load the rest")
+	f.Var(countFlag(1, func(n int64) { o.MaxRejects = n }), "max-rejects", "fail after all if more rows than this are bad (default 1000)")
+	addDryRunFlag(cmd, &o.DryRun)
+	addDefinitionFlags(cmd, &o.Definition)
+	a.addInputFlags(cmd, &o.Input)
+	return cmd
+}
+
+func (o *ingestFlags) check() error {
+	switch {
+	case o.overwrite && o.replace.Partitions:
+		return usagef("give either --overwrite or --overwrite-partitions")
+	case o.replace.Where != "" && !o.overwrite:
+		return usagef("--where says which rows --overwrite replaces; to load only some rows, pipe 'nilas scan SOURCE --where ...' into ingest")
+	case o.replace.AllowEmpty && !o.overwrite:
+		return usagef("--allow-empty needs --overwrite")
+	case o.MaxRejects != 0 && o.Rejects == "":
+		return usagef("--max-rejects needs --rejects FILE")
+	case o.overwrite || o.replace.Partitions:
+		o.Overwrite = &o.replace
+	}
+	return nil
+}
+
+func describeIngest(rep *nilas.WriteReport) string {
+	var lines []string
+	if rep.Created {
+		lines = append(lines, describeNew(&rep.Report, *rep.Definition))
+	}
+	if len(rep.ColumnsAdded) > 0 {
+		lines = append(lines, fmt.Sprintf("%s %s: %s", did(&rep.Report, "Added", "Would add"),
+			count(len(rep.ColumnsAdded), "column"), strings.Join(rep.ColumnsAdded, ", ")))
+	}
+	line := fmt.Sprintf("%s %s to %s in %s", did(&rep.Report, "Added", "Would add"), count(rep.RowsAdded, "row"), rep.Table, count(rep.FilesAdded, "file"))
+	if rep.FilesRemoved > 0 {
+		line += fmt.Sprintf(", replacing %s in %s", count(rep.RowsRemoved, "row"), count(rep.FilesRemoved, "file"))
+	}
+	return strings.Join(append(lines, line), "\n")
+}

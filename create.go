@@ -1,0 +1,76 @@
+package nilas
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nilas-io/nilas/internal/job/ingest"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+)
+
+// Definition describes a table, in the same words as the command's flags.
+type Definition struct {
+	// Schema lists columns: "id long not null, ts timestamptz, tags list<string>". Where the columns come
+	// from an input, it may name only some.
+	Schema string `json:"schema"`
+	// PartitionBy lists columns and transforms: "day(ts), bucket(16, id), region".
+	PartitionBy string `json:"partition_by"`
+	// SortBy lists sort keys: "service, ts desc nulls last". The default is Key.
+	SortBy string `json:"sort_by"`
+	// Key lists the columns that identify a row. They become required.
+	Key string `json:"key"`
+	// MaxRowsPerFile sets both row-cap properties, that of ingest and that of compaction.
+	MaxRowsPerFile int64 `json:"-"`
+	// FormatVersion is 2, the default, or 3.
+	FormatVersion int `json:"format_version"`
+	// Properties are Iceberg's table properties and Nilas's own.
+	Properties map[string]string `json:"properties"`
+}
+
+// CreateOptions describe a new table. Schema, Like or both must be set.
+type CreateOptions struct {
+	Definition
+	// Like is a source, as for Ingest, whose columns the table takes. From a table it also takes the
+	// partitioning, sort order and key, unless the definition has its own.
+	Like  string
+	Input InputOptions
+	// DryRun checks the definition and returns a table that can only be looked at.
+	DryRun bool
+}
+
+// CreateTable creates an empty table, and its namespace if need be. If the table exists and agrees with the
+// definition, it is returned and the report says that there was nothing to do. If it disagrees, the error
+// matches ErrInvalidInput.
+func (c *Catalog) CreateTable(ctx context.Context, name string, opts CreateOptions) (*Table, Report, error) {
+	name, err := catalog.FullName(name)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	ctx, call := c.begin(ctx, name)
+	def := opts.Definition
+	var like ingest.Input
+	if opts.Like != "" {
+		in, err := call.openInput(ctx, []string{opts.Like}, opts.Input, def.FormatVersion)
+		if err != nil {
+			return nil, Report{}, err
+		}
+		defer in.close()
+		if like = in.Input; in.table != nil {
+			model := in.table.Definition()
+			def.PartitionBy, def.SortBy, def.Key = cmp.Or(def.PartitionBy, model.PartitionBy), cmp.Or(def.SortBy, model.SortBy), cmp.Or(def.Key, model.Key)
+			def.FormatVersion = cmp.Or(def.FormatVersion, max(model.FormatVersion, 2))
+		}
+	}
+	version, created, err := ingest.Create(ctx, c.inner, name, ingest.Definition(def), like, opts.DryRun)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	rep := call.report()
+	if rep.DryRun = opts.DryRun; !created {
+		rep.NothingToDo = "it exists already and agrees with the definition"
+	}
+	return c.table(version), rep, nil
+}
+
+// Definition returns the table's current definition.
+func (t *Table) Definition() Definition { return Definition(ingest.Describe(t.current())) }

@@ -1,0 +1,131 @@
+package nilas
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/job/ingest"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+const defaultMaxRejects = 1000
+
+// IngestOptions say how to read sources and what to do with their rows.
+type IngestOptions struct {
+	WriteOptions
+	// Definition defines the table if it is missing. If it exists, whatever is set must agree with it.
+	Definition Definition
+	// NoCreate makes a missing table an error.
+	NoCreate bool
+	Input    InputOptions
+	// Overwrite, if set, replaces rows instead of appending.
+	Overwrite *OverwriteOptions
+	// Rejects names a file in which bad rows are set aside, as JSON Lines with their reason. Without it the
+	// first bad row fails the call, and with it the one after MaxRejects, by default 1000.
+	Rejects    string
+	MaxRejects int64
+}
+
+// Ingest loads sources into a table in one commit, and creates the table with them if it is missing. A source
+// is a file, directory, glob, s3:// URL or "-" for Input.Stdin. A single source may also be a table: its name,
+// "table:" and its name, or its *.metadata.json file.
+func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, opts IngestOptions) (WriteReport, error) {
+	name, err := catalog.FullName(table)
+	if err != nil {
+		return WriteReport{}, err
+	}
+	if err := checkRejects(opts, sources); err != nil {
+		return WriteReport{}, err
+	}
+	ctx, call := c.begin(ctx, name)
+	job, err := call.ingestJob(opts.Overwrite, opts.WriteOptions)
+	if err != nil {
+		return WriteReport{}, err
+	}
+	job.Catalog, job.Name, job.Definition = c.inner, name, ingest.Definition(opts.Definition)
+	job.Rejects = ingest.Rejects{Store: c.files, Path: opts.Rejects, Max: cmp.Or(opts.MaxRejects, defaultMaxRejects)}
+	if job.Zone, err = schema.Zone(opts.Input.Timezone); err != nil {
+		return WriteReport{}, err
+	}
+	if job.Table, err = c.inner.Load(ctx, name); err != nil && (opts.NoCreate || !errors.Is(err, ErrNotFound)) {
+		return WriteReport{}, err
+	}
+	version := opts.Definition.FormatVersion
+	if job.Table != nil {
+		version = job.Table.Metadata.Version()
+	}
+	in, err := call.openInput(ctx, sources, opts.Input, version)
+	if err != nil {
+		return WriteReport{}, err
+	}
+	defer in.close()
+	job.Input = in.Input
+	rep, _, err := call.runIngest(ctx, job)
+	return rep, err
+}
+
+func checkRejects(opts IngestOptions, sources []string) error {
+	if opts.MaxRejects < 0 {
+		return errs.Invalid("MaxRejects must not be negative")
+	}
+	rejects, _ := os.Stat(opts.Rejects)
+	for _, path := range sources {
+		if input, _ := os.Stat(path); opts.Rejects != "" && (path == opts.Rejects || os.SameFile(input, rejects)) {
+			return errs.Invalid("--rejects %s would replace the input: name another file", opts.Rejects)
+		}
+	}
+	return nil
+}
+
+// input is the opened sources of an ingest.
+type input struct {
+	ingest.Input
+	// table is set if the source is one.
+	table *Table
+	close func()
+}
+
+func (c *call) openInput(ctx context.Context, sources []string, opts InputOptions, formatVersion int) (input, error) {
+	if len(sources) == 0 {
+		return input{}, errs.Invalid("there is no source to read")
+	}
+	share := c.budget.Share(c.inputMemory())
+	for _, name := range sources {
+		t, err := c.cat.sourceTable(ctx, name)
+		switch {
+		case err != nil:
+			return input{}, err
+		case t != nil && len(sources) > 1:
+			return input{}, errs.Invalid("%s is a table, and so must be the only source", name)
+		case t != nil:
+			return c.tableInput(ctx, t, share, max(formatVersion, t.current().Metadata.Version()))
+		}
+	}
+	src, err := source.Open(ctx, source.Config{
+		Store: c.cat.files, Budget: share, Stdin: opts.Stdin, Options: opts.source(), Nanoseconds: formatVersion >= 3, Warn: c.cat.warn,
+	}, sources...)
+	if err != nil {
+		return input{}, err
+	}
+	return input{Input: ingest.Files(src, c.progress), close: src.Close}, nil
+}
+
+func (c *call) tableInput(ctx context.Context, t *Table, share *budget.Budget, formatVersion int) (input, error) {
+	rows, err := newTableScanner(t, ScanOptions{})
+	if err != nil {
+		return input{}, err
+	}
+	columns, err := t.Schema()
+	if err != nil {
+		return input{}, err
+	}
+	reading := *c
+	reading.budget = share
+	return input{Input: ingest.Batches(columns, rows.batches(ctx, &reading), formatVersion), table: t, close: rows.close}, nil
+}

@@ -1,0 +1,74 @@
+package ingest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// newColumns returns the columns of a new table: the input's, typed as declared where they were.
+func newColumns(ctx context.Context, in Input, d declared) (*iceberg.Schema, error) {
+	sc, err := in.Infer(ctx, d.columns)
+	if d.columns != nil && (isEmpty(err) || err == nil && sc.NumFields() == d.columns.NumFields()) {
+		return d.columns, nil // a full declaration also gives the order
+	}
+	return sc, err
+}
+
+// evolvedColumns returns t's schema with the columns that only the input has, and the names of those.
+func evolvedColumns(ctx context.Context, in Input, t *catalog.Table, d declared) (*iceberg.Schema, []string, error) {
+	current := t.Schema()
+	known := current
+	if d.columns != nil {
+		// Declared columns that the table lacks say what type to add.
+		lacking := slices.DeleteFunc(d.columns.Fields(), func(f iceberg.NestedField) bool {
+			_, err := schema.Find(current, f.Name)
+			return err == nil
+		})
+		known = (&union{lastID: t.Metadata.LastColumnID()}).schema(current, lacking)
+	}
+	seen, err := in.Infer(ctx, known)
+	if isEmpty(err) {
+		return current, nil, nil
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	u := union{lastID: t.Metadata.LastColumnID()}
+	evolved := u.schema(current, seen.Fields())
+	if len(u.added) == 0 {
+		return current, nil, nil
+	}
+	return evolved, u.added, schema.Check(evolved, t.Metadata.Version())
+}
+
+// union adds fields to a schema by name, at any depth. What is there keeps its id, type and place.
+type union struct {
+	lastID int
+	added  []string
+}
+
+func (u *union) schema(sc *iceberg.Schema, others []iceberg.NestedField) *iceberg.Schema {
+	return iceberg.NewSchemaWithIdentifiers(sc.ID, sc.IdentifierFieldIDs, u.fields("", sc.Fields(), others)...)
+}
+
+func (u *union) fields(prefix string, have, others []iceberg.NestedField) []iceberg.NestedField {
+	out := slices.Clone(have)
+	for _, other := range others {
+		i := slices.IndexFunc(have, func(f iceberg.NestedField) bool { return f.Name == other.Name })
+		if i < 0 {
+			other.Required = false // older rows have no value for it
+			out = append(out, schema.Renumber([]iceberg.NestedField{other}, &u.lastID)...)
+			u.added = append(u.added, prefix+other.Name)
+			continue
+		}
+		if children := schema.Children(have[i].Type); len(children) > 0 && schema.KindOf(have[i].Type) == schema.KindOf(other.Type) {
+			out[i].Type = schema.WithChildren(have[i].Type, u.fields(prefix+other.Name+".", children, schema.Children(other.Type)))
+		}
+	}
+	return out
+}

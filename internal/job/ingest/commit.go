@@ -1,0 +1,103 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// commit puts the files into the table and completes res. If that surely failed, it deletes them.
+func (j *Job) commit(ctx context.Context, p plan, files []schema.DataFile, res *Result) (err error) {
+	defer func() {
+		if err != nil && !errors.Is(err, errs.ErrCommitUnknown) && !j.DryRun {
+			paths := make([]string, len(files))
+			for i := range files {
+				paths[i] = files[i].Path
+			}
+			p.table.Discard(ctx, paths...)
+		}
+	}()
+	if p.isNew {
+		return j.commitNew(ctx, p, files, res)
+	}
+	change, err := j.removal(ctx, p)
+	if err != nil {
+		return err
+	}
+	files = append(files, change.Added...)
+	change.Added, change.DryRun = files, j.DryRun
+	if len(p.added) > 0 {
+		change.Schema = p.columns
+	}
+	if res.Commit, err = commit.Snapshot(ctx, p.table, change); err != nil {
+		return err
+	}
+	if res.Table = res.Commit.Table; res.Commit.Empty() {
+		res.ColumnsAdded, res.NothingToDo = nil, "the input has no rows, and neither has what it would replace"
+	}
+	return nil
+}
+
+// removal returns the part of the change that concerns the rows already there.
+func (j *Job) removal(ctx context.Context, p plan) (commit.Change, error) {
+	switch j.Mode {
+	case Append:
+		return commit.Change{Operation: commit.Append}, nil
+	case OverwritePartitions:
+		return commit.Change{Operation: commit.ReplacePartitions}, nil
+	}
+	return j.Cut(ctx, p.table, p.where)
+}
+
+// commitNew creates the table together with its first snapshot.
+func (j *Job) commitNew(ctx context.Context, p plan, files []schema.DataFile, res *Result) (err error) {
+	res.Created, res.Table, res.Commit = true, p.table, &commit.Result{}
+	if j.DryRun {
+		for i := range files {
+			res.Commit.Added.Add(&files[i])
+		}
+		return nil
+	}
+	change := commit.Change{Operation: commit.Append, Added: files}
+	if j.Mode != Append || len(p.table.Schema().IdentifierFieldIDs) > 0 {
+		// On a REST catalog the table has been there since it was staged, and others may have written to it.
+		change.Operation, change.Guard = commit.Overwrite, []*filter.Filter{nil}
+	}
+	if len(files) == 0 {
+		res.Commit.Table, err = j.Catalog.Publish(ctx, p.table)
+	} else {
+		res.Commit, err = commit.Snapshot(ctx, p.table, change)
+	}
+	if errors.Is(err, catalog.ErrExists) {
+		res.Created = false
+		res.Commit, err = j.joinWinner(ctx, p.table, change)
+	}
+	if err == nil {
+		res.Table = res.Commit.Table
+	}
+	return err
+}
+
+// joinWinner appends to the table that another writer created while ours was staged, provided that our
+// files are what would have been written for it. Writers that start together thus all succeed.
+func (j *Job) joinWinner(ctx context.Context, ours *catalog.Table, change commit.Change) (*commit.Result, error) {
+	theirs, err := j.Catalog.Load(ctx, j.Name)
+	if err != nil {
+		return nil, err
+	}
+	spec := ours.Spec()
+	alike := theirs.Schema().Equals(ours.Schema()) && spec.Equals(theirs.Spec()) &&
+		theirs.Metadata.SortOrder().Equals(ours.Metadata.SortOrder()) &&
+		theirs.Metadata.Location() == ours.Metadata.Location() && theirs.Metadata.Version() == ours.Metadata.Version() &&
+		maps.Equal(theirs.Metadata.Properties(), ours.Metadata.Properties())
+	if !alike || change.Operation != commit.Append {
+		return nil, errs.Mark(errs.ErrConflict, "another writer created %s meanwhile; nothing was changed: run it again", j.Name)
+	}
+	return commit.Snapshot(ctx, theirs, change)
+}

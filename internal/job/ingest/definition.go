@@ -1,0 +1,152 @@
+package ingest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Definition is what a user says about a table. What is empty was not said.
+type Definition struct {
+	Schema, PartitionBy, SortBy, Key string
+	MaxRowsPerFile                   int64
+	FormatVersion                    int
+	Properties                       map[string]string
+}
+
+// Describe returns the definition of an existing table.
+func Describe(t *catalog.Table) Definition {
+	sc := t.Schema()
+	return Definition{
+		Schema:        schema.FormatSchema(sc),
+		PartitionBy:   schema.FormatPartitionBy(t.Spec(), sc),
+		SortBy:        schema.FormatSortBy(t.Order(), sc),
+		Key:           schema.FormatKey(sc),
+		FormatVersion: t.Metadata.Version(),
+		Properties:    maps.Clone(t.Metadata.Properties()),
+	}
+}
+
+// declared is the part of a definition that can be checked before any input is read.
+type declared struct {
+	Definition
+	columns    *iceberg.Schema // nil if none were named
+	properties iceberg.Properties
+}
+
+func (d Definition) parse() (declared, error) {
+	out := declared{Definition: d, properties: iceberg.Properties{}}
+	maps.Copy(out.properties, d.Properties)
+	if d.FormatVersion != 0 && d.FormatVersion != 2 && d.FormatVersion != 3 {
+		return out, errs.Invalid("--format-version must be 2 or 3, not %d", d.FormatVersion)
+	}
+	if d.MaxRowsPerFile != 0 {
+		limit := strconv.FormatInt(d.MaxRowsPerFile, 10)
+		for _, key := range []string{props.RowCapKey, props.CompactRowCapKey} {
+			if set, ok := out.properties[key]; ok && set != limit {
+				return out, errs.Invalid("--max-rows-per-file %s sets %s, which is also set to %s: give one of them", limit, key, set)
+			}
+			out.properties[key] = limit
+		}
+	}
+	if err := props.Validate(out.properties); err != nil {
+		return out, err
+	}
+	var err error
+	if d.Schema != "" {
+		out.columns, err = schema.ParseSchema(d.Schema)
+	}
+	return out, inFlag("--schema", err)
+}
+
+func inFlag(flag string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
+}
+
+func (d declared) version() int { return cmp.Or(d.FormatVersion, 2) }
+
+// complete returns the definition of a new table with the given columns.
+func (d declared) complete(sc *iceberg.Schema) (def catalog.Definition, err error) {
+	if d.Key != "" {
+		if sc, err = schema.WithKey(d.Key, sc); err != nil {
+			return def, inFlag("--key", err)
+		}
+	}
+	def = catalog.Definition{Schema: sc, Properties: props.ForNewTable(d.properties), FormatVersion: d.version()}
+	if def.Spec, err = schema.ParsePartitionBy(d.PartitionBy, sc); err != nil {
+		return def, inFlag("--partition-by", err)
+	}
+	if def.Order, err = schema.ParseSortBy(cmp.Or(d.SortBy, d.Key), sc); err != nil {
+		return def, inFlag("--sort-by", err)
+	}
+	return def, cmp.Or(schema.Check(sc, d.version()), props.ValidateColumns(d.properties, sc))
+}
+
+// agrees checks that whatever was said holds for t, whose columns are, or are about to be, sc.
+func (d declared) agrees(t *catalog.Table, sc *iceberg.Schema) error {
+	has := Describe(t)
+	differs := func(flag, said, actual string) error {
+		if said == actual {
+			return nil
+		}
+		if actual == "" {
+			actual = "none"
+		} else {
+			actual = "'" + actual + "'"
+		}
+		return errs.Invalid("%s '%s' disagrees with table %s, which has %s: leave the flag out, or change the table with 'nilas alter'",
+			flag, said, t.Name, actual)
+	}
+	var problems []error
+	if d.columns != nil {
+		for _, said := range d.columns.Fields() {
+			actual := ""
+			if column, err := schema.Find(sc, said.Name); err == nil {
+				said.Name, actual = column.Name, formatColumn(column.NestedField)
+				// A key makes its columns required without anyone saying so.
+				said.Required = said.Required || slices.Contains(sc.IdentifierFieldIDs, column.ID)
+			}
+			problems = append(problems, differs("--schema", formatColumn(said), actual))
+		}
+	}
+	if d.PartitionBy != "" {
+		spec, err := schema.ParsePartitionBy(d.PartitionBy, sc)
+		problems = append(problems, inFlag("--partition-by", err), differs("--partition-by", schema.FormatPartitionBy(spec, sc), has.PartitionBy))
+	}
+	if d.SortBy != "" {
+		order, err := schema.ParseSortBy(d.SortBy, sc)
+		problems = append(problems, inFlag("--sort-by", err), differs("--sort-by", schema.FormatSortBy(order, sc), has.SortBy))
+	}
+	if d.Key != "" {
+		keyed, err := schema.WithKey(d.Key, sc)
+		if err != nil {
+			return inFlag("--key", err)
+		}
+		problems = append(problems, differs("--key", schema.FormatKey(keyed), has.Key))
+	}
+	if d.FormatVersion != 0 {
+		problems = append(problems, differs("--format-version", strconv.Itoa(d.FormatVersion), strconv.Itoa(has.FormatVersion)))
+	}
+	for _, key := range slices.Sorted(maps.Keys(d.properties)) {
+		actual, set := has.Properties[key]
+		if set {
+			actual = key + "=" + actual
+		}
+		problems = append(problems, differs("the property", key+"="+d.properties[key], actual))
+	}
+	return cmp.Or(problems...)
+}
+
+func formatColumn(f iceberg.NestedField) string { return schema.FormatSchema(iceberg.NewSchema(0, f)) }

@@ -1,0 +1,203 @@
+// Package ingest puts rows into a table: it creates the table or adds columns to it where asked, writes
+// data files, and makes one commit. Until that commit nothing is visible, and after a failure nothing is left.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source"
+)
+
+// Progress hears how many bytes of a stage are done. A negative total is unknown.
+type Progress = func(stage string, done, total int64)
+
+// Mode says what becomes of the rows that the table already has.
+type Mode int
+
+// The modes.
+const (
+	Append Mode = iota
+	// Overwrite replaces the rows that match Job.Where, or all of them.
+	Overwrite
+	// OverwritePartitions replaces the partitions for which the input has rows.
+	OverwritePartitions
+)
+
+// Job is one ingest.
+type Job struct {
+	// Table is the table to write to. If it is nil, Name is created in Catalog.
+	Table      *catalog.Table
+	Catalog    *catalog.Catalog
+	Name       string
+	Definition Definition
+
+	Input        Input
+	Rejects      Rejects
+	EvolveSchema bool
+
+	Mode  Mode
+	Where string
+	// Zone is that of times in Where without an offset.
+	Zone       *time.Location
+	AllowEmpty bool
+	// Cut prepares the removal of the rows that match a filter, or of all for nil, and rewrites the files that
+	// also hold others.
+	Cut func(context.Context, *catalog.Table, *filter.Filter) (commit.Change, error)
+
+	DryRun bool
+	// Budget is the writer's share.
+	Budget   *budget.Budget
+	Progress Progress
+	Warn     func(string)
+}
+
+// Result is what a job did.
+type Result struct {
+	// Commit is nil if there was nothing to do.
+	Commit *commit.Result
+	// Table is the version after the job, or nil if there is no table.
+	Table        *catalog.Table
+	Created      bool
+	ColumnsAdded []string
+	Rows         int64
+	Rejected     int64
+	NothingToDo  string
+}
+
+// Run does the job. An input that turns out other than its sample suggested, such as a column of integers
+// with a fraction at row 1,000,000, is surveyed in full and the job starts again.
+func (j *Job) Run(ctx context.Context) (*Result, error) {
+	d, err := j.Definition.parse()
+	if err != nil {
+		return nil, err
+	}
+	if j.Table != nil {
+		if err := j.checkTable(); err != nil {
+			return nil, err
+		}
+	}
+	res, err := j.attempt(ctx, d)
+	if !errors.Is(err, source.ErrRetry) {
+		return res, err
+	}
+	j.Progress("checking every row", 0, -1)
+	if err := j.Input.Survey(ctx); err != nil {
+		return nil, err
+	}
+	return j.attempt(ctx, d)
+}
+
+// checkTable refuses, before any input is read, a table that could not take it.
+func (j *Job) checkTable() error {
+	t := j.Table
+	if err := t.Writable(); err != nil {
+		return err
+	}
+	if len(t.Schema().IdentifierFieldIDs) > 0 && j.Mode == Append {
+		return errs.Invalid("table %s has the key (%s), which appending could repeat: changing rows by key takes an upsert; to replace rows, use --overwrite",
+			t.Name, Describe(t).Key)
+	}
+	for _, warning := range props.Warnings(t.Metadata.Properties()) {
+		j.Warn(warning)
+	}
+	_, err := props.ForWrite(t.Metadata.Properties())
+	return err
+}
+
+// plan is where one attempt's rows go.
+type plan struct {
+	table *catalog.Table
+	// isNew is set if table is only staged, and does not exist yet.
+	isNew bool
+	// columns are the table's, with those to be added.
+	columns *iceberg.Schema
+	added   []string
+	where   *filter.Filter
+}
+
+func (j *Job) attempt(ctx context.Context, d declared) (res *Result, err error) {
+	p := plan{table: j.Table, isNew: j.Table == nil}
+	if p.isNew {
+		sc, inferErr := newColumns(ctx, j.Input, d)
+		if isEmpty(inferErr) {
+			return j.empty(p, &Result{})
+		}
+		if inferErr != nil {
+			return nil, inferErr
+		}
+		var undo func()
+		if p.table, undo, err = stage(ctx, j.Catalog, j.Name, d, sc, j.DryRun); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if !errors.Is(err, errs.ErrCommitUnknown) && (err != nil || !res.Created) {
+				undo()
+			}
+		}()
+	}
+	if err := j.resolve(ctx, &p, d); err != nil {
+		return nil, err
+	}
+	files, res, err := j.write(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	if res.Rows == 0 && !j.commitsEmpty(p, d) {
+		return j.empty(p, res)
+	}
+	if err := j.commit(ctx, p, files, res); err != nil {
+		return nil, err
+	}
+	return res, nil
+}
+
+// resolve settles the columns and the filter.
+func (j *Job) resolve(ctx context.Context, p *plan, d declared) (err error) {
+	p.columns = p.table.Schema()
+	if !p.isNew {
+		if j.EvolveSchema {
+			if p.columns, p.added, err = evolvedColumns(ctx, j.Input, p.table, d); err != nil {
+				return err
+			}
+		}
+		if err := d.agrees(p.table, p.columns); err != nil {
+			return err
+		}
+	}
+	p.where, err = filter.Parse(j.Where, p.table.Schema(), j.Zone)
+	return inFlag("--where", err)
+}
+
+// commitsEmpty reports whether an input without rows still changes something. It creates a table only if the
+// columns were declared: without values, inference can only guess.
+func (j *Job) commitsEmpty(p plan, d declared) bool {
+	if j.Mode == Overwrite {
+		return j.AllowEmpty
+	}
+	return p.isNew && d.columns != nil
+}
+
+// empty ends a job whose input had no rows.
+func (j *Job) empty(p plan, res *Result) (*Result, error) {
+	res.Table, res.NothingToDo = j.Table, "the input has no rows"
+	if res.Rejected > 0 {
+		res.NothingToDo = "every row of the input was rejected"
+	}
+	if j.Mode == Overwrite && !j.AllowEmpty {
+		return nil, errs.Invalid("%s, so overwriting would only delete; if that is meant, add --allow-empty", res.NothingToDo)
+	}
+	if p.isNew {
+		res.NothingToDo += ", so the table was not created"
+	}
+	return res, nil
+}

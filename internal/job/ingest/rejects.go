@@ -1,0 +1,60 @@
+package ingest
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// Rejects says where bad rows are set aside. Without a path the first one fails the ingest.
+type Rejects struct {
+	Store store.Store
+	Path  string
+	// Max is how many may be set aside before the ingest fails after all.
+	Max int64
+}
+
+// rejectFile holds the bad rows of one pass over the input, as JSON Lines.
+type rejectFile struct {
+	Rejects
+	file  store.Writer
+	buf   *bufio.Writer
+	lines *json.Encoder
+	count int64
+}
+
+func (r Rejects) create(ctx context.Context) (*rejectFile, error) {
+	file, err := r.Store.Create(ctx, r.Path)
+	if err != nil {
+		return nil, err
+	}
+	f := &rejectFile{Rejects: r, file: file, buf: bufio.NewWriter(file)}
+	f.lines = json.NewEncoder(f.buf)
+	f.lines.SetEscapeHTML(false)
+	return f, nil
+}
+
+// add keeps the file even when it fails for too many rows, since the user needs it to see why.
+func (f *rejectFile) add(row source.Reject) error {
+	if err := f.lines.Encode(row); err != nil {
+		return err
+	}
+	if f.count++; f.count <= f.Max {
+		return nil
+	}
+	return errors.Join(errs.Invalid("more than %d rows are bad, the last at %s line %d (%s); %s lists them: fix the input or raise --max-rejects",
+		f.Max, row.File, row.Line, row.Reason, f.Path), f.commit())
+}
+
+// commit writes the file also when it is empty, so that one from an earlier run cannot pass for this run's.
+func (f *rejectFile) commit() error {
+	if err := f.buf.Flush(); err != nil {
+		return err
+	}
+	return f.file.Commit()
+}

@@ -1,0 +1,131 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/write"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// write turns the input into data files. If it fails, it leaves none.
+func (j *Job) write(ctx context.Context, p plan) ([]schema.DataFile, *Result, error) {
+	t := p.table
+	files := t.Store
+	if j.DryRun {
+		files = store.Discard(files)
+	}
+	w, err := write.New(write.Config{
+		Schema: p.columns, Spec: t.Spec(), Order: t.Order(),
+		Location: t.Metadata.Location(), Props: t.Metadata.Properties(), Store: files, Budget: j.Budget,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer w.Abort()
+
+	res := &Result{ColumnsAdded: p.added}
+	if err := j.read(ctx, p, res, w); err != nil {
+		return nil, nil, err
+	}
+	ctx, stop := j.showWriting(ctx)
+	defer stop()
+	written, err := w.Close(ctx)
+	return written, res, err
+}
+
+// read hands every good row to w, and counts the good and the bad in res.
+func (j *Job) read(ctx context.Context, p plan, res *Result, w *write.Writer) (err error) {
+	var reject func(source.Reject) error
+	if j.Rejects.Path != "" {
+		var rejects *rejectFile
+		if rejects, err = j.Rejects.create(ctx); err != nil {
+			return err
+		}
+		reject = rejects.add
+		defer func() {
+			if res.Rejected = rejects.count; err == nil {
+				err = rejects.commit()
+			}
+			rejects.file.Abort()
+		}()
+	}
+	for batch, err := range j.Input.Read(ctx, p.columns, reject) {
+		if err != nil {
+			return err
+		}
+		if err := checkInside(p, batch, res.Rows); err != nil {
+			return err
+		}
+		if err := w.Write(ctx, batch); err != nil {
+			return err
+		}
+		res.Rows += batch.NumRows()
+	}
+	return nil
+}
+
+// checkInside refuses a row outside the filter of an overwrite: running it again would double that row.
+func checkInside(p plan, batch arrow.RecordBatch, rowsBefore int64) error {
+	if p.where == nil {
+		return nil
+	}
+	inside, err := p.where.Eval(batch)
+	if err != nil {
+		return err
+	}
+	for i := range inside.Len() {
+		if !inside.Value(i) {
+			return errs.Invalid("row %d of the input%s does not match --where %s: an overwrite may write only the rows that it replaces",
+				rowsBefore+int64(i)+1, filteredValues(p, batch, i), p.where)
+		}
+	}
+	return nil
+}
+
+// filteredValues shows the values of a row that a filter looks at.
+func filteredValues(p plan, batch arrow.RecordBatch, row int) string {
+	var values []string
+	for _, id := range p.where.IDs() {
+		column, _ := schema.ColumnByID(p.columns, id)
+		arrays, text := schema.Locate(batch, id), "null"
+		if len(arrays) > 0 && !slices.ContainsFunc(arrays, func(a arrow.Array) bool { return a.IsNull(row) }) {
+			text = arrays[0].ValueStr(row)
+		}
+		values = append(values, fmt.Sprintf("%s is %.60s", column.FullName(), text))
+	}
+	if len(values) == 0 {
+		return ""
+	}
+	return ", where " + strings.Join(values, " and ") + ","
+}
+
+// showWriting reports the bytes written under the returned context until stop is called.
+func (j *Job) showWriting(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, meter := store.Measure(ctx)
+	done := make(chan struct{})
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		for tick := time.Tick(100 * time.Millisecond); ; {
+			select {
+			case <-done:
+				return
+			case <-tick:
+				j.Progress("writing", meter.Counts().BytesWritten, -1)
+			}
+		}
+	})
+	return ctx, func() {
+		close(done)
+		reporter.Wait()
+	}
+}
