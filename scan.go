@@ -39,7 +39,8 @@ type ScanOptions struct {
 	Input InputOptions
 }
 
-// Scan reads the rows of one version of a table, or of plain files. It is safe for concurrent use.
+// Scan reads the rows of one version of a table, or of plain files. It is safe for concurrent use, but
+// for plain files all methods other than Read wait for a running Batches to end.
 //
 // Its batches belong to the garbage collector: they may be kept, and need no Release.
 type Scan struct {
@@ -162,11 +163,14 @@ func (s *Scan) Read(ctx context.Context, split Split) iter.Seq2[arrow.RecordBatc
 }
 
 // Explanation says what a scan would skip, level by level, and what it would read. Of plain files only
-// Files and Bytes are known, and they leave out the directories that the filter rules out.
+// PathsPruned is known, and the Files and Bytes that are left.
 type Explanation struct {
 	// SnapshotID is nil for plain files and for an empty table.
 	SnapshotID *int64 `json:"snapshot_id,string"`
 	Filter     string `json:"filter"`
+
+	// PathsPruned counts the files and k=v directories that were ruled out by name.
+	PathsPruned int64 `json:"paths_pruned"`
 
 	Manifests       int64 `json:"manifests"`
 	ManifestsPruned int64 `json:"manifests_pruned"`
@@ -249,6 +253,16 @@ func countRows(batches scan.Batches) (n int64, _ error) {
 		n += batch.NumRows()
 	}
 	return n, nil
+}
+
+func each[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
 }
 
 // failed is a stream of one error.

@@ -2,10 +2,223 @@ package nilas
 
 import (
 	"context"
+	"errors"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
-func newFileScanner(_ context.Context, _ *Catalog, source string, _ ScanOptions) (scanner, error) {
-	return nil, errs.Unsupported("%s is not a table, and plain files cannot be scanned", source)
+// fileScanner reads plain files. Their types are certain only after a survey of every row, which a
+// count, or a few rows that can be held back, does without unless a sample proves to have misled.
+type fileScanner struct {
+	opts ScanOptions
+	zone *time.Location
+	// result is set once the columns have been shown to the caller, and cannot change any more.
+	result atomic.Pointer[settled]
+
+	// turn guards src.
+	turn *semaphore.Weighted
+	src  *source.Source
+}
+
+type settled struct {
+	schema *iceberg.Schema
+	query  *scan.Query
+	// held is the whole result, if complete.
+	held     []arrow.RecordBatch
+	complete bool
+}
+
+func newFileScanner(ctx context.Context, c *Catalog, path string, opts ScanOptions) (*fileScanner, error) {
+	if opts.version() != (scan.Version{}) {
+		return nil, errs.Invalid("%s is not a table, so it has no snapshots, branches or tags", path)
+	}
+	zone, err := schema.Zone(opts.Input.Timezone)
+	if err != nil {
+		return nil, err
+	}
+	b := c.newBudget()
+	src, err := source.Open(ctx, source.Config{
+		Store: c.files, Budget: b.Share(b.Limit() / 2), Stdin: opts.Input.Stdin, Options: opts.Input.source(),
+		Where: opts.Where, Nanoseconds: true, Warn: c.warn,
+	}, path)
+	if err != nil {
+		return nil, err
+	}
+	return &fileScanner{opts: opts, zone: zone, turn: semaphore.NewWeighted(1), src: src}, nil
+}
+
+func (s *fileScanner) close() { s.src.Close() }
+
+// exclusive runs f while nothing else uses the source.
+func (s *fileScanner) exclusive(ctx context.Context, f func() error) error {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.turn.Release(1)
+	return f()
+}
+
+func (s *fileScanner) bind(ctx context.Context) (*settled, error) {
+	sc, err := s.src.Infer(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	q, err := scan.Bind(sc, s.opts.selection(), s.zone)
+	return &settled{schema: sc, query: q}, err
+}
+
+func (s *fileScanner) survey(ctx context.Context) (*settled, error) {
+	if err := s.src.Survey(ctx); err != nil {
+		return nil, err
+	}
+	return s.bind(ctx)
+}
+
+// hopefully runs try on the types of a sample and, if they do not do, again on those of a survey.
+func (s *fileScanner) hopefully(ctx context.Context, try func(*settled) error) (*settled, error) {
+	// A name or a literal that does not bind may belong to a column that the sample missed.
+	guess, err := s.bind(ctx)
+	if err == nil {
+		if err = try(guess); !errors.Is(err, source.ErrRetry) {
+			return guess, err
+		}
+	}
+	known, err := s.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return known, try(known)
+}
+
+func (s *fileScanner) settle(ctx context.Context, c *call) (*settled, error) {
+	if result := s.result.Load(); result != nil {
+		return result, nil
+	}
+	err := s.exclusive(ctx, func() (err error) {
+		result := s.result.Load()
+		if result == nil && s.opts.Limit != nil {
+			result, err = s.hopefully(ctx, func(r *settled) error { return s.hold(ctx, c, r) })
+		}
+		if err == nil && s.result.Load() == nil && (result == nil || !result.complete) {
+			result, err = s.survey(ctx)
+		}
+		if err == nil {
+			s.result.Store(result)
+		}
+		return err
+	})
+	return s.result.Load(), err
+}
+
+// hold reads a limited result into r, unless it proves too large.
+func (s *fileScanner) hold(ctx context.Context, c *call, r *settled) error {
+	var size int64
+	for batch, err := range limited(s.rows(ctx, c, r.schema, r.query), s.opts.Limit) {
+		if err != nil {
+			return err
+		}
+		if size += scan.Size(batch); size > c.budget.Limit()/8 {
+			r.held = nil
+			return nil
+		}
+		r.held = append(r.held, batch)
+	}
+	r.complete = true
+	return nil
+}
+
+func (s *fileScanner) rows(ctx context.Context, c *call, sc *iceberg.Schema, q *scan.Query) scan.Batches {
+	var done int64
+	total := s.src.Size()
+	return q.Refine(ctx, s.src.Read(ctx, source.ReadOptions{Schema: sc, Columns: q.Columns(), Progress: func(n int64) {
+		done += n
+		c.progress("reading", done, total)
+	}}))
+}
+
+func (s *fileScanner) query(ctx context.Context, c *call) (*scan.Query, error) {
+	result, err := s.settle(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return result.query, nil
+}
+
+func (s *fileScanner) batches(ctx context.Context, c *call) scan.Batches {
+	result, err := s.settle(ctx, c)
+	if err != nil {
+		return failed[arrow.RecordBatch](err)
+	}
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		if result.complete {
+			each(result.held)(yield)
+			return
+		}
+		err := s.exclusive(ctx, func() error {
+			s.rows(ctx, c, result.schema, result.query)(yield)
+			return nil
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+func (s *fileScanner) count(ctx context.Context, c *call) (n int64, err error) {
+	err = s.exclusive(ctx, func() error {
+		_, err := s.hopefully(ctx, func(r *settled) (err error) {
+			n, err = countRows(limited(s.rows(ctx, c, r.schema, r.query.Counting()), s.opts.Limit))
+			return err
+		})
+		return err
+	})
+	return n, err
+}
+
+func (s *fileScanner) splits(ctx context.Context, _ *call) iter.Seq2[scan.Split, error] {
+	packing, err := s.opts.packing(nil)
+	if err != nil {
+		return failed[scan.Split](err)
+	}
+	var splits []scan.Split
+	err = s.exclusive(ctx, func() error {
+		known, err := s.survey(ctx)
+		if err != nil {
+			return err
+		}
+		splits, err = s.src.Splits(ctx, known.schema, packing.TargetSize, packing.OpenFileCost)
+		for i := range splits {
+			splits[i].Selection = known.query.Selection
+		}
+		return err
+	})
+	if err != nil {
+		return failed[scan.Split](err)
+	}
+	return each(splits)
+}
+
+func (*fileScanner) read(ctx context.Context, c *call, split scan.Split) scan.Batches {
+	return readSplit(ctx, c, split)
+}
+
+func (s *fileScanner) explain(ctx context.Context, _ *call) (e Explanation, err error) {
+	err = s.exclusive(ctx, func() error {
+		bound, err := s.hopefully(ctx, func(*settled) error { return nil })
+		if err == nil {
+			e = Explanation{Filter: bound.query.Selection.Where, Files: int64(len(s.src.List())), PathsPruned: int64(s.src.RuledOut()), Bytes: max(s.src.Size(), 0)}
+		}
+		return err
+	})
+	return e, err
 }

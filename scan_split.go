@@ -6,8 +6,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/rows/source"
 )
 
 // splitScanner reads one split.
@@ -17,17 +17,26 @@ type splitScanner struct {
 }
 
 func newSplitScanner(split scan.Split) (*splitScanner, error) {
-	if split.Table == nil {
-		return nil, errs.Unsupported("plain files cannot be scanned")
+	if split.Table != nil {
+		q, err := scan.BindSplit(split)
+		return &splitScanner{split: split, bound: q}, err
 	}
-	q, err := scan.BindSplit(split)
+	sc, err := source.SplitSchema(split)
+	if err != nil {
+		return nil, err
+	}
+	q, err := scan.Bind(sc, split.Selection, nil)
 	return &splitScanner{split: split, bound: q}, err
 }
 
 func (s *splitScanner) query(context.Context, *call) (*scan.Query, error) { return s.bound, nil }
 
 func (s *splitScanner) rows(ctx context.Context, c *call, q *scan.Query) scan.Batches {
-	return scan.NewReader(c.cat.files, c.budget).Read(ctx, q, s.split)
+	if s.split.Table != nil {
+		return scan.NewReader(c.cat.files, c.budget).Read(ctx, q, s.split)
+	}
+	config := source.Config{Store: c.cat.files, Budget: c.budget, Warn: c.cat.warn}
+	return q.Refine(ctx, source.ReadSplit(ctx, config, s.split, source.ReadOptions{Columns: q.Columns()}))
 }
 
 func (s *splitScanner) batches(ctx context.Context, c *call) scan.Batches {
@@ -39,15 +48,19 @@ func (s *splitScanner) count(ctx context.Context, c *call) (int64, error) {
 }
 
 func (s *splitScanner) splits(context.Context, *call) iter.Seq2[scan.Split, error] {
-	return func(yield func(scan.Split, error) bool) { yield(s.split, nil) }
+	return each([]scan.Split{s.split})
 }
 
-func (s *splitScanner) read(ctx context.Context, c *call, split scan.Split) scan.Batches {
-	other, err := newSplitScanner(split)
+func (*splitScanner) read(ctx context.Context, c *call, split scan.Split) scan.Batches {
+	return readSplit(ctx, c, split)
+}
+
+func readSplit(ctx context.Context, c *call, split scan.Split) scan.Batches {
+	s, err := newSplitScanner(split)
 	if err != nil {
 		return failed[arrow.RecordBatch](err)
 	}
-	return other.batches(ctx, c)
+	return s.batches(ctx, c)
 }
 
 func (s *splitScanner) explain(context.Context, *call) (Explanation, error) {

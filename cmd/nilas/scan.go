@@ -208,6 +208,9 @@ func (c *scanCommand) printExplanation(ctx context.Context, scan *nilas.Scan) er
 	if e.Filter != "" {
 		line("filter", "%s", e.Filter)
 	}
+	if e.PathsPruned > 0 {
+		line("pruned", "%s", count(e.PathsPruned, "path"))
+	}
 	if e.SnapshotID == nil {
 		line("to read", "%s, %s", count(e.Files, "file"), size(e.Bytes))
 		return c.printf("%s", b.String())

@@ -101,6 +101,34 @@ func (q *Query) Needs() []iceberg.NestedField {
 	return schema.Narrow(q.input.Fields(), ids)
 }
 
+// Columns names the top-level columns that Needs has. It is never nil.
+func (q *Query) Columns() []string {
+	names := []string{}
+	for _, f := range q.Needs() {
+		names = append(names, f.Name)
+	}
+	return names
+}
+
+// Refine turns batches that have the columns which the query needs into its result. No batch is empty.
+func (q *Query) Refine(ctx context.Context, in Batches) Batches {
+	return batches(func(emit func(arrow.RecordBatch) bool) error {
+		r, err := q.Refiner()
+		if err != nil {
+			return err
+		}
+		for batch, err := range in {
+			if err == nil {
+				batch, err = r.Refine(ctx, batch, nil)
+			}
+			if err != nil || batch.NumRows() > 0 && !emit(batch) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // Refiner turns batches that have the columns which a query needs into its result.
 type Refiner struct {
 	filter *filter.Filter
