@@ -1,0 +1,140 @@
+// Package addfiles adopts Parquet files where they lie. It reads only their footers, and refuses a file unless
+// the footer proves that every reader will see in it the columns, types and partition that the table says.
+package addfiles
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet/records"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// footersAtOnce bounds the footers that are read, and held, at one time.
+const footersAtOnce = 8
+
+// Job adopts files in one commit.
+type Job struct {
+	Table *catalog.Table
+	// Sources are files, directories and globs.
+	Sources []string
+	DryRun  bool
+
+	Budget   *budget.Budget
+	Progress func(stage string, done, total int64)
+}
+
+// Run checks every file and commits those that have rows. It never writes or deletes a data file.
+func (j *Job) Run(ctx context.Context) (*commit.Result, error) {
+	if err := j.Table.Writable(); err != nil {
+		return nil, err
+	}
+	t, err := newTarget(j.Table)
+	if err != nil {
+		return nil, err
+	}
+	files, err := j.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	namer, names := catalog.FileNamer{}, map[string]bool{}
+	for _, f := range files {
+		if names[namer.Name(f.Path)] {
+			return nil, errs.Invalid("%s is named twice", f.Path)
+		}
+		names[namer.Name(f.Path)] = true
+	}
+	change := commit.Change{Operation: commit.Append, DryRun: j.DryRun}
+	if change.Added, err = j.describeAll(ctx, t, files); err != nil {
+		return nil, err
+	}
+	if len(change.Added) > 0 {
+		change.Properties = iceberg.Properties{props.NameMappingKey: t.mappingText}
+	}
+	change.Prepare = func(ctx context.Context, current *catalog.Table, _ *commit.Change) error {
+		now, err := newTarget(current)
+		if err != nil {
+			return err
+		}
+		if now.mappingText != t.mappingText || !now.schema.Equals(t.schema) {
+			return errs.Mark(errs.ErrConflict, "another writer changed the columns of %s meanwhile; nothing was changed: run it again", current.Name)
+		}
+		return checkAbsent(ctx, current, namer, names)
+	}
+	return commit.Snapshot(ctx, j.Table, change)
+}
+
+// list returns the files under their absolute locations.
+func (j *Job) list(ctx context.Context) ([]source.File, error) {
+	if len(j.Sources) == 0 || slices.Contains(j.Sources, "-") {
+		return nil, errs.Invalid("name the files to add by their paths: they stay where they are, so they cannot come from standard input")
+	}
+	src, err := source.Open(ctx, source.Config{Store: j.Table.Store, Budget: j.Budget}, j.Sources...)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	files := src.List()
+	for i := range files {
+		if files[i].Path, err = store.Absolute(files[i].Path); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+func (j *Job) describeAll(ctx context.Context, t *target, files []source.File) ([]schema.DataFile, error) {
+	var mutex sync.Mutex
+	var done, total int64
+	for _, f := range files {
+		total += f.Size
+	}
+	described := make([]schema.DataFile, len(files))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(footersAtOnce)
+	for i, f := range files {
+		group.Go(func() error {
+			file, err := records.Open(ctx, records.Stored(j.Table.Store, f.Path, f.Size), j.Budget.Share(j.Budget.Limit()/footersAtOnce))
+			if err == nil && file.Rows() > 0 {
+				described[i], err = t.describe(f, file)
+			}
+			mutex.Lock()
+			defer mutex.Unlock()
+			done += f.Size
+			j.Progress("checking", done, total)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.DeleteFunc(described, func(f schema.DataFile) bool { return f.Rows == 0 }), err
+}
+
+// checkAbsent fails if the table has one of the named files, whose rows it would then have twice.
+func checkAbsent(ctx context.Context, t *catalog.Table, namer catalog.FileNamer, names map[string]bool) error {
+	tree := manifest.New(t.Store, t.Metadata)
+	manifests, err := tree.List(ctx, t.Metadata.CurrentSnapshot())
+	if err != nil {
+		return err
+	}
+	for entry, err := range tree.Live(ctx, manifests...) {
+		if err != nil {
+			return err
+		}
+		if names[namer.Name(entry.File.Path)] {
+			return errs.Invalid("table %s already has %s, and adding it again would double its rows: name only the new files", t.Name, entry.File.Path)
+		}
+	}
+	return nil
+}

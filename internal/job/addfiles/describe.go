@@ -1,0 +1,87 @@
+package addfiles
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/data/parquet/records"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// target is what a file has to fit.
+type target struct {
+	name    string
+	schema  *iceberg.Schema
+	spec    iceberg.PartitionSpec
+	metrics map[int]props.Metrics
+	// mapping is the table's, extended to all of its columns.
+	mapping     iceberg.NameMapping
+	mappingText string
+}
+
+func newTarget(table *catalog.Table) (*target, error) {
+	settings, err := props.ForWrite(table.Metadata.Properties())
+	if err != nil {
+		return nil, err
+	}
+	t := &target{name: table.Name, schema: table.Schema(), spec: table.Spec(), metrics: settings.Metrics(table.Schema(), table.Order())}
+	mapping, err := props.NameMapping(table.Metadata.Properties())
+	if err != nil {
+		return nil, err
+	}
+	t.mapping = schema.ExtendMapping(mapping, t.schema.Fields())
+	text, err := json.Marshal(t.mapping)
+	t.mappingText = string(text)
+	return t, err
+}
+
+func (t *target) describe(f source.File, file *records.File) (schema.DataFile, error) {
+	c, err := t.match(f.Path, file)
+	if err != nil {
+		return schema.DataFile{}, err
+	}
+	constants, err := t.constants(f.Path, c.present)
+	if err != nil {
+		return schema.DataFile{}, err
+	}
+	stats, err := file.Metrics(records.Options{Schema: t.schema, Mapping: t.mapping, Constants: constants})
+	if err != nil {
+		return schema.DataFile{}, err
+	}
+	if err := c.checkRequired(stats); err != nil {
+		return schema.DataFile{}, err
+	}
+	d := schema.DataFile{Path: f.Path, Format: iceberg.ParquetFile, SpecID: t.spec.ID(), Rows: file.Rows(), Size: f.Size, SplitOffsets: file.Offsets()}
+	if d.Partition, err = t.partition(f.Path, stats, constants); err != nil {
+		return schema.DataFile{}, err
+	}
+	slices.Sort(d.SplitOffsets)
+	d.Columns = t.recorded(stats)
+	return d, nil
+}
+
+// recorded keeps of the statistics what the table's metrics modes ask for.
+func (t *target) recorded(stats map[int]schema.ColumnStats) []schema.ColumnStats {
+	var columns []schema.ColumnStats
+	for column := range schema.Columns(t.schema) {
+		s, stored := stats[column.ID]
+		mode := t.metrics[column.ID]
+		if !stored || !mode.Counts {
+			continue
+		}
+		lower, upper := s.Lower, s.Upper
+		if s.Lower, s.Upper = nil, nil; mode.Bounds && lower != nil {
+			s.Lower = bytes.Clone(schema.TruncateLower(column.Type, lower, mode.Width))
+			s.Upper = bytes.Clone(schema.TruncateUpper(column.Type, upper, mode.Width))
+		}
+		columns = append(columns, s)
+	}
+	slices.SortFunc(columns, func(a, b schema.ColumnStats) int { return a.ID - b.ID })
+	return columns
+}
