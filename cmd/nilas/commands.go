@@ -8,9 +8,7 @@ var commands = []struct {
 	build   []func(*app) *cobra.Command
 }{
 	{"Write:", []func(*app) *cobra.Command{
-		newCreate, newIngest,
-		// add-files
-		newDelete,
+		newCreate, newIngest, newAddFiles, newDelete,
 	}},
 	{"Read:", []func(*app) *cobra.Command{
 		newScan, newSplits,

@@ -1,0 +1,39 @@
+"""Deleting from tables in which Spark has left position deletes and deletion vectors."""
+
+import pytest
+
+from interop.harness.rows import assert_same_rows
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_existing_deletes_stay_deleted_and_rows_keep_their_lineage(version, nilas, spark):
+    modes = ", ".join(f"'write.{verb}.mode' = 'merge-on-read'" for verb in ("delete", "update"))
+    spark.sql(
+        f"CREATE TABLE db.t USING iceberg PARTITIONED BY (part) TBLPROPERTIES ('format-version' = {version}, {modes}) "
+        "AS SELECT CAST(id AS int) id, id % 4 part, nullif(id % 5, 0) score, array(id) tags FROM range(0, 400, 1, 1)"
+    )
+    spark.sql("DELETE FROM db.t WHERE id % 7 = 0")
+    spark.sql("UPDATE db.t SET score = 9 WHERE id % 11 = 0")
+    spark.sql("ALTER TABLE db.t ALTER COLUMN id TYPE bigint")
+    spark.sql("ALTER TABLE db.t RENAME COLUMN score TO points")
+    nilas.run("alter", "db.t", "--set", "write.delete.mode=copy-on-write")
+    query = "SELECT *" + ", _row_id, _last_updated_sequence_number" * (version == 3) + " FROM db.t"
+
+    def delete(condition, *flags):
+        before = spark.table("db.t").count()
+        want = spark.sql(f"{query} WHERE ({condition}) IS NOT TRUE").toArrow()
+        report = nilas.json("delete", "db.t", *(flags or ["--where", condition]))
+        assert (report["rows_removed"], report["rows_added"]) == (before - want.num_rows, 0)
+        assert_same_rows(spark.sql(query).toArrow(), want, condition)
+        assert_same_rows(nilas.scan("db.t", "--select", ",".join(want.column_names)), want, condition)
+        return report
+
+    assert delete("id = 7")["snapshot_id"] is None
+    assert delete("part = 0", "--partition", "part=0")["files_added"] == 0
+    (path,) = spark.sql("SELECT _file FROM db.t WHERE id = 1").first()
+    delete("part = 1 AND id % 11 != 0", "--file", path)
+    assert delete("part = 2 AND points != 3")["files_added"] == 1
+    nilas.run("alter", "db.t", "--partition-by", "bucket(2, id)", "--sort-by", "id desc")
+    delete("id BETWEEN 100 AND 200")
+    spark.sql("UPDATE db.t SET points = 8 WHERE id > 300")
+    delete("points IS NULL OR id = 303")
