@@ -51,7 +51,7 @@ func (j Judge) hint(hints map[int]columns.Hint, s *Shape, f iceberg.NestedField,
 			if kind != schema.String && before != after && before != literal.Torn && (before != literal.Unsettled || after != literal.Point) {
 				return false
 			}
-			return !inferred || j.typeOf(seen|k).Equals(f.Type)
+			return !inferred || k != literal.Nested && j.typeOf(seen|k).Equals(f.Type)
 		}
 	}
 	hints[f.ID] = h

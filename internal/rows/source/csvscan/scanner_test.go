@@ -1,0 +1,49 @@
+package csvscan
+
+import (
+	"bytes"
+	"encoding/csv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func records(text []byte, d Dialect) (all [][]string, ends []int, faulty bool) {
+	var s Scanner
+	for s.Reset(text, d); s.Next(); {
+		var record []string
+		for _, f := range s.Fields {
+			record = append(record, string(s.Text(f)))
+		}
+		if len(s.Raw()) > 0 {
+			all = append(all, record)
+		}
+		ends, faulty = append(ends, s.Pos()), faulty || s.Err != nil
+	}
+	return all, ends, faulty
+}
+
+// FuzzScanner holds the scanner to encoding/csv, and Cut to the scanner.
+func FuzzScanner(f *testing.F) {
+	for _, seed := range []string{
+		"a,b\n1,\"x\"\"\ny\"\n", "a\r\n\r\n\"\"\r,\n", `"a"b,"c`, "a, \"b\nc\",d\"e\n", strings.Repeat("x", 63) + "\r\n\"" + strings.Repeat(",", 130) + "\",\n",
+	} {
+		f.Add([]byte(seed), false, uint(7))
+		f.Add([]byte(seed), true, uint(64))
+	}
+	f.Fuzz(func(t *testing.T, text []byte, padded bool, length uint) {
+		d := Dialect{Delimiter: ',', Quote: '"', Padded: padded}
+		got, ends, faulty := records(text, d)
+		if cut := d.Cut(text[:length%uint(len(text)+1)]); cut > 0 {
+			require.Contains(t, ends, cut)
+		}
+		reader := csv.NewReader(bytes.NewReader(text))
+		reader.FieldsPerRecord = -1
+		// encoding/csv reads \r in its own way, and has no limit of width.
+		if want, err := reader.ReadAll(); err == nil && !padded && bytes.IndexByte(text, '\r') < 0 && len(text) < MaxFields {
+			require.False(t, faulty)
+			require.Equal(t, want, got)
+		}
+	})
+}
