@@ -40,7 +40,7 @@ func TestConformCastsOnlyWithoutLoss(t *testing.T) {
 		{from: prims.Uint64, values: `["18446744073709551615"]`, to: "decimal(20,0)", want: "18446744073709551615"},
 		{from: prims.Uint64, values: `["18446744073709551615"]`, to: "long", fail: "out of range"},
 		{from: int64s, values: `[1, 2147483648]`, to: "int", fail: `row 2, column "v": cannot load "2147483648"`},
-		{from: int64s, values: `["9007199254740992"]`, to: "double", want: "9007199254740992.0"},
+		{from: int64s, values: `["9007199254740992"]`, to: "double", want: "9.007199254740992E15"},
 		{from: int64s, values: `["9007199254740993"]`, to: "double", fail: "cannot hold all of its digits"},
 		{from: int64s, values: `[16777217]`, to: "float", fail: "cannot hold all of its digits"},
 		{from: doubles, values: `[0.5, "NaN"]`, to: "float", want: "0.5;NaN"},

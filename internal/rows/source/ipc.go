@@ -16,6 +16,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/ipccheck"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -41,7 +42,7 @@ func (in *input) openArrow(ctx context.Context) (typedFile, error) {
 	options := []ipc.Option{ipc.WithAllocator(bounded{memory.NewGoAllocator(), b}), ipc.WithBodySizeLimit(0)}
 	if !bytes.HasPrefix(head, []byte("ARROW1")) {
 		return f, f.guard(func() (err error) {
-			f.reader, err = ipc.NewReader(in.text.Rest(), options...)
+			f.reader, err = ipc.NewReader(ipccheck.Stream(in.text.Rest()), options...)
 			return err
 		})
 	}
@@ -56,8 +57,12 @@ func (in *input) openArrow(ctx context.Context) (typedFile, error) {
 				return placed{err}
 			}
 		}
+		counted := countedAt{all, &in.stored.n}
+		if err := ipccheck.File(counted, all.Size()); err != nil {
+			return err
+		}
 		in.stored.n = 0
-		f.reader, err = ipc.NewFileReader(countedAt{all, &in.stored.n}, options...)
+		f.reader, err = ipc.NewFileReader(counted, options...)
 		return err
 	})
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/store"
 )
 
 func field(name string, t arrow.DataType) arrow.Field {
@@ -143,13 +144,17 @@ func TestAnArrowBatchBeyondTheBudgetIsRefused(t *testing.T) {
 func TestDamagedArrowNeverPanics(t *testing.T) {
 	batch := batchOf(t, `[{"s":"abc","d":"x","l":[1,2]},{}]`,
 		field("s", texts), field("d", &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: texts}), field("l", arrow.ListOf(int64s)))
-	data, refused := asArrow(t, batch, true), 0
-	for i := 8; i < len(data); i++ {
-		damaged := []byte(data)
-		damaged[i] ^= 0x15
-		if _, err := create(t, open(t, config(t, files{"in": string(damaged)}, Options{})), ""); err != nil {
-			refused++
+	c := config(t, nil, Options{})
+	for _, data := range []string{asArrow(t, batch, true), asArrow(t, batch, false)} {
+		refused := 0
+		for i := 8; i < len(data); i++ {
+			damaged := []byte(data)
+			damaged[i] ^= 0x15
+			require.NoError(t, store.WriteAll(t.Context(), c.Store, "s3://b/in", damaged))
+			if _, err := create(t, open(t, c), ""); err != nil {
+				refused++
+			}
 		}
+		assert.Positive(t, refused)
 	}
-	assert.Positive(t, refused)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/ncruces/go-strftime"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // Style says how one column spells its values. The zero value takes what is unambiguous.
@@ -39,16 +40,9 @@ func NewStyle(separator, dateFormat, timezone string) (Style, error) {
 	if timezone == "" {
 		return s, nil
 	}
-	if offset, ok := readOffset([]byte(timezone)); ok {
-		s.Zone = time.FixedZone(timezone, offset)
-		return s, nil
-	}
-	zone, err := time.LoadLocation(timezone)
-	if err != nil {
-		return s, errs.Invalid("--timezone %q is unknown; use a name such as Europe/Oslo or an offset such as +01:00", timezone)
-	}
-	s.Zone = zone
-	return s, nil
+	var err error
+	s.Zone, err = schema.Zone(timezone)
+	return s, err
 }
 
 func (s *Style) setDateFormat(format string) error {
