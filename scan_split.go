@@ -35,7 +35,7 @@ func (s *splitScanner) rows(ctx context.Context, c *call, q *scan.Query) scan.Ba
 	if s.split.Table != nil {
 		return scan.NewReader(c.cat.files, c.budget).Read(ctx, q, s.split)
 	}
-	config := source.Config{Store: c.cat.files, Budget: c.budget, Warn: c.cat.warn}
+	config := source.Config{Store: c.cat.files, Budget: c.budget, Where: s.split.Where, Warn: c.cat.warn}
 	return q.Refine(ctx, source.ReadSplit(ctx, config, s.split, source.ReadOptions{Columns: q.Columns()}))
 }
 

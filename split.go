@@ -18,7 +18,7 @@ type SplitFile struct {
 	Size, Offset, Length int64
 }
 
-// Partition returns the values of the split's partition by field name, for people to read. Null is nil.
+// Partition returns the values of the split's partition by field name, each as a string or, for null, nil.
 func (s Split) Partition() map[string]any { return maps.Clone(s.inner.Partition) }
 
 // Size returns the sum of the pieces' lengths.

@@ -39,11 +39,19 @@ def test_table_of_another_engine(nilas, testdata, name):
     assert_same_rows(pa.concat_tables(pa.ipc.open_stream(part).read_all() for part in parts), want)
 
 
+def widened(kind):
+    """Returns a type as Nilas reads it from a plain file: half floats as floats, and every field optional."""
+    if pa.types.is_struct(kind):
+        return pa.struct((field.name, widened(field.type)) for field in kind)
+    if pa.types.is_list(kind):
+        return pa.list_(widened(kind.value_type))
+    return pa.float32() if kind == pa.float16() else kind
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_parquet_file_of_another_writer(nilas, testdata, name):
     file = testdata / "parquet" / name
     want = pq.ParquetFile(file).read()
-    # Half floats are read as floats.
-    want = want.cast(pa.schema(f.with_type(pa.float32()) if f.type == pa.float16() else f for f in want.schema))
+    want = want.cast(pa.schema((field.name, widened(field.type)) for field in want.schema))
     assert_same_rows(nilas.scan(file), want, ordered=True)
     assert nilas.run("scan", file, "--count").stdout == f"{want.num_rows}\n"

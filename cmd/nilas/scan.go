@@ -12,12 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/iceberg-go"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/nilas-io/nilas"
-	"github.com/nilas-io/nilas/internal/schema"
 )
 
 type scanCommand struct {
@@ -130,14 +128,23 @@ func (c *scanCommand) open(ctx context.Context, cat *nilas.Catalog, args []strin
 	return cat.ScanSplit(split, c.opts)
 }
 
+// parseTime reads a date, or a date and a time. Without an offset it is in timezone, a name or an offset.
 func parseTime(text, timezone string) (time.Time, error) {
-	zone, err := schema.Zone(timezone)
+	zone, err := time.LoadLocation(timezone)
+	if offset, notOffset := time.Parse("Z07:00", timezone); notOffset == nil {
+		_, seconds := offset.Zone()
+		zone, err = time.FixedZone(timezone, seconds), nil
+	}
 	if err != nil {
 		return time.Time{}, err
 	}
-	v, err := schema.ParseValue(iceberg.PrimitiveTypes.TimestampTz, text, zone)
-	// The zero time would mean no time at all.
-	return time.UnixMicro(schema.AsLong(v)).Add(time.Nanosecond), err
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), zone); err == nil {
+			// The zero time would mean no time at all. Snapshots are timed to the millisecond.
+			return at.Truncate(time.Millisecond).Add(time.Nanosecond), nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time such as 2026-01-02, '2026-01-02 03:04' or 2026-01-02T03:04:05+01:00", text)
 }
 
 func (c *scanCommand) readSplit() (split nilas.Split, err error) {

@@ -197,22 +197,9 @@ func (t *Table) describe(specID int, partition schema.Partition) (shown map[stri
 		if _, ok := field.Transform.(iceberg.IdentityTransform); ok {
 			constants[field.SourceID()] = v
 		}
-		shown[field.Name] = show(field.Transform, typ, v)
+		if shown[field.Name] = nil; v != nil {
+			shown[field.Name] = schema.FormatPartitionValue(field.Transform, typ, v)
+		}
 	}
 	return shown, constants
-}
-
-// show gives a partition value the JSON type that suits it.
-func show(transform iceberg.Transform, t iceberg.Type, v schema.Value) any {
-	_, isPeriod := transform.(iceberg.TimeTransform)
-	switch kind := schema.KindOf(t); {
-	case v == nil:
-		return nil
-	case kind == schema.Boolean:
-		return schema.AsBool(v)
-	case (kind == schema.Int || kind == schema.Long) && !isPeriod:
-		return schema.AsLong(v)
-	default:
-		return schema.FormatPartitionValue(transform, t, v)
-	}
 }

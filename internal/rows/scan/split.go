@@ -20,7 +20,7 @@ const SplitVersion = 1
 // everything that its reader needs but how to reach the storage, so it holds no secret.
 type Split struct {
 	Version int `json:"version"`
-	// Partition shows the partition's values by field name, for people and schedulers.
+	// Partition shows the partition's values by field name, as text or nil, for people and schedulers.
 	Partition map[string]any `json:"partition"`
 	// TotalSize is the sum of the pieces' lengths.
 	TotalSize int64  `json:"total_size"`

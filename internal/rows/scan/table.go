@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -51,12 +50,8 @@ func At(t *catalog.Table, v Version) (*Table, error) {
 	for _, spec := range t.Metadata.PartitionSpecs() {
 		at.specs[spec.ID()] = spec
 	}
-	if text, ok := t.Metadata.Properties()[props.NameMappingKey]; ok {
-		if err := json.Unmarshal([]byte(text), &at.mapping); err != nil {
-			return nil, errs.Invalid("the property %s of %s is not a name mapping: %w", props.NameMappingKey, t.Name, err)
-		}
-	}
-	return at, nil
+	at.mapping, err = props.NameMapping(t.Metadata.Properties())
+	return at, err
 }
 
 func find(t *catalog.Table, v Version) (s *table.Snapshot, isBranch bool, err error) {
