@@ -15,11 +15,11 @@ var commands = []struct {
 	}},
 	{"Maintain:", []func(*app) *cobra.Command{
 		newCompact,
-		// rewrite-manifests
+		newRewriteManifests,
 	}},
 	{"Manage tables:", []func(*app) *cobra.Command{
 		newTables,
 		newAlter, newRollback, newTag,
-		// register, drop
+		newRegister, newDrop,
 	}},
 }

@@ -146,7 +146,7 @@ func (g *gluePointers) ensureNamespace(ctx context.Context, name string) error {
 func (g *gluePointers) insert(ctx context.Context, t *Table) error {
 	_, err := g.client.CreateTable(ctx, &glue.CreateTableInput{CatalogId: g.catalogID, DatabaseName: &t.id.namespace, TableInput: glueInput(t, &types.Table{})}, once)
 	if glueCode(err) == glueExists {
-		return &refusal{cause: t.id.taken(), certain: true}
+		return &refusal{cause: Taken(t.Name), certain: true}
 	}
 	return classifyGlue(err)
 }

@@ -54,7 +54,14 @@ func parseMetadata(data []byte, file string) (metadata table.Metadata, err error
 		}
 	}()
 	if metadata, err = table.ParseMetadataBytes(data); err == nil {
-		return metadata, nil
+		if err = restoreDefaults(metadata, data); err == nil {
+			return metadata, nil
+		}
+	} else if wrapped := wrapSnapshotIDs(data); !bytes.Equal(wrapped, data) {
+		if metadata, err = parseMetadata(wrapped, file); err != nil {
+			return nil, err
+		}
+		return unsignedIDs{metadata}, nil
 	}
 	var head struct {
 		Version int `json:"format-version"`
@@ -100,8 +107,8 @@ func nextVersion(previous string) int {
 	return 0
 }
 
-// history returns the table's metadata files: those in its log, then the current one.
-func (t *Table) history() []string {
+// History returns the table's metadata files: those in its log, then the current one.
+func (t *Table) History() []string {
 	var files []string
 	for entry := range t.Metadata.PreviousFiles() {
 		files = append(files, entry.MetadataFile)

@@ -117,7 +117,7 @@ func (m *metastore) adopt(ctx context.Context, t *Table) error {
 	if _, refused := errors.AsType[*refusal](err); err == nil || refused {
 		return err
 	}
-	if current, loadErr := m.load(ctx, t.id, t); loadErr == nil && slices.Contains(current.history(), t.MetadataFile) {
+	if current, loadErr := m.load(ctx, t.id, t); loadErr == nil && slices.Contains(current.History(), t.MetadataFile) {
 		return nil
 	}
 	return unknownOutcome(t.Name, err)

@@ -43,9 +43,8 @@ func (id identifier) missing(where string) error {
 	return errs.Mark(errs.ErrNotFound, "table %s does not exist in %s", id, where)
 }
 
-func (id identifier) taken() error {
-	return errs.Mark(ErrExists, "table %s already exists", id)
-}
+// Taken returns the error for a new table whose name is in use.
+func Taken(name string) error { return errs.Mark(ErrExists, "table %s already exists", name) }
 
 // directoryName escapes what engines that parse locations as URLs would cut off or decode.
 var directoryName = strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F").Replace

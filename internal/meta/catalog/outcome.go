@@ -118,7 +118,7 @@ func (p *proposal) retired() []string {
 		kept[entry.MetadataFile] = true
 	}
 	owns := p.base.Owner()
-	return slices.DeleteFunc(p.base.history(), func(file string) bool { return kept[file] || !owns(file) })
+	return slices.DeleteFunc(p.base.History(), func(file string) bool { return kept[file] || !owns(file) })
 }
 
 // Discard deletes files that nothing refers to, also after ctx is cancelled. A file that it fails to delete is

@@ -78,11 +78,11 @@ func (p *proposal) landed(current *Table) bool {
 	switch {
 	case current.Metadata.TableUUID() != p.next.TableUUID():
 		return false
-	case p.staged != "" && slices.Contains(current.history(), p.staged):
+	case p.staged != "" && slices.Contains(current.History(), p.staged):
 		return true
 	case p.snapshot != nil:
 		return current.Metadata.SnapshotByID(p.snapshot.SnapshotID) != nil
-	case p.staged != "" && slices.Contains(current.history(), p.base.MetadataFile):
+	case p.staged != "" && slices.Contains(current.History(), p.base.MetadataFile):
 		return false
 	}
 	return current.MetadataFile != p.base.MetadataFile && p.effectShows(current.Metadata)
@@ -145,7 +145,7 @@ func (p *proposal) overtaken(current *Table) bool {
 		return false // The table may have been renamed, commit and all.
 	}
 	// With base still in the log, the log shows what followed it.
-	traced := current.MetadataFile != p.base.MetadataFile && slices.Contains(current.history(), p.base.MetadataFile)
+	traced := current.MetadataFile != p.base.MetadataFile && slices.Contains(current.History(), p.base.MetadataFile)
 	if p.staged != "" && traced {
 		return true
 	}

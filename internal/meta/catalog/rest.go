@@ -130,7 +130,7 @@ func (r *rest) add(ctx context.Context, id identifier, path string, request any)
 	case err == nil:
 		return r.table(id, &answer, nil)
 	case statusOf(err) == http.StatusConflict:
-		return nil, id.taken()
+		return nil, Taken(id.String())
 	case refused:
 		return nil, fmt.Errorf("cannot create table %s: %w", id, err)
 	}

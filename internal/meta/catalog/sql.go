@@ -189,7 +189,7 @@ func (s *sqlPointers) insert(ctx context.Context, t *Table) error {
 	}
 	inserted, err := s.change(ctx, "INSERT INTO iceberg_tables ("+columns+") VALUES ("+values+") ON CONFLICT DO NOTHING", t.id, t.MetadataFile)
 	if err == nil && !inserted {
-		return &refusal{cause: t.id.taken(), certain: true}
+		return &refusal{cause: Taken(t.Name), certain: true}
 	}
 	return err
 }
@@ -221,6 +221,22 @@ func (s *sqlPointers) drop(ctx context.Context, id identifier) error {
 		return s.missing(ctx, id)
 	}
 	return err
+}
+
+// neighbours returns the other tables, of any catalog in this database, whose metadata lies in t's locations.
+func (s *sqlPointers) neighbours(ctx context.Context, t *Table) ([]string, error) {
+	const separator = "\n" // Names cannot hold it.
+	rows, err := s.column(ctx, "SELECT table_namespace || '.' || table_name || CAST($4 AS TEXT) || metadata_location FROM iceberg_tables WHERE NOT ("+byName+")",
+		s.name, t.id.namespace, t.id.table, separator)
+	var names []string
+	owns := t.Owner()
+	for _, row := range rows {
+		if name, file, _ := strings.Cut(row, separator); owns(file) || file == t.MetadataFile {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, err
 }
 
 func (s *sqlPointers) close() error { return s.db.Close() }

@@ -186,7 +186,7 @@ func TestOldMetadataFilesAreCleanedUp(t *testing.T) {
 			tbl = commit(t, tbl, set("n", strconv.Itoa(i)))
 		}
 		assert.Len(t, metadataFiles(t, tbl), c.files, c.key)
-		for _, file := range tbl.history() {
+		for _, file := range tbl.History() {
 			_, err := cat.OpenFile(t.Context(), file)
 			require.NoError(t, err)
 		}

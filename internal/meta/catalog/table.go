@@ -49,6 +49,9 @@ func (t *Table) Writable() error {
 	if t.backend == nil {
 		return errs.Invalid("%s is open read-only: to change the table, register it in a catalog", t.Name)
 	}
+	if _, wrapped := t.Metadata.(unsignedIDs); wrapped {
+		return errs.Unsupported("table %s has a snapshot id beyond the range of a long, so it can only be read", t.Name)
+	}
 	for range t.Metadata.EncryptionKeys() {
 		return errs.Unsupported("table %s is encrypted, which is not supported", t.Name)
 	}

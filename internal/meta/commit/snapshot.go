@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -105,6 +106,9 @@ func (d *drafter) forget(a *attempt, c *Change) {
 func (d *drafter) tableUpdates(a *attempt, c *Change) ([]table.Update, error) {
 	var updates []table.Update
 	was, is := d.planned.Metadata, a.current.Metadata
+	if name := newlyRequired(cmp.Or(c.Schema, was.CurrentSchema()), was, is); name != "" && len(c.Added) > 0 && c.Operation != Replace {
+		return nil, conflict(a.current, "its column %s is now required, and the new rows were not checked for that", name)
+	}
 	if c.Schema != nil && !is.CurrentSchema().Equals(c.Schema) {
 		// Even a column that came and went has used up its id.
 		if is.CurrentSchema().ID != was.CurrentSchema().ID || is.LastColumnID() != was.LastColumnID() {

@@ -219,6 +219,29 @@ func (v *validation) checkPresence(hits []*manifest.Hit) error {
 	return nil
 }
 
+// newlyRequired names a column that has become required since planning, although files written with a schema may
+// hold nulls in it or lack it. It returns "" if there is none.
+func newlyRequired(written *iceberg.Schema, was, is table.Metadata) string {
+	current := is.CurrentSchema()
+	if current.ID == was.CurrentSchema().ID {
+		return ""
+	}
+	var find func(fields []iceberg.NestedField) string
+	find = func(fields []iceberg.NestedField) string {
+		for _, f := range fields {
+			old, had := written.FindFieldByID(f.ID)
+			if f.Required && (had && !old.Required || !had && f.InitialDefault == nil) {
+				return f.Name
+			}
+			if name := find(schema.Children(f.Type)); had && name != "" {
+				return f.Name + "." + name
+			}
+		}
+		return ""
+	}
+	return find(current.Fields())
+}
+
 // some lists the first few paths.
 func some(paths []string) string {
 	const most = 5
