@@ -3,6 +3,9 @@ package manifest
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"hash/crc32"
 	"slices"
 	"strconv"
 
@@ -14,8 +17,9 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// countKey, in the header of a list that Nilas wrote, is its number of manifests. Iceberg records no length for a list.
-const countKey = "nilas.manifest-count"
+// checksumsKey, in the header of a list that Nilas wrote, has the checksum of each manifest and then that of the list,
+// in hex. Iceberg records no checksums, and for a list not even a length. Other readers ignore the key.
+const checksumsKey = "nilas.checksums"
 
 // fullBlock is the least size at which common Avro writers start another block.
 const fullBlock = 16000
@@ -64,9 +68,15 @@ func (t *Tree) readList(ctx context.Context, s *table.Snapshot) ([]File, error) 
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	if want, ours := r.Header[countKey]; ours && want != strconv.Itoa(len(files)) {
-		return nil, r.damaged("it lists %d manifests of %s", len(files), want)
-	} else if !ours && (len(files) == 0 || r.lastBlock >= fullBlock) {
+	if r.Ours() {
+		sums, err := hex.DecodeString(r.Header[checksumsKey])
+		if err != nil || len(sums) != (len(files)+1)*crc32.Size || binary.BigEndian.Uint32(sums[len(files)*crc32.Size:]) != uint32(r.Checksum) {
+			return nil, r.damaged("its %d manifests do not match its checksum", len(files))
+		}
+		for i := range files {
+			files[i].checksum = avro.Checksum(binary.BigEndian.Uint32(sums[i*crc32.Size:]))
+		}
+	} else if len(files) == 0 || r.lastBlock >= fullBlock {
 		// It may have been cut between blocks. Some writers get totals wrong, so they are asked only in that case.
 		if have, want := totalFiles(files, s); have < want {
 			return nil, r.damaged("it accounts for %d files, but its snapshot has %d", have, want)
@@ -173,7 +183,7 @@ func (t *Tree) WriteList(ctx context.Context, s *table.Snapshot, files []File) e
 	version := t.metadata.Version()
 	header := map[string]string{
 		"format-version": strconv.Itoa(version), "snapshot-id": strconv.FormatInt(s.SnapshotID, 10),
-		"parent-snapshot-id": "null", countKey: strconv.Itoa(len(files)),
+		"parent-snapshot-id": "null",
 	}
 	if s.ParentSnapshotID != nil {
 		header["parent-snapshot-id"] = strconv.FormatInt(*s.ParentSnapshotID, 10)
@@ -185,8 +195,10 @@ func (t *Tree) WriteList(ctx context.Context, s *table.Snapshot, files []File) e
 		s.FirstRowID, s.AddedRows = new(t.metadata.NextRowID()), new(int64(0))
 		header["first-row-id"] = strconv.FormatInt(*s.FirstRowID, 10)
 	}
-	var out bytes.Buffer
-	w := avro.NewWriter(&out, listSchema(version), header)
+	var (
+		sums, encoded []byte
+		ends          []int
+	)
 	for _, f := range files {
 		if f.SequenceNumber == Unassigned {
 			f.SequenceNumber = s.SequenceNumber
@@ -198,9 +210,18 @@ func (t *Tree) WriteList(ctx context.Context, s *table.Snapshot, files []File) e
 			f.FirstRowID = new(*s.FirstRowID + *s.AddedRows)
 			*s.AddedRows += f.LiveRows()
 		}
-		if err := w.Append(func(b []byte) []byte { return appendFile(b, &f, version) }); err != nil {
+		encoded = appendFile(encoded, &f, version)
+		sums, ends = binary.BigEndian.AppendUint32(sums, uint32(f.checksum)), append(ends, len(encoded))
+	}
+	text := listSchema(version)
+	header[checksumsKey] = hex.EncodeToString(binary.BigEndian.AppendUint32(sums, uint32(avro.Checksum(0).With([]byte(text)).With(encoded))))
+	var out bytes.Buffer
+	w, start := avro.NewWriter(&out, text, header), 0
+	for _, end := range ends {
+		if err := w.Append(func(b []byte) []byte { return append(b, encoded[start:end]...) }); err != nil {
 			return err
 		}
+		start = end
 	}
 	if err := w.Flush(); err != nil {
 		return err

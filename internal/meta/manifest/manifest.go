@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/meta/manifest/avro"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -43,6 +44,9 @@ type File struct {
 	Partitions  []iceberg.FieldSummary
 	KeyMetadata []byte
 	FirstRowID  *int64
+
+	// checksum is 0 unless Nilas wrote the manifest and every list since.
+	checksum avro.Checksum
 }
 
 // LiveFiles counts the entries that are not deleted.

@@ -69,6 +69,9 @@ func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error
 			return r.damaged("it has %d %s entries, but the manifest list says %d", files[status], name, want)
 		}
 	}
+	if f.checksum != 0 && r.Ours() && f.checksum != r.Checksum {
+		return r.damaged("its checksum differs from the one in the manifest list")
+	}
 	f.Files, f.Rows = files, rows
 	return nil
 }

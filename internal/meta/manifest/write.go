@@ -170,7 +170,7 @@ func (w *encoder) add(e *Entry) error {
 
 func (w *encoder) flush() (File, error) {
 	err := w.avro.Flush()
-	w.file.Length = w.avro.Length()
+	w.file.Length, w.file.checksum = w.avro.Length(), w.avro.Checksum
 	return w.file, err
 }
 

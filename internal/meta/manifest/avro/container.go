@@ -28,7 +28,20 @@ const (
 	maxBlock = 256 << 20
 	// blockSize is where a Writer cuts blocks, before compression.
 	blockSize = 128 << 10
+	// signature starts the otherwise random sync marker of a Writer's files. A tool that rewrites one picks a new
+	// marker, and so shows that a checksum recorded for the file no longer holds.
+	signature = "nilas"
 )
+
+// Checksum sums up a file's schema and its records, before compression. Avro's deflate codec has no checksum.
+type Checksum uint32
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// With returns the checksum after more data.
+func (c Checksum) With(data []byte) Checksum {
+	return Checksum(crc32.Update(uint32(c), castagnoli, data))
+}
 
 var errCut = errors.New("it ends too early")
 
@@ -36,6 +49,8 @@ var errCut = errors.New("it ends too early")
 type Reader struct {
 	// Header is the file's metadata, with its schema under "avro.schema".
 	Header map[string]string
+	// Checksum covers what has been read.
+	Checksum Checksum
 
 	in       *bufio.Reader
 	sync     [16]byte
@@ -58,8 +73,12 @@ func NewReader(in io.Reader) (*Reader, error) {
 	}
 	marker, err := r.read(int64(len(r.sync)))
 	copy(r.sync[:], marker)
+	r.Checksum = r.Checksum.With([]byte(r.Header["avro.schema"]))
 	return r, err
 }
+
+// Ours reports whether the file is as a Writer framed it.
+func (r *Reader) Ours() bool { return bytes.HasPrefix(r.sync[:], []byte(signature)) }
 
 func (r *Reader) readHeader() error {
 	for {
@@ -137,6 +156,7 @@ func (r *Reader) Block() (records int64, data []byte, err error) {
 	if data, err = r.decompress(data); err != nil {
 		return 0, nil, fmt.Errorf("a block cannot be decompressed: %s", err.Error()) // as text, lest it pass for io.EOF
 	}
+	r.Checksum = r.Checksum.With(data)
 	return records, data, nil
 }
 
@@ -180,6 +200,9 @@ func (r *Reader) decompress(data []byte) ([]byte, error) {
 
 // Writer writes a container file with deflate, which every reader takes. Between blocks it holds one block.
 type Writer struct {
+	// Checksum covers what has been flushed.
+	Checksum Checksum
+
 	out     io.Writer
 	sync    [16]byte
 	header  []byte // written with the first block
@@ -190,8 +213,8 @@ type Writer struct {
 
 // NewWriter starts a file of records of the given schema.
 func NewWriter(out io.Writer, schema string, header map[string]string) *Writer {
-	w := &Writer{out: out}
-	rand.Read(w.sync[:])
+	w := &Writer{out: out, Checksum: Checksum(0).With([]byte(schema))}
+	rand.Read(w.sync[copy(w.sync[:], signature):])
 	all := map[string]string{"avro.schema": schema, "avro.codec": "deflate"}
 	maps.Copy(all, header)
 	w.header = AppendLong([]byte(magic), int64(len(all)))
@@ -233,6 +256,7 @@ func (w *Writer) Flush() error {
 		}
 		frame = append(AppendBytes(AppendLong(frame, w.records), packed.Bytes()), w.sync[:]...)
 	}
+	w.Checksum = w.Checksum.With(w.block)
 	w.header, w.block, w.records = nil, w.block[:0], 0
 	w.length += int64(len(frame))
 	_, err := w.out.Write(frame)
