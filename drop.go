@@ -3,8 +3,8 @@ package nilas
 import (
 	"context"
 	"errors"
-	"fmt"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/cleanup"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 )
@@ -20,7 +20,7 @@ type DropOptions struct {
 // DropReport says what Drop did. FilesRemoved counts purged files of all kinds.
 type DropReport struct {
 	Report
-	// Dropped is true once the name is gone, also if purging fails afterwards.
+	// Dropped is true once the name is gone, also if purging then fails with ErrPartlyDone.
 	Dropped bool `json:"dropped"`
 	// MetadataFile registers the table again, unless it was purged. It is empty if the table could not be loaded.
 	MetadataFile string `json:"metadata_file"`
@@ -59,7 +59,7 @@ func (c *Catalog) Drop(ctx context.Context, name string, opts DropOptions) (Drop
 	}
 	if opts.Purge && !opts.DryRun {
 		if err := purge.Run(ctx); err != nil {
-			return rep, fmt.Errorf("table %s was dropped, but some of its files are left in %s: %w", name, t.Metadata.Location(), err)
+			return rep, errs.Mark(ErrPartlyDone, "table %s was dropped, but some of its files are left in %s: %w", name, t.Metadata.Location(), err)
 		}
 	}
 	if rep.Report = call.committed(nil, opts.DryRun); opts.Purge {

@@ -21,9 +21,7 @@ unless you give --purge.`,
 		Args: positional,
 		RunE: a.onCatalog(func(ctx context.Context, cat *nilas.Catalog, args []string) error {
 			rep, err := cat.Drop(ctx, args[0], opts)
-			if err != nil && rep.Dropped {
-				return fmt.Errorf("%w: %w", errPartlyDone, err)
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			summary := fmt.Sprintf("%s %s", did(&rep.Report, "Dropped", "Would drop"), rep.Table)
