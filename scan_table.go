@@ -67,7 +67,7 @@ func (s *tableScanner) splits(ctx context.Context, c *call) iter.Seq2[scan.Split
 }
 
 func (s *tableScanner) read(ctx context.Context, _ *call, split scan.Split) scan.Batches {
-	if split.Table == nil || !split.Selection.Equal(s.bound.Selection) || !split.Table.Schema.Equals(s.table.Columns) {
+	if !s.table.Planned(s.bound, split) {
 		return failed[arrow.RecordBatch](errForeignSplit)
 	}
 	return s.shared.Read(ctx, s.bound, split)

@@ -157,7 +157,7 @@ func cuts(offsets []int64, fileSize, size int64) []int64 {
 
 // split joins pieces of one partition.
 func (t *Table) split(q *Query, specID int, partition schema.Partition, pieces []piece) (Split, error) {
-	c := &TableContext{Schema: t.Columns, Mapping: t.mapping}
+	c := &TableContext{Schema: t.schemas()[0], Mapping: t.mapping}
 	files, known := make([]File, len(pieces)), map[manifest.FileID]int{}
 	for i, p := range pieces {
 		files[i] = p.File
@@ -171,7 +171,7 @@ func (t *Table) split(q *Query, specID int, partition schema.Partition, pieces [
 		}
 	}
 	var err error
-	if c.Keys, err = deletes.KeySchema(c.Deletes, t.schemas...); err != nil {
+	if c.Keys, err = deletes.KeySchema(c.Deletes, t.schemas()...); err != nil {
 		return Split{}, err
 	}
 	var shown map[string]any

@@ -29,6 +29,8 @@ type Query struct {
 	Filter *filter.Filter
 
 	input *iceberg.Schema
+	// ids are those that Output's fields have in input.
+	ids []int
 }
 
 // Bind binds a selection to the columns of sc. The extra columns can be named too, but are not among
@@ -54,7 +56,16 @@ func Bind(sc *iceberg.Schema, s Selection, zone *time.Location, extra ...iceberg
 	if where != nil {
 		s.Where = where.String()
 	}
-	return &Query{Selection: s, Output: iceberg.NewSchema(0, output...), Filter: where, input: input}, nil
+	q := &Query{Selection: s, Filter: where, input: input}
+	for _, f := range output {
+		q.ids = append(q.ids, f.ID)
+	}
+	// A field that is selected beside its struct would be there twice, which no schema allows.
+	if slices.ContainsFunc(output, func(f iceberg.NestedField) bool { return schema.Narrow(schema.Children(f.Type), q.ids) != nil }) {
+		output = schema.Renumber(output, new(int))
+	}
+	q.Output = iceberg.NewSchema(0, output...)
+	return q, nil
 }
 
 func choose(sc *iceberg.Schema, names []string) (fields []iceberg.NestedField, err error) {
@@ -89,16 +100,12 @@ func (q *Query) Counting() *Query {
 // Where returns the query for the same columns with another filter, bound to the same schema. Its
 // Selection is not kept up.
 func (q *Query) Where(f *filter.Filter) *Query {
-	return &Query{Output: q.Output, Filter: f, input: q.input}
+	return &Query{Output: q.Output, Filter: f, input: q.input, ids: q.ids}
 }
 
 // Needs returns the fields to read for the output and the filter. Structs have only the fields needed.
 func (q *Query) Needs() []iceberg.NestedField {
-	ids := q.Filter.IDs()
-	for _, f := range q.Output.Fields() {
-		ids = append(ids, f.ID)
-	}
-	return schema.Narrow(q.input.Fields(), ids)
+	return schema.Narrow(q.input.Fields(), slices.Concat(q.Filter.IDs(), q.ids))
 }
 
 // Columns names the top-level columns that Needs has. It is never nil.
@@ -139,11 +146,7 @@ type Refiner struct {
 // Refiner fails if a selected column is of a type that cannot be read.
 func (q *Query) Refiner() (*Refiner, error) {
 	output, err := schema.ToArrow(q.Output)
-	r := &Refiner{filter: q.Filter, output: output}
-	for _, f := range q.Output.Fields() {
-		r.ids = append(r.ids, f.ID)
-	}
-	return r, err
+	return &Refiner{filter: q.Filter, ids: q.ids, output: output}, err
 }
 
 // Refine returns the selected columns of the rows that match and, if keep is not nil, that it marks.

@@ -164,13 +164,14 @@ func (r *Reader) open(ctx context.Context, f *File, held io.ReaderAt) (*records.
 // options asks for what the query needs and for the key columns that are not among that.
 func options(q *Query, c *TableContext, f *File, keyIDs []int) records.Options {
 	fields := q.Needs()
+	var extra []iceberg.NestedField
 	if keyIDs = slices.DeleteFunc(keyIDs, func(id int) bool { return schema.Narrow(fields, []int{id}) != nil }); len(keyIDs) > 0 {
-		fields = append(fields, schema.Narrow(c.Keys.Fields(), keyIDs)...)
+		extra = schema.Narrow(c.Keys.Fields(), keyIDs)
 	}
 	constants := map[int]schema.Value{fileID: []byte(f.Path)}
 	maps.Copy(constants, c.Constants)
 	o := records.Options{
-		Schema: iceberg.NewSchema(0, fields...), Mapping: c.Mapping, Constants: constants,
+		Schema: iceberg.NewSchema(0, fields...), Extra: extra, Mapping: c.Mapping, Constants: constants,
 		Offset: f.Offset, Length: f.Length, Filter: q.Filter,
 		Amend: func(stats schema.ColumnStats) schema.ColumnStats {
 			if inherits(stats.ID) {

@@ -42,6 +42,7 @@ func TestFilteringKeepsEveryTypeIntact(t *testing.T) {
 	}
 	assert.Equal(t, want, f.scan(now, "b = true"))
 	assert.Equal(t, inner, f.scan(now, "b = true", "st.y.z", "I"))
+	assert.Equal(t, row{inner[0][0], want[0][17]}, f.scan(now, "b = true", "st.y.z", "st")[0])
 }
 
 func TestSelectionsThatMakeNoSenseAreRefused(t *testing.T) {

@@ -4,7 +4,6 @@ package scan
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -40,11 +39,6 @@ type Selection struct {
 	Select []string `json:"select,omitempty"`
 	// Where is a filter that means the same in every time zone.
 	Where string `json:"where,omitempty"`
-}
-
-// Equal reports whether two selections are spelled alike.
-func (s Selection) Equal(other Selection) bool {
-	return s.Where == other.Where && slices.Equal(s.Select, other.Select)
 }
 
 // File is a piece of a file. Of a Parquet file it owns the row groups that start within it.

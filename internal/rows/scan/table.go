@@ -2,6 +2,7 @@ package scan
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -29,8 +30,8 @@ type Table struct {
 
 	mapping iceberg.NameMapping
 	specs   map[int]iceberg.PartitionSpec
-	// schemas has Columns, then all of the table's, newest first.
-	schemas []*iceberg.Schema
+	// schemas has Columns, then all of the table's, newest first, in the form that splits carry.
+	schemas func() []*iceberg.Schema
 }
 
 // At finds a version of a table. It reads nothing.
@@ -46,7 +47,12 @@ func At(t *catalog.Table, v Version) (*Table, error) {
 			at.Columns = sc
 		}
 	}
-	at.schemas = append([]*iceberg.Schema{at.Columns}, schemas...)
+	at.schemas = sync.OnceValue(func() (all []*iceberg.Schema) {
+		for _, sc := range slices.Insert(schemas, 0, at.Columns) {
+			all = append(all, portable(sc))
+		}
+		return all
+	})
 	for _, spec := range t.Metadata.PartitionSpecs() {
 		at.specs[spec.ID()] = spec
 	}
@@ -99,6 +105,12 @@ func asOf(t *catalog.Table, at time.Time) (*table.Snapshot, error) {
 		hint = "the one that was current then has expired"
 	}
 	return nil, errs.Mark(errs.ErrNotFound, "%s has no snapshot as of %s: %s", t.Name, at.UTC().Format(time.RFC3339Nano), hint)
+}
+
+// Planned reports whether a split is one of this query on these columns.
+func (t *Table) Planned(q *Query, s Split) bool {
+	same := s.Where == q.Selection.Where && slices.Equal(s.Select, q.Selection.Select)
+	return same && s.Table != nil && s.Table.Schema.Equals(t.schemas()[0])
 }
 
 // Bind binds a selection to the table's columns and to the metadata columns.

@@ -31,14 +31,19 @@ type place struct {
 
 func (f *File) project(o *Options) (*projection, error) {
 	p := &projection{file: f, options: o, constants: map[int]schema.Value{}}
+	wanted := slices.Concat(o.Schema.Fields(), o.Extra)
+	types := make([]arrow.Field, len(wanted))
 	var err error
-	if p.schema, err = schema.ToArrow(o.Schema); err != nil {
-		return nil, err
+	for i, want := range wanted {
+		if types[i], err = schema.ArrowField(want); err != nil {
+			return nil, err
+		}
 	}
-	if !f.hasIDs && !o.ByName && o.Mapping == nil && o.Schema.NumFields() > 0 {
+	p.schema = arrow.NewSchema(types, nil)
+	if !f.hasIDs && !o.ByName && o.Mapping == nil && len(wanted) > 0 {
 		return nil, errs.Invalid("%s has no field ids and the table has no name mapping, so its columns cannot be told apart: set the table's property schema.name-mapping.default", f.in.Path)
 	}
-	p.fields, err = p.structFields(f.root, o.Schema.Fields(), p.schema.Fields(), place{mapping: o.Mapping})
+	p.fields, err = p.structFields(f.root, wanted, types, place{mapping: o.Mapping})
 	return p, err
 }
 

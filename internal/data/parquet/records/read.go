@@ -25,6 +25,8 @@ const (
 type Options struct {
 	// Schema is that of the batches. Without fields, they only count rows.
 	Schema *iceberg.Schema
+	// Extra fields follow those of Schema. They may repeat its ids, to read more of one of its structs.
+	Extra []iceberg.NestedField
 	// ByName is for a file that belongs to no table. Ids are ignored, names must be equal, and
 	// nanoseconds that do not fit their type are an error instead of being cut as Iceberg cuts them.
 	ByName bool

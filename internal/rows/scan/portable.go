@@ -1,0 +1,46 @@
+package scan
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// portable returns sc with its long defaults as strings. As numbers they would be rounded when a split is decoded.
+func portable(sc *iceberg.Schema) *iceberg.Schema {
+	return iceberg.NewSchemaWithIdentifiers(sc.ID, sc.IdentifierFieldIDs, quoteDefaults(sc.Fields())...)
+}
+
+func quoteDefaults(fields []iceberg.NestedField) []iceberg.NestedField {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		f := &fields[i]
+		f.InitialDefault, f.WriteDefault = quoteNumbers(f.InitialDefault), nil
+		f.Type = schema.WithChildren(f.Type, quoteDefaults(schema.Children(f.Type)))
+	}
+	return fields
+}
+
+func quoteNumbers(value any) any {
+	switch value := value.(type) {
+	case json.Number:
+		return value.String()
+	case []any:
+		list := make([]any, len(value))
+		for i, v := range value {
+			list[i] = quoteNumbers(v)
+		}
+		return list
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for key, v := range value {
+			object[key] = quoteNumbers(v)
+		}
+		return object
+	default:
+		return value
+	}
+}
