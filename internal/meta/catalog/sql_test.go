@@ -31,8 +31,9 @@ func definition() Definition {
 		Schema: iceberg.NewSchema(0,
 			iceberg.NestedField{ID: 1, Name: "id", Type: iceberg.PrimitiveTypes.Int64, Required: true},
 			iceberg.NestedField{ID: 2, Name: "region", Type: iceberg.PrimitiveTypes.String}),
-		Spec:  iceberg.NewPartitionSpec(iceberg.PartitionField{SourceIDs: []int{2}, FieldID: 1000, Name: "region", Transform: iceberg.IdentityTransform{}}),
-		Order: schema.SortOrder{ID: 1, Fields: []schema.SortField{{SourceID: 1, Transform: iceberg.IdentityTransform{}, Descending: true}}},
+		Spec:       iceberg.NewPartitionSpec(iceberg.PartitionField{SourceIDs: []int{2}, FieldID: 1000, Name: "region", Transform: iceberg.IdentityTransform{}}),
+		Properties: iceberg.Properties{"commit.status-check.num-retries": "0", "commit.status-check.min-wait-ms": "1"},
+		Order:      schema.SortOrder{ID: 1, Fields: []schema.SortField{{SourceID: 1, Transform: iceberg.IdentityTransform{}, Descending: true}}},
 	}
 }
 

@@ -59,13 +59,18 @@ func definition(t *testing.T, version int, properties ...string) catalog.Definit
 }
 
 func newFixture(t *testing.T, version int, properties ...string) *fixture {
+	return fixtureOn(t, catalog.Config{Warehouse: t.TempDir()}, definition(t, version, properties...))
+}
+
+func fixtureOn(t *testing.T, cfg catalog.Config, def catalog.Definition) *fixture {
 	f := &fixture{T: t, memory: store.NewMemory()}
 	f.store = &hooked{Faulty: store.Faulting(store.Counting(f.memory))}
 	var err error
-	f.catalog, err = catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir(), NewStore: func(store.Config) store.Store { return f.store }})
+	cfg.NewStore = func(store.Config) store.Store { return f.store }
+	f.catalog, err = catalog.Open(t.Context(), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, f.catalog.Close()) })
-	_, err = f.catalog.Create(t.Context(), "t", definition(t, version, properties...))
+	_, err = f.catalog.Create(t.Context(), "t", def)
 	require.NoError(t, err)
 	return f
 }

@@ -1,0 +1,168 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog/resttest"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+func outcome(err error) string {
+	switch {
+	case err == nil:
+		return "done"
+	case errors.Is(err, errs.ErrCommitUnknown):
+		return "unknown"
+	case errors.Is(err, ErrLost):
+		return "lost"
+	}
+	return "failed"
+}
+
+func hangUp(http.ResponseWriter) { resttest.HangUp() }
+
+func status(code int) func(http.ResponseWriter) {
+	return func(w http.ResponseWriter) {
+		w.Header().Set("Location", "/v1/lake/namespaces/default/tables/t")
+		w.WriteHeader(code)
+	}
+}
+
+func TestRESTOutcomeOfASnapshot(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer func(http.ResponseWriter)
+		// want is the outcome if the commit was applied, if it was not, and if a rival's was instead.
+		want [3]string
+	}{
+		"no answer":      {hangUp, [3]string{"done", "unknown", "lost"}},
+		"garbled answer": {func(w http.ResponseWriter) { fmt.Fprint(w, "{") }, [3]string{"done", "unknown", "lost"}},
+		"302":            {status(302), [3]string{"done", "unknown", "lost"}},
+		"500":            {status(500), [3]string{"done", "unknown", "lost"}},
+		"503":            {status(503), [3]string{"done", "unknown", "lost"}},
+		"408":            {status(408), [3]string{"done", "unknown", "lost"}},
+		"409":            {status(409), [3]string{"done", "lost", "lost"}},
+		"429":            {status(429), [3]string{"done", "lost", "lost"}},
+		"400":            {status(400), [3]string{"done", "failed", "lost"}},
+		"403":            {status(403), [3]string{"", "failed", "failed"}},
+	} {
+		for i, want := range c.want {
+			if want == "" {
+				continue
+			}
+			server := resttest.Start(t)
+			tbl := create(t, open(t, named(server.URL)), "t")
+			server.OnCommit(func(w http.ResponseWriter, apply func()) {
+				[]func(){apply, func() {}, func() { commit(t, tbl, addSnapshot(tbl, 2)) }}[i]()
+				c.answer(w)
+			})
+			next, err := tbl.Commit(t.Context(), addSnapshot(tbl, 1))
+			assert.Equal(t, want, outcome(err), "%s, case %d: %v", name, i, err)
+			if err == nil {
+				assert.Equal(t, int64(1), next.Metadata.CurrentSnapshot().SnapshotID)
+			}
+		}
+	}
+}
+
+func TestOutcomeIsUnknownWithoutProof(t *testing.T) {
+	for name, afterwards := range map[string]func(*resttest.Server, *Catalog, *Table){
+		"the catalog stays down": func(server *resttest.Server, _ *Catalog, _ *Table) {
+			server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusForbidden) })
+		},
+		"the table is gone": func(_ *resttest.Server, c *Catalog, _ *Table) { assert.NoError(t, c.Drop(t.Context(), "t")) },
+		"the snapshot has expired": func(_ *resttest.Server, _ *Catalog, tbl *Table) {
+			commit(t, commit(t, tbl, addSnapshot(tbl, 2)), []table.Update{table.NewRemoveSnapshotsUpdate([]int64{1}, false)})
+		},
+	} {
+		server := resttest.Start(t)
+		c := open(t, named(server.URL))
+		tbl := create(t, c, "t")
+		server.OnCommit(func(_ http.ResponseWriter, apply func()) {
+			apply()
+			current, err := tbl.Refresh(t.Context())
+			assert.NoError(t, err)
+			afterwards(server, c, current)
+			resttest.HangUp()
+		})
+		_, err := tbl.Commit(t.Context(), addSnapshot(tbl, 1))
+		assert.Equal(t, "unknown", outcome(err), name)
+		assert.NotErrorIs(t, err, errs.ErrNotFound)
+	}
+}
+
+func TestCommitThatLandsLateIsFound(t *testing.T) {
+	server := resttest.Start(t)
+	tbl := commit(t, create(t, open(t, named(server.URL)), "t"), set("commit.status-check.num-retries", "2"))
+	server.OnCommit(func(w http.ResponseWriter, _ func()) {
+		looks := 0
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, catalog http.Handler) {
+			if looks++; looks == 3 {
+				server.Intercept(nil)
+				commit(t, tbl, addSnapshot(tbl, 1))
+			}
+			catalog.ServeHTTP(w, r)
+		})
+		w.WriteHeader(http.StatusGatewayTimeout)
+	})
+	commit(t, tbl, addSnapshot(tbl, 1))
+}
+
+func TestRESTOutcomeOfAMetadataChangeGoesByItsEffect(t *testing.T) {
+	wider, err := schema.ParseSchema("id long not null, region string, more int")
+	require.NoError(t, err)
+	for name, updates := range map[string][]table.Update{
+		"set":      set("k", "v"),
+		"unset":    {table.NewRemovePropertiesUpdate([]string{table.MetadataDeleteAfterCommitEnabledKey})},
+		"schema":   {table.NewAddSchemaUpdate(wider), table.NewSetCurrentSchemaUpdate(-1)},
+		"spec":     {table.NewAddPartitionSpecUpdate(iceberg.UnpartitionedSpec, false), table.NewSetDefaultSpecUpdate(-1)},
+		"order":    {table.NewAddSortOrderUpdate(&table.UnsortedSortOrder), table.NewSetDefaultSortOrderUpdate(-1)},
+		"tag":      {table.NewSetSnapshotRefUpdate("v1", 1, table.TagRef, 0, 0, 0)},
+		"rollback": {moveMain(1)},
+		"expire":   {table.NewRemoveSnapshotsUpdate([]int64{1}, false)},
+	} {
+		for applied, want := range map[bool]string{true: "done", false: "lost"} {
+			server := resttest.Start(t)
+			tbl := create(t, open(t, named(server.URL)), "t")
+			tbl = commit(t, tbl, addSnapshot(tbl, 1))
+			tbl = commit(t, tbl, addSnapshot(tbl, 2))
+			server.OnCommit(func(_ http.ResponseWriter, apply func()) {
+				if applied {
+					apply()
+				}
+				current, err := tbl.Refresh(t.Context())
+				assert.NoError(t, err)
+				commit(t, current, addSnapshot(current, 3))
+				resttest.HangUp()
+			})
+			_, err := tbl.Commit(t.Context(), updates)
+			assert.Equal(t, want, outcome(err), "%s: %v", name, err)
+		}
+	}
+}
+
+func TestWhichSQLErrorsAreRefusals(t *testing.T) {
+	for _, c := range []struct {
+		err              error
+		refused, passing bool
+	}{
+		{&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "40001"}, true, true},
+		{&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "42501"}, true, false},
+		{&pgconn.PgError{SeverityUnlocalized: "FATAL", Code: "57P01"}, false, false},
+		{&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "08P01"}, false, false},
+		{&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "40003"}, false, false},
+		{errors.New("unexpected EOF"), false, false},
+	} {
+		r, refused := errors.AsType[*refusal](classifySQL(c.err))
+		assert.Equal(t, [2]bool{c.refused, c.passing}, [2]bool{refused, refused && r.passing}, c.err)
+	}
+}

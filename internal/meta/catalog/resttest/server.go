@@ -1,0 +1,245 @@
+// Package resttest is a REST catalog on loopback for tests, with hooks for faults and vended credentials.
+package resttest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+)
+
+const (
+	separator = "\x1f"
+	pageSize  = 2
+)
+
+// Server keeps its tables in a temporary directory. It sets the prefix "lake", and lists two names to a page.
+type Server struct {
+	URL string
+
+	dir        string
+	mu         sync.Mutex
+	namespaces map[string]map[string]*version
+	intercept  Interceptor
+	vend       func() map[string]any
+}
+
+// Interceptor sees every request, and may pass it on to the catalog.
+type Interceptor func(w http.ResponseWriter, r *http.Request, catalog http.Handler)
+
+type version struct {
+	file     string
+	metadata table.Metadata
+}
+
+// Start starts a server that stops with the test.
+func Start(t *testing.T) *Server {
+	s := &Server{dir: t.TempDir(), namespaces: map[string]map[string]*version{}}
+	mux := http.NewServeMux()
+	const namespace = "/v1/lake/namespaces/{namespace}"
+	for pattern, handle := range map[string]func(*http.Request) (int, any){
+		"GET /v1/config": func(*http.Request) (int, any) {
+			return http.StatusOK, map[string]any{"overrides": map[string]string{"prefix": "lake"}}
+		},
+		"GET /v1/lake/namespaces":                 s.listNamespaces,
+		"POST /v1/lake/namespaces":                s.createNamespace,
+		"GET " + namespace:                        func(*http.Request) (int, any) { return http.StatusOK, struct{}{} },
+		"GET " + namespace + "/tables":            s.listTables,
+		"POST " + namespace + "/tables":           s.create,
+		"POST " + namespace + "/register":         s.create,
+		"GET " + namespace + "/tables/{table}":    func(r *http.Request) (int, any) { return s.answer(s.tables(r)[r.PathValue("table")]) },
+		"POST " + namespace + "/tables/{table}":   s.commit,
+		"DELETE " + namespace + "/tables/{table}": s.drop,
+	} {
+		mux.HandleFunc(pattern, s.handler(handle))
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		intercept := s.intercept
+		s.mu.Unlock()
+		if intercept == nil {
+			mux.ServeHTTP(w, r)
+		} else {
+			intercept(w, r, mux)
+		}
+	}))
+	t.Cleanup(server.Close)
+	s.URL = server.URL
+	return s
+}
+
+// Intercept sets the interceptor, or with nil removes it.
+func (s *Server) Intercept(i Interceptor) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.intercept = i
+}
+
+// Vend adds what vend returns, such as "config" and "storage-credentials", to every answer about a table.
+func (s *Server) Vend(vend func() map[string]any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.vend = vend
+}
+
+// OnCommit has fault handle the next commit. It can call apply to let the commit through without answering the client.
+func (s *Server) OnCommit(fault func(w http.ResponseWriter, apply func())) {
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, catalog http.Handler) {
+		if r.Method != http.MethodPost || !strings.Contains(r.URL.Path, "/tables/") {
+			catalog.ServeHTTP(w, r)
+			return
+		}
+		s.Intercept(nil)
+		fault(w, func() { catalog.ServeHTTP(httptest.NewRecorder(), r) })
+	})
+}
+
+// HangUp drops the connection of the request being handled.
+func HangUp() { panic(http.ErrAbortHandler) }
+
+func (s *Server) tables(r *http.Request) map[string]*version {
+	return s.namespaces[r.PathValue("namespace")]
+}
+
+func (s *Server) handler(handle func(*http.Request) (int, any)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		status, body := http.StatusNotFound, any("no such namespace or table")
+		if name := r.PathValue("table"); r.PathValue("namespace") == "" || s.tables(r) != nil && (name == "" || s.tables(r)[name] != nil) {
+			status, body = handle(r)
+		}
+		if status >= http.StatusBadRequest {
+			body = map[string]any{"error": map[string]any{"message": fmt.Sprint(body), "code": status}}
+		}
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(body) // The client notices.
+	}
+}
+
+func page[T any](r *http.Request, key string, all []T) (int, any) {
+	start, _ := strconv.Atoi(r.URL.Query().Get("pageToken"))
+	answer := map[string]any{key: all[start:min(start+pageSize, len(all))]}
+	if start+pageSize < len(all) {
+		answer["next-page-token"] = strconv.Itoa(start + pageSize)
+	}
+	return http.StatusOK, answer
+}
+
+func parentOf(namespace string) string {
+	return namespace[:max(strings.LastIndex(namespace, separator), 0)]
+}
+
+func (s *Server) listNamespaces(r *http.Request) (int, any) {
+	var children [][]string
+	for _, name := range slices.Sorted(maps.Keys(s.namespaces)) {
+		if parentOf(name) == r.URL.Query().Get("parent") {
+			children = append(children, strings.Split(name, separator))
+		}
+	}
+	return page(r, "namespaces", children)
+}
+
+func (s *Server) createNamespace(r *http.Request) (int, any) {
+	var request struct{ Namespace []string }
+	err := json.NewDecoder(r.Body).Decode(&request)
+	switch name := strings.Join(request.Namespace, separator); {
+	case err != nil || parentOf(name) != "" && s.namespaces[parentOf(name)] == nil:
+		return http.StatusBadRequest, "no such parent"
+	case s.namespaces[name] != nil:
+		return http.StatusConflict, "exists"
+	default:
+		s.namespaces[name] = map[string]*version{}
+		return http.StatusOK, request
+	}
+}
+
+func (s *Server) listTables(r *http.Request) (int, any) {
+	var names []map[string]any
+	for _, name := range slices.Sorted(maps.Keys(s.tables(r))) {
+		names = append(names, map[string]any{"namespace": strings.Split(r.PathValue("namespace"), separator), "name": name})
+	}
+	return page(r, "identifiers", names)
+}
+
+func (s *Server) answer(v *version) (int, any) {
+	answer := map[string]any{"metadata-location": v.file, "metadata": v.metadata}
+	if s.vend != nil {
+		maps.Copy(answer, s.vend())
+	}
+	return http.StatusOK, answer
+}
+
+// create creates or registers a table.
+func (s *Server) create(r *http.Request) (int, any) {
+	var request struct {
+		Name       string
+		File       string `json:"metadata-location"`
+		Schema     *iceberg.Schema
+		Spec       *iceberg.PartitionSpec `json:"partition-spec"`
+		Order      table.SortOrder        `json:"write-order"`
+		Properties iceberg.Properties
+	}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		return http.StatusBadRequest, err
+	}
+	if s.tables(r)[request.Name] != nil {
+		return http.StatusConflict, "exists"
+	}
+	if request.File == "" {
+		metadata, err := table.NewMetadata(request.Schema, request.Spec, request.Order, filepath.Join(s.dir, uuid.NewString()), request.Properties)
+		return s.save(r, request.Name, metadata, err)
+	}
+	text, _ := os.ReadFile(strings.TrimPrefix(request.File, "file://")) // Parsing reports it.
+	metadata, err := table.ParseMetadataBytes(text)
+	return s.save(r, request.Name, metadata, err)
+}
+
+func (s *Server) save(r *http.Request, name string, metadata table.Metadata, err error) (int, any) {
+	if err != nil {
+		return http.StatusBadRequest, err
+	}
+	v := &version{filepath.Join(metadata.Location(), "metadata", uuid.NewString()+".metadata.json"), metadata}
+	text, err := json.Marshal(metadata)
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(v.file), 0o777), os.WriteFile(v.file, text, 0o666)); err != nil {
+		return http.StatusInternalServerError, err
+	}
+	s.tables(r)[name] = v
+	return s.answer(v)
+}
+
+func (s *Server) commit(r *http.Request) (int, any) {
+	var request struct {
+		Requirements table.Requirements
+		Updates      table.Updates
+	}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		return http.StatusBadRequest, err
+	}
+	current := s.tables(r)[r.PathValue("table")]
+	for _, requirement := range request.Requirements {
+		if err := requirement.Validate(current.metadata); err != nil {
+			return http.StatusConflict, err
+		}
+	}
+	metadata, err := table.UpdateTableMetadata(current.metadata, request.Updates, current.file)
+	return s.save(r, r.PathValue("table"), metadata, err)
+}
+
+func (s *Server) drop(r *http.Request) (int, any) {
+	delete(s.tables(r), r.PathValue("table"))
+	return http.StatusNoContent, nil
+}

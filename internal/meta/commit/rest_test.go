@@ -1,0 +1,71 @@
+package commit
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/catalog/resttest"
+)
+
+func newRESTFixture(t *testing.T, version int) (*fixture, *resttest.Server) {
+	t.Setenv("HOME", t.TempDir())
+	server := resttest.Start(t)
+	cfg := catalog.Config{Name: "loopback", Settings: map[string]string{"type": "rest", "uri": server.URL}}
+	return fixtureOn(t, cfg, definition(t, version, "commit.status-check.min-wait-ms=1")), server
+}
+
+func TestCommitWhoseReplyIsLostCountsAsDone(t *testing.T) {
+	f, server := newRESTFixture(t, 2)
+	f.append(data("a", 1))
+	server.OnCommit(func(_ http.ResponseWriter, apply func()) {
+		apply()
+		f.append(data("c", 1))
+		resttest.HangUp()
+	})
+	r := f.commit(Change{Operation: Replace, Removed: files{data("a", 1)}, Added: files{data("b", 1)}})
+	assert.Equal(t, int64(2), r.Snapshot.SequenceNumber)
+	assert.Equal(t, "b c", f.live())
+}
+
+func TestCommitThatCannotBeSettledDeletesNothingAndIsNotRepeated(t *testing.T) {
+	f, server := newRESTFixture(t, 2)
+	server.OnCommit(func(_ http.ResponseWriter, apply func()) {
+		apply()
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			assert.Equal(t, http.MethodGet, r.Method)
+			w.WriteHeader(http.StatusForbidden)
+		})
+		resttest.HangUp()
+	})
+	_, err := Snapshot(t.Context(), f.load(), Change{Added: files{data("a", 1)}})
+	require.ErrorIs(t, err, errs.ErrCommitUnknown)
+	server.Intercept(nil)
+	assert.Equal(t, "a", f.live())
+}
+
+func TestUnansweredCommitThatWasOvertakenIsTriedAgain(t *testing.T) {
+	f, server := newRESTFixture(t, 2)
+	server.OnCommit(func(http.ResponseWriter, func()) {
+		f.append(data("a", 1))
+		resttest.HangUp()
+	})
+	f.append(data("b", 1))
+	assert.Equal(t, "[+b@2] [+a@1]", f.layout())
+}
+
+func TestCommitToAnotherBranchOnlyCostsARetry(t *testing.T) {
+	f, _ := newRESTFixture(t, 3)
+	first := f.append(data("a", 1)).Snapshot
+	r := f.commit(racing(Change{Added: files{data("b", 1)}}, func() {
+		side := *first
+		side.SnapshotID, side.ParentSnapshotID, side.SequenceNumber, side.FirstRowID = 7, &first.SnapshotID, 2, new(int64(10))
+		f.alter(table.NewAddSnapshotUpdate(&side), table.NewSetSnapshotRefUpdate("side", 7, table.BranchRef, 0, 0, 0))
+	}))
+	assert.Equal(t, []int64{3, 20}, []int64{r.Snapshot.SequenceNumber, *r.Snapshot.FirstRowID})
+}
