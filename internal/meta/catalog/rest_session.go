@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -126,6 +127,9 @@ func (s *session) call(ctx context.Context, method, path string, in, out any) er
 		}
 		err = s.send(ctx, method, path, token, body, out)
 		_, broken := errors.AsType[*url.Error](err)
+		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+			return &refusal{cause: fmt.Errorf("%w; if it has a private authority, set ssl.cabundle", err), certain: true}
+		}
 		switch status := statusOf(err); {
 		case (status == http.StatusUnauthorized || status == statusAuthExpired) && !renewed && s.auth.forget(token):
 			renewed = true

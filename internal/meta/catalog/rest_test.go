@@ -221,7 +221,7 @@ func TestVendedCredentialsServeTheirPrefixAndRenew(t *testing.T) {
 				"s3.session-token": fmt.Sprint(name, generation), "s3.session-token-expires-at-ms": strconv.FormatInt(time.Now().Add(life).UnixMilli(), 10)}
 		}
 		return map[string]any{"config": keys("config"), "storage-credentials": []any{
-			map[string]any{"prefix": "s3://bucket/t", "config": keys("table")}, map[string]any{"prefix": "s3://bucket/t/data", "config": keys("data")}}}
+			map[string]any{"prefix": "s3://one/t", "config": keys("table")}, map[string]any{"prefix": "s3://one/t/data", "config": keys("data")}}}
 	}
 	server.Vend(vend)
 	tokenFor := func(tbl *Table, path string) string {
@@ -231,13 +231,13 @@ func TestVendedCredentialsServeTheirPrefixAndRenew(t *testing.T) {
 		return used
 	}
 	tbl := create(t, open(t, named(server.URL)), "t")
-	assert.Equal(t, "data1", tokenFor(tbl, "s3://bucket/t/data/a"))
-	assert.Equal(t, "table1", tokenFor(tbl, "s3a://bucket/t/metadata/a"))
-	assert.Equal(t, "config1", tokenFor(tbl, "s3://bucket/elsewhere"))
-	assert.Equal(t, "data2", tokenFor(tbl, "s3://bucket/t/data/b"))
+	assert.Equal(t, "data1", tokenFor(tbl, "s3://one/t/data/a"))
+	assert.Equal(t, "table1", tokenFor(tbl, "s3a://one/t/metadata/a"))
+	assert.Equal(t, "config1", tokenFor(tbl, "s3://one/elsewhere"))
+	assert.Equal(t, "data2", tokenFor(tbl, "s3://one/t/data/b"))
 
 	server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusForbidden) })
-	assert.Equal(t, "data2", tokenFor(tbl, "s3://bucket/t/data/c"), "what has not yet expired outlasts a failed renewal")
+	assert.Equal(t, "data2", tokenFor(tbl, "s3://one/t/data/c"), "what has not yet expired outlasts a failed renewal")
 
 	life = time.Hour
 	server.Intercept(func(w http.ResponseWriter, r *http.Request, catalog http.Handler) {
@@ -245,20 +245,20 @@ func TestVendedCredentialsServeTheirPrefixAndRenew(t *testing.T) {
 		case r.URL.Path == "/v1/config":
 			fmt.Fprintf(w, `{"overrides":{"prefix":"lake"},"endpoints":[%q]}`, credentialsEndpoint)
 		case strings.HasSuffix(r.URL.Path, "/credentials"):
-			fmt.Fprint(w, `{"storage-credentials":[{"prefix":"s3://bucket/","config":{"s3.access-key-id":"k","s3.secret-access-key":"s","s3.session-token":"endpoint"}}]}`)
+			fmt.Fprint(w, `{"storage-credentials":[{"prefix":"s3://one/","config":{"s3.access-key-id":"k","s3.secret-access-key":"s","s3.session-token":"endpoint"}}]}`)
 		default:
 			catalog.ServeHTTP(w, r)
 		}
 	})
-	assert.Equal(t, "data3", tokenFor(tbl, "s3://bucket/t/data/d"))
-	assert.Equal(t, "data3", tokenFor(tbl, "s3://bucket/t/data/e"), "long-lived ones are kept")
+	assert.Equal(t, "data3", tokenFor(tbl, "s3://one/t/data/d"))
+	assert.Equal(t, "data3", tokenFor(tbl, "s3://one/t/data/e"), "long-lived ones are kept")
 
 	life = -time.Minute
 	tbl = create(t, open(t, named(server.URL)), "expired")
-	assert.Equal(t, "endpoint", tokenFor(tbl, "s3://bucket/t/data/f"))
+	assert.Equal(t, "endpoint", tokenFor(tbl, "s3://one/t/data/f"))
 
 	tbl = create(t, open(t, named(server.URL, "s3.access-key-id=mine", "s3.secret-access-key=dummy")), "own")
-	assert.Empty(t, tokenFor(tbl, "s3://bucket/t/data/g"), "the caller's keys win")
+	assert.Empty(t, tokenFor(tbl, "s3://one/t/data/g"), "the caller's keys win")
 }
 
 func TestTablePropertiesCannotRedirectStorage(t *testing.T) {
