@@ -13,6 +13,7 @@ import (
 	"github.com/nilas-io/nilas/internal/job/rowdelete"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // WriteOptions apply to every way of putting rows into a table.
@@ -103,11 +104,8 @@ func (c *call) inputMemory() int64 { return c.budget.Limit() / 4 }
 
 // runIngest runs a job, and returns the table's version after it too.
 func (c *call) runIngest(ctx context.Context, job *ingest.Job) (WriteReport, *catalog.Table, error) {
-	var removal rowdelete.Removal
-	job.Cut = func(ctx context.Context, t *catalog.Table, where *filter.Filter) (_ commit.Change, err error) {
-		removal, err = c.deleteJob(t, job.DryRun).Where(ctx, where)
-		return removal.Change, err
-	}
+	removal := &remover{call: c, dryRun: job.DryRun}
+	job.Remover = removal
 	res, err := job.Run(ctx)
 	if err != nil {
 		return WriteReport{}, nil, err
@@ -116,10 +114,27 @@ func (c *call) runIngest(ctx context.Context, job *ingest.Job) (WriteReport, *ca
 		Report:  c.committed(res.Commit, job.DryRun),
 		Created: res.Created, ColumnsAdded: append([]string{}, res.ColumnsAdded...), RowsRejected: res.Rejected,
 	}
-	rep.discount(removal)
+	rep.discount(removal.Removal)
 	rep.NothingToDo = res.NothingToDo
 	if res.Created {
 		rep.Definition = new(Definition(ingest.Describe(res.Table)))
 	}
 	return rep, res.Table, nil
+}
+
+// remover lets an overwrite remove rows by the one path that Delete takes, and keeps the counts for the report.
+type remover struct {
+	rowdelete.Removal
+	call   *call
+	dryRun bool
+}
+
+func (r *remover) Where(ctx context.Context, t *catalog.Table, f *filter.Filter) (_ commit.Change, err error) {
+	r.Removal, err = r.call.deleteJob(t, r.dryRun).Where(ctx, f)
+	return r.Change, err
+}
+
+func (r *remover) Partitions(ctx context.Context, t *catalog.Table, files []schema.DataFile) (_ commit.Change, err error) {
+	r.Removal, err = r.call.deleteJob(t, r.dryRun).Replaced(ctx, files)
+	return r.Change, err
 }

@@ -62,7 +62,7 @@ func violation(from, to string) string {
 		return "imports must point to a lower floor"
 	case across("internal/data/", "internal/meta/") || across("internal/meta/", "internal/data/"):
 		return "data and meta must not know each other"
-	case from == "cmd/nilas" && to != "." && toFloor > 1:
+	case from == "cmd/nilas" && to != "." && toFloor > 1 && to != "internal/schema": // which parses the values of flags
 		return "the command must do its table work through the root package"
 	}
 	return ""

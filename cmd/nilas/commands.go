@@ -7,6 +7,7 @@ var commands = []struct {
 	heading string
 	build   []func(*app) *cobra.Command
 }{
+	{"Start here:", []func(*app) *cobra.Command{newDemo}},
 	{"Write:", []func(*app) *cobra.Command{
 		newCreate, newIngest, newAddFiles, newDelete,
 	}},

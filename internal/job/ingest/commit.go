@@ -26,7 +26,7 @@ func (j *Job) commit(ctx context.Context, p plan, files []schema.DataFile, res *
 	if p.isNew {
 		return j.commitNew(ctx, p, files, res)
 	}
-	change, err := j.removal(ctx, p)
+	change, err := j.removal(ctx, p, files)
 	if err != nil {
 		return err
 	}
@@ -45,14 +45,14 @@ func (j *Job) commit(ctx context.Context, p plan, files []schema.DataFile, res *
 }
 
 // removal returns the part of the change that concerns the rows already there.
-func (j *Job) removal(ctx context.Context, p plan) (commit.Change, error) {
+func (j *Job) removal(ctx context.Context, p plan, files []schema.DataFile) (commit.Change, error) {
 	switch j.Mode {
 	case Append:
 		return commit.Change{Operation: commit.Append}, nil
 	case OverwritePartitions:
-		return commit.Change{Operation: commit.ReplacePartitions}, nil
+		return j.Remover.Partitions(ctx, p.table, files)
 	}
-	return j.Cut(ctx, p.table, p.where)
+	return j.Remover.Where(ctx, p.table, p.where)
 }
 
 // commitNew creates the table together with its first snapshot.

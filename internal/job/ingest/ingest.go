@@ -16,6 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // Progress hears how many bytes of a stage are done. A negative total is unknown.
@@ -32,6 +33,14 @@ const (
 	// OverwritePartitions replaces the partitions for which the input has rows.
 	OverwritePartitions
 )
+
+// Remover prepares the part of an overwrite's change that removes rows, as deleting them would.
+type Remover interface {
+	// Where removes the rows that match f, or all for nil, and rewrites the files that also hold others.
+	Where(ctx context.Context, t *catalog.Table, f *filter.Filter) (commit.Change, error)
+	// Partitions removes the partitions that the new files are for.
+	Partitions(ctx context.Context, t *catalog.Table, files []schema.DataFile) (commit.Change, error)
+}
 
 // Job is one ingest.
 type Job struct {
@@ -50,9 +59,7 @@ type Job struct {
 	// Zone is that of times in Where without an offset.
 	Zone       *time.Location
 	AllowEmpty bool
-	// Cut prepares the removal of the rows that match a filter, or of all for nil, and rewrites the files that
-	// also hold others.
-	Cut func(context.Context, *catalog.Table, *filter.Filter) (commit.Change, error)
+	Remover    Remover
 
 	DryRun bool
 	// Budget is the writer's share.
