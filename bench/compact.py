@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from bench._rows import check_sorted, digest
 from bench.harness import MIB, Bench
-from interop.harness import duck, telemetry
+from interop.harness import telemetry
 from interop.harness.process import Run
 
 FILES, ROWS, TABLE = 64, 8_000_000, "bench.telemetry"
@@ -16,18 +17,6 @@ FILES, ROWS, TABLE = 64, 8_000_000, "bench.telemetry"
 def _link(source: str, target: str) -> None:
     """Copies the catalog, which changes in place, and links the rest, which never does."""
     (shutil.copy if "catalog.db" in source else os.link)(source, target)
-
-
-def _digest(files: list[str], columns: list[str]) -> object:
-    """Returns a row count and a checksum that ignores the order of rows."""
-    query = f"SELECT count(*), sum(hash({', '.join(columns)})) FROM read_parquet(?)"
-    return duck.connect().execute(query, [files]).fetchone()
-
-
-def _check_sorted(file: str) -> None:
-    keys = pq.read_table(file, columns=telemetry.SORT_BY.split(", "))
-    if not keys.equals(keys.sort_by([(name, "ascending") for name in keys.column_names])):
-        raise AssertionError(f"{file} is not sorted by {telemetry.SORT_BY}")
 
 
 def run(bench: Bench) -> None:
@@ -63,11 +52,11 @@ def run(bench: Bench) -> None:
     outputs, columns = nilas.data_files(TABLE), pq.read_schema(inputs[0]).names
     if set(outputs) & set(inputs):
         raise AssertionError("compaction left input files in the table")
-    digests = [_digest(files, columns) for files in (inputs, outputs, [sorted_by_duckdb])]
+    digests = [digest(files, columns) for files in (inputs, outputs, [sorted_by_duckdb])]
     if len(set(digests)) != 1:
         raise AssertionError(f"the rows of the input, Nilas and DuckDB differ: {digests}")
     for file in outputs:
-        _check_sorted(file)
+        check_sorted(file)
 
     size, peer_size = sum(map(os.path.getsize, outputs)), os.path.getsize(sorted_by_duckdb)
     bench.figure("rows", rows * FILES)

@@ -154,7 +154,7 @@ func (w *converter) bind() error {
 // checkWidth refuses a record whose fields cannot be told apart for certain.
 func checkWidth(s *csvscan.Scanner, least, width int) error {
 	if n := len(s.Fields); n != width && (n < least || n > width && slices.ContainsFunc(s.Fields[width:], func(f csvscan.Field) bool { return !f.Empty() })) {
-		return fmt.Errorf("the row has %d fields where %d are expected; look for a delimiter outside quotes, or check --delimiter and --skip-rows", n, width)
+		return fmt.Errorf("%d fields are expected, but the row has %d; correct the row, or check --delimiter and --skip-rows", width, n)
 	}
 	return nil
 }

@@ -15,7 +15,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet/records"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/rows/source/ipccheck"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
@@ -132,27 +134,29 @@ func (f *ipcFile) fields() ([]iceberg.NestedField, error) {
 	return sc.Fields(), nil
 }
 
-func (f *ipcFile) read(ctx context.Context, indexes []int) iter.Seq2[arrow.RecordBatch, error] {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		for ctx.Err() == nil {
+func (f *ipcFile) read(ctx context.Context, indexes []int, _ *filter.Filter) iter.Seq2[records.Batch, error] {
+	return func(yield func(records.Batch, error) bool) {
+		for first := int64(0); ctx.Err() == nil; {
 			var batch arrow.RecordBatch
 			err := f.guard(func() (err error) {
 				batch, err = f.next(indexes)
 				return err
 			})
 			if err != nil {
-				yield(nil, err)
+				yield(records.Batch{}, err)
 			}
 			if err != nil || batch == nil {
 				return
 			}
 			for from := int64(0); from < batch.NumRows(); from += ipcRows {
-				if !yield(batch.NewSlice(from, min(from+ipcRows, batch.NumRows())), nil) {
+				part := batch.NewSlice(from, min(from+ipcRows, batch.NumRows()))
+				if !yield(records.Batch{RecordBatch: part, First: first + from}, nil) {
 					return
 				}
 			}
+			first += batch.NumRows()
 		}
-		yield(nil, ctx.Err())
+		yield(records.Batch{}, ctx.Err())
 	}
 }
 

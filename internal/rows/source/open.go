@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/errs"
@@ -253,7 +254,10 @@ func (in *input) next() (textio.Block, result, error) {
 	}
 	r := result{bytes: in.progress()}
 	if block.First {
-		r.warnings = in.warnings
+		r.warnings = slices.Clip(in.warnings)
+	}
+	if block.Last && !in.sliced && in.layout != nil && in.layout.EndsWithTotals(block.Data) {
+		r.warnings = append(r.warnings, in.path+" ends with what looks like a row of totals, which was read as data")
 	}
 	if in.text.Guessed && !in.guessed {
 		in.guessed, r.tangled = true, []*file{in.file}

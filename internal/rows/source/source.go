@@ -41,7 +41,7 @@ type Config struct {
 	// Stdin is the source named "-".
 	Stdin io.Reader
 	Options
-	// Where is a filter that rules out k=v directories. The caller still has to filter the rows.
+	// Where is a filter that rules out k=v directories and parts of Parquet files. The caller still has to filter the rows.
 	Where string
 	// Nanoseconds lets Infer keep the nanosecond timestamps of Parquet and Arrow, which tables take
 	// from format version 3 on.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -97,7 +98,14 @@ func (s *Source) Infer(ctx context.Context, known *iceberg.Schema) (*iceberg.Sch
 	if known != nil {
 		s.doubt.Known = known.Fields()
 	}
-	fields, err := infer.NewJudge(s.shape, s.style).Fields(s.columns(s.doubt.Known), s.doubt.Known, "")
+	shapes, names := s.columns(s.doubt.Known), columns.NewNames(s.doubt.Known)
+	for _, c := range shapes {
+		if _, err := names.Find(c.Name); err != nil && c.Stray() != "" {
+			s.warn(fmt.Sprintf("column %q is mostly numbers or dates, but is read as text because of values such as %q; see --null, --skip-rows and --schema",
+				excerpt(c.Name), excerpt(c.Stray())))
+		}
+	}
+	fields, err := infer.NewJudge(s.shape, s.style).Fields(shapes, s.doubt.Known, "")
 	if err != nil {
 		return nil, err
 	}

@@ -73,6 +73,9 @@ func TestFilesAsPeopleSaveThemGiveOneTable(t *testing.T) {
 		"thousands commas":    {text: swap("1234.5", `"1,234.5"`)},
 		"quoted commas":       {swap("1234.5", `"1234,5"`, "-0.25", `"-0,25"`), Options{DecimalSeparator: ","}},
 		"exponent and minus":  {text: swap("1234.5", "1.2345E+3", "-0.25", "−.25")},
+		"brackets for minus":  {text: swap("-0.25", "(0.25)")},
+		"trailing minus":      {text: swap("-0.25", "0.25-")},
+		"full-width digits":   {text: swap("1234.5", "１２３４．５")},
 		"Excel's hint":        {text: "sep=:\n" + swap(",", ":")},
 		"all quoted":          {text: strings.TrimSuffix(`"`+swap(",", `","`, "\n", "\"\n\""), `"`)},
 		"single quotes":       {text: strings.TrimSuffix(`'`+swap(",", `','`, "\n", "'\n'"), `'`)},
@@ -116,6 +119,8 @@ func TestInferenceLosesNothing(t *testing.T) {
 		{"1e999 0.5", "string", ""},
 		{".097 1 0.30000000000000004 0.10000000000000001", "double", "0.097 1.0 0.30000000000000004 0.1"},
 		{"-0 NaN -inf", "double", "-0.0 NaN -Infinity"},
+		{"(1) 2", "string", ""},
+		{"12- 2", "string", ""},
 		{"Nan Inf", "string", ""},
 		{"NA None null 1", "string", ""},
 		{"true FALSE", "boolean", "true false"},
@@ -227,8 +232,8 @@ func TestBadInputIsNamed(t *testing.T) {
 		"column twice":     {"a,a\n1,2\n", "", `column "a": the column is given twice`},
 		"key twice":        {`{"a":1,"a":2}`, "", `column "a": cannot load "2": the column is given twice`},
 		"name fits two":    {"ab\n1\n", "Ab int, AB int", `it could mean "Ab" or "AB"`},
-		"short row":        {"a,b,c\nx,2,3\ny,5\n", "", `line 3: the row has 2 fields where 3 are expected`},
-		"long rows":        {"a,b\nx,y,z\nu,v,w\np,q,1\n", "", `line 2: the row has 3 fields where 2 are expected`},
+		"short row":        {"a,b,c\nx,2,3\ny,5\n", "", `line 3: 3 fields are expected, but the row has 2`},
+		"long rows":        {"a,b\nx,y,z\nu,v,w\np,q,1\n", "", `line 2: 2 fields are expected, but the row has 3`},
 		"open quote":       {"a,b\nx,\"y\nz,w\n", "", `line 2: a quoted field is never closed`},
 		"open quote, long": {"a,b\nx,\"y\n" + lines(60_000, "z,%d\n"), "", `line 2: no row ends within 256 KiB`},
 		"after a quote":    {"a,b\nx,\"y\\\"z\"\n", "", `line 2: text follows the closing quote`},
@@ -306,13 +311,13 @@ func TestRejectsSetRowsAsideAndKeepTheRest(t *testing.T) {
 }
 
 func TestGuessesAreReported(t *testing.T) {
-	c := config(t, files{"in.csv": "Title\n\na,b\n\xe9,1\n,\n"}, Options{})
+	c := config(t, files{"in.csv": "Title\n\na,b\n\xe9,1\n,\nx,2\ny,3\nTotal,n/a\n"}, Options{})
 	var warnings []string
 	c.Warn = func(text string) { warnings = append(warnings, text) }
 	_, err := create(t, open(t, c), "")
 	require.NoError(t, err)
-	require.Len(t, warnings, 3)
-	for i, flag := range []string{"--skip-rows", "--encoding", "--keep-empty-rows"} {
+	require.Len(t, warnings, 5)
+	for i, flag := range []string{`text because of values such as "n/a"`, "--skip-rows", "totals", "--encoding", "--keep-empty-rows"} {
 		assert.Contains(t, warnings[i], flag)
 	}
 }

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/records"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
@@ -22,8 +24,8 @@ type typedFile interface {
 	// fields returns the file's columns in Iceberg's types.
 	fields() ([]iceberg.NestedField, error)
 	schema() (*arrow.Schema, error)
-	// read yields batches that have the columns at these indexes, each valid until the next.
-	read(ctx context.Context, indexes []int) iter.Seq2[arrow.RecordBatch, error]
+	// read yields batches that have the columns at these indexes. It may leave out rows that where rules out.
+	read(ctx context.Context, indexes []int, where *filter.Filter) iter.Seq2[records.Batch, error]
 }
 
 // openTyped returns nil for a file of no bytes, such as a failed writer leaves beside the others.
@@ -64,7 +66,7 @@ func (f *parquetFile) fields() ([]iceberg.NestedField, error) { return f.own.Fie
 
 func (f *parquetFile) schema() (*arrow.Schema, error) { return schema.ToArrow(f.own) }
 
-func (f *parquetFile) read(ctx context.Context, indexes []int) iter.Seq2[arrow.RecordBatch, error] {
+func (f *parquetFile) read(ctx context.Context, indexes []int, where *filter.Filter) iter.Seq2[records.Batch, error] {
 	fields := make([]iceberg.NestedField, len(indexes))
 	for i, index := range indexes {
 		fields[i] = f.own.Field(index)
@@ -73,13 +75,32 @@ func (f *parquetFile) read(ctx context.Context, indexes []int) iter.Seq2[arrow.R
 	if f.piece.sliced {
 		o.Offset, o.Length = f.piece.offset, f.piece.length
 	}
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		for batch, err := range f.Read(store.ForData(ctx), o) {
-			if !yield(batch.RecordBatch, err) {
-				return
-			}
+	if where != nil {
+		o.Filter = where
+	}
+	return f.Read(store.ForData(ctx), o)
+}
+
+// pruning returns the part of Config.Where that a Parquet file's statistics can answer: that on the
+// columns which the file has by the very name and type that the filter means.
+func (r *reading) pruning(f typedFile, indexes []int) *filter.Filter {
+	p, ok := f.(*parquetFile)
+	if !ok || r.source.config.Where == "" {
+		return nil
+	}
+	var same []iceberg.NestedField
+	for _, i := range indexes {
+		own := p.own.Field(i)
+		alike := slices.DeleteFunc(slices.Clone(r.Schema.Fields()), func(f iceberg.NestedField) bool { return !strings.EqualFold(f.Name, own.Name) })
+		if len(alike) == 1 && alike[0].Name == own.Name && schema.KindOf(own.Type) != schema.Other && alike[0].Type.Equals(own.Type) {
+			same = append(same, own)
 		}
 	}
+	where, err := filter.ParsePartial(r.source.config.Where, iceberg.NewSchema(0, same...), r.source.style.Zone)
+	if err != nil {
+		return nil // the caller reports what is wrong with its filter
+	}
+	return where
 }
 
 func (w *surveyor) typed(t *task, in *input) error {
@@ -153,18 +174,17 @@ func (w *converter) typed(t *task, in *input) error {
 			indexes, bindings = append(indexes, i), append(bindings, b)
 		}
 	}
-	var rows, reported int64
-	for batch, err := range f.read(t.ctx, indexes) {
+	var reported int64
+	for batch, err := range f.read(t.ctx, indexes, w.pruning(f, indexes)) {
 		if err != nil {
 			return err
 		}
-		if t.pending.batch, err = w.conform(t, in, batch, bindings, rows); err != nil {
+		if t.pending.batch, err = w.conform(t, in, batch, bindings); err != nil {
 			return err
 		}
-		rows += batch.NumRows()
 		done := min(in.stored.n, in.length)
 		if p, ok := f.(*parquetFile); ok {
-			done = min(in.length, int64(float64(in.size)*float64(rows)/float64(p.Rows())))
+			done = min(in.length, int64(float64(in.size)*float64(batch.First+batch.NumRows())/float64(p.Rows()))-in.offset)
 		}
 		t.pending.bytes, reported = max(0, done-reported), max(done, reported)
 		if err := t.emit(); err != nil {
@@ -175,19 +195,15 @@ func (w *converter) typed(t *task, in *input) error {
 	return nil
 }
 
-// conform converts a batch that starts after so many rows of its piece. It returns nil if no row is left.
-func (w *converter) conform(t *task, in *input, batch arrow.RecordBatch, bindings []columns.Binding, before int64) (out arrow.RecordBatch, err error) {
+// conform returns nil if no row is left.
+func (w *converter) conform(t *task, in *input, batch records.Batch, bindings []columns.Binding) (out arrow.RecordBatch, err error) {
 	w.source.config.Budget.Compute(func() {
-		out, err = w.builder.Conform(batch, bindings, func(i int, fault *columns.Error) error {
-			row := before + int64(i) + 1
-			place := fmt.Sprintf("%s, row %d", in.path, row)
-			if in.offset > 0 {
-				place += fmt.Sprintf(" counted from byte %d", in.offset)
-			}
-			if err := w.fatal(place, fault); err != nil {
+		out, err = w.builder.Conform(batch.RecordBatch, bindings, func(i int, fault *columns.Error) error {
+			row := batch.First + int64(i) + 1
+			if err := w.fatal(fmt.Sprintf("%s, row %d", in.path, row), fault); err != nil {
 				return err
 			}
-			t.pending.rejects = append(t.pending.rejects, newReject(Reject{File: in.path, Row: row}, rowAsJSON(batch, i), fault))
+			t.pending.rejects = append(t.pending.rejects, newReject(Reject{File: in.path, Row: row}, rowAsJSON(batch.RecordBatch, i), fault))
 			return nil
 		})
 	})

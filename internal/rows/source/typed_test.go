@@ -121,6 +121,15 @@ func TestParquetSplitsAtRowGroups(t *testing.T) {
 	}
 }
 
+func TestAFilterSkipsRowGroups(t *testing.T) {
+	c := roomy(t, files{"k=1/in.parquet": asParquet(t, batchOf(t, "["+lines(999, `{"n":%d,"k":9},`)+`{"n":999}]`, field("n", int64s), field("k", int64s)), 100)})
+	c.Where = "n = 250 and k = 1"
+	got, err := create(t, open(t, c), "")
+	require.NoError(t, err)
+	assert.Len(t, got.rows, 100)
+	assert.Contains(t, got.rows, "250|1")
+}
+
 func TestBadRowsOfParquetAreNamedOrSetAside(t *testing.T) {
 	c := roomy(t, files{"in": asParquet(t, batchOf(t, `[{"n":1,"s":"a"},{"n":5000000000,"s":"b"},{"n":3}]`, field("n", int64s), field("s", texts)), 1)})
 	_, err := load(t, open(t, c), "n int, s string", ReadOptions{})

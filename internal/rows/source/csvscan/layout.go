@@ -287,3 +287,17 @@ func (g guess) refine(head []byte, c Choices) Dialect {
 	}
 	return d
 }
+
+// EndsWithTotals reports whether the last row of text, and no other, is labelled as a spreadsheet's totals are.
+func (d Dialect) EndsWithTotals(text []byte) bool {
+	text = bytes.TrimRight(text, "\r\n "+string(d.Delimiter))
+	start := lastLineEnd(text, 0, len(text))
+	label, _, _ := bytes.Cut(text[start:], []byte{d.Delimiter})
+	label = bytes.Trim(label, "\" :")
+	for _, word := range [...]string{"total", "totals", "grand total", "sum"} {
+		if bytes.EqualFold(label, []byte(word)) {
+			return !bytes.Contains(text[:start], append([]byte("\n"), text[start:start+len(word)]...))
+		}
+	}
+	return false
+}

@@ -208,7 +208,18 @@ func (s *Scanner) Blank() bool {
 // Cut returns the length of the longest run of whole records that buf starts with.
 func (d Dialect) Cut(buf []byte) int {
 	buf = bytes.TrimSuffix(buf, []byte("\r")) // it may be half of a line end
-	cut, outside := 0, 0
+	if cut := d.cutAfter(buf, len(buf)-tail); cut > 0 || len(buf) <= tail {
+		return cut
+	}
+	return d.cutAfter(buf, 0)
+}
+
+// tail is how far from its end a buffer is first searched for a line end outside quotes.
+const tail = 4 << 10
+
+// cutAfter follows the quotes from the start, but finds no line end before from.
+func (d Dialect) cutAfter(buf []byte, from int) int {
+	cut, outside := 0, max(from, 0)
 	for pos := 0; ; {
 		i := -1
 		if d.Quote != 0 {
@@ -225,7 +236,7 @@ func (d Dialect) Cut(buf []byte) int {
 		if end < 0 {
 			return cut
 		}
-		pos, outside = end+1, end+1
+		pos, outside = end+1, max(outside, end+1)
 	}
 }
 

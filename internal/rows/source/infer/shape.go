@@ -3,6 +3,7 @@
 package infer
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -29,6 +30,9 @@ type Shape struct {
 	// Fields are those of an object, in order of appearance.
 	Fields []*Shape
 
+	// values counts the fields of delimited text, and words those that only a string holds, of which word is the first.
+	values, words int64
+	word          string
 	// declared lists the primitive types that Parquet and Arrow files gave.
 	declared []iceberg.Type
 	object   bool
@@ -41,6 +45,8 @@ type Shape struct {
 	groups map[string]*group
 	group  *group
 	record int
+	// place is the index among its parent's Fields, and next that of the field expected next.
+	place, next int
 }
 
 // group holds the fields whose names differ only in case and spaces. They are one column, unless some
@@ -53,18 +59,21 @@ type group struct {
 
 // Open starts a record or a header, whose fields Field then returns.
 func (s *Shape) Open() {
-	s.object = true
+	s.object, s.next = true, 0
 	s.record++
 }
 
 // Field returns the field of the open record with this name, adding it if it is new.
 func (s *Shape) Field(name []byte) *Shape {
-	f, ok := s.index[string(name)]
-	if !ok {
+	// Records mostly repeat the order of their keys.
+	var f *Shape
+	if s.next < len(s.Fields) && s.Fields[s.next].Name == string(name) {
+		f = s.Fields[s.next]
+	} else if f = s.index[string(name)]; f == nil {
 		if s.index == nil {
 			s.index, s.groups = map[string]*Shape{}, map[string]*group{}
 		}
-		f = &Shape{Name: string(name)}
+		f = &Shape{Name: string(name), place: len(s.Fields)}
 		folded := columns.Fold(f.Name)
 		if s.groups[folded] == nil {
 			s.groups[folded] = &group{}
@@ -72,6 +81,7 @@ func (s *Shape) Field(name []byte) *Shape {
 		f.group, s.index[f.Name], s.Fields = s.groups[folded], f, append(s.Fields, f)
 	}
 	g := f.group
+	s.next = f.place + 1
 	g.distinct = g.distinct || g.record == s.record && g.last != nil && g.last != f
 	g.record, g.last = s.record, f
 	return f
@@ -83,21 +93,52 @@ type Reader struct {
 	Null  []string
 }
 
-func (r *Reader) skips(s *Shape, b []byte) bool {
-	// A word adds nothing to a column of text, while digits may still show a separator or an order.
-	return len(b) > 0 && b[0] > '9' && s.Kinds&literal.Text != 0 || len(r.Null) > 0 && slices.Contains(r.Null, string(b))
+func (r *Reader) null(b []byte) bool { return len(r.Null) > 0 && slices.Contains(r.Null, string(b)) }
+
+// settled reports whether b can tell nothing new.
+func (s *Shape) settled(b []byte) bool { return s.Kinds&literal.Text != 0 && !mayShowHabit(b) }
+
+// mayShowHabit reports whether b could show a decimal separator or an order of day and month, which is
+// all that a column of text still has to tell.
+func mayShowHabit(b []byte) bool {
+	for _, c := range b {
+		switch {
+		case c == '.' || c == ',' || c == '/' || c == '-':
+			return true
+		case c > '9' && c < 0x80:
+			return false
+		}
+	}
+	return false
 }
 
 // Text notes a field of a file whose fields are separated by delimiter.
 func (r *Reader) Text(s *Shape, b []byte, delimiter byte) {
-	if r.skips(s, b) || len(literal.Trim(b)) == 0 {
+	if r.null(b) || len(b) == 0 || (b[0] <= ' ' || b[0] >= 0x80) && len(literal.Trim(b)) == 0 {
 		return
 	}
-	k := literal.Classify(b, &r.Style)
+	k := literal.Text
+	if _, ok := literal.Int(b); ok || !s.settled(b) {
+		k = literal.Classify(b, &r.Style)
+	}
 	if delimiter == ',' && k&literal.ByComma != 0 && !r.Style.MarkGiven {
 		k |= literal.Text // "1,2" may as well be a list
 	}
+	if s.values++; k&literal.Text != 0 {
+		if s.words++; s.words == 1 {
+			s.word = string(b[:min(len(b), 200)])
+		}
+	}
 	s.Kinds |= k
+}
+
+// Stray returns a value that keeps a column of mostly numbers or dates from being one, or "". A code
+// such as 00501 is none.
+func (s *Shape) Stray() string {
+	if s.words*4 > s.values || strings.Trim(s.word, "+0123456789") == "" {
+		return ""
+	}
+	return s.word
 }
 
 // Record consumes and notes a valid JSON object.
@@ -111,7 +152,7 @@ func (r *Reader) Record(s *Shape, in *jsonscan.Scanner) {
 func (r *Reader) value(s *Shape, in *jsonscan.Scanner) {
 	switch in.Peek() {
 	case '"':
-		if b := in.String(); !r.skips(s, b) {
+		if b := in.String(); !s.settled(b) && !r.null(b) {
 			s.Kinds |= literal.ClassifyString(b, &r.Style)
 		}
 	case '{':
@@ -169,6 +210,7 @@ func (s *Shape) Declare(t iceberg.Type) {
 // Merge adds what other has seen.
 func (s *Shape) Merge(other *Shape) {
 	s.Kinds |= other.Kinds
+	s.values, s.words, s.word = s.values+other.values, s.words+other.words, cmp.Or(s.word, other.word)
 	s.Unnamed, s.Semicolons = s.Unnamed || other.Unnamed, s.Semicolons || other.Semicolons
 	s.object, s.crowded = s.object || other.object, s.crowded || other.crowded
 	for _, t := range other.declared {

@@ -1,6 +1,7 @@
 package literal
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 
@@ -43,6 +44,15 @@ func Classify(b []byte, s *Style) Kinds {
 	if s.Layout == "" {
 		if v, ok := Int(b); ok && v < 1<<53 && v > -1<<53 {
 			return Integer
+		}
+		if len(b) >= 10 && b[4] == '-' && b[7] == '-' {
+			return cmp.Or(classifyMoment(Trim(b), s), Text)
+		}
+		// With three decimals, the point could be one of thousands.
+		if point := bytes.IndexByte(b, '.'); point >= 0 && s.Mark != Comma && (point != len(b)-4 || s.MarkGiven) {
+			if _, ok := Float(b, '.'); ok {
+				return Fraction | ByPoint
+			}
 		}
 	}
 	b = Trim(b)

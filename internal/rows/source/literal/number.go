@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"golang.org/x/text/width"
 )
 
 // Mark is the decimal separator of a column.
@@ -145,14 +146,21 @@ func (n *Number) scan(b []byte, mark, group byte) bool {
 		b, n.negative = rest, true
 	} else if len(b) > 0 && (b[0] == '-' || b[0] == '+') {
 		b, n.negative, n.coded = b[1:], b[0] == '-', b[0] == '+'
+	} else if end := len(b) - 1; end > 0 && (b[end] == '-' || b[0] == '(' && b[end] == ')') {
+		// So ledgers write amounts below zero. Without decimals, it may as well be a footnote or a range.
+		if b[end] == ')' {
+			b, end = b[1:], end-1
+		}
+		b, n.negative = b[:end], true
+		n.coded = bytes.IndexByte(b, mark) < 0
 	}
 	i := n.take(b, 0)
 	n.coded = n.coded || i > 1 && b[0] == '0'
 	seen := i
 	if i >= 1 && i <= 3 && b[0] != '0' {
-		for width := groupWidth(b[i:], group); width > 0; width = groupWidth(b[i:], group) {
+		for size := groupWidth(b[i:], group); size > 0; size = groupWidth(b[i:], group) {
 			n.marked = n.marked || b[i] == group
-			start := i + width
+			start := i + size
 			if i = n.take(b, start); i-start != 3 {
 				return false
 			}
@@ -331,8 +339,13 @@ func isWord(b []byte, word string) bool {
 	return true
 }
 
-// Trim drops the blanks around a value that is not text.
-func Trim(b []byte) []byte { return bytes.TrimSpace(b) }
+// Trim drops the blanks around a value that is not text, and narrows one typed in full-width characters.
+func Trim(b []byte) []byte {
+	if b = bytes.TrimSpace(b); len(b) > 2 && b[0] == 0xef && b[1] == 0xbc {
+		return width.Narrow.Bytes(b)
+	}
+	return b
+}
 
 // view lends b to a function that takes a string and does not keep it.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
