@@ -24,7 +24,7 @@ def run(bench: Bench) -> None:
 
     directory, nilas = bench.cached(f"small-files-{PARTITIONS}x{files}x{ROWS}", generate), bench.nilas()
     described = duck.connect().execute(f"DESCRIBE FROM '{directory}/shard=0/part-0.csv'").fetchall()
-    columns = {name: kind for name, kind, *_ in described}
+    columns = {name: kind for name, kind, *_ in described if name != "shard"}
     source = f"'{directory}/*/*.csv'"
     explicit = f"read_csv({source}, auto_detect = false, header = true, hive_partitioning = true, columns = {columns})"
     ours, detecting, told = bench.race(
