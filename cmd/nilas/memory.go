@@ -58,7 +58,23 @@ func confine(memory int64, threads int) int64 {
 	// The limit is soft: the heap passes it by a little while a collection is under way.
 	limit := (memory - binary - laterReserve) / 100 * 95
 	debug.SetMemoryLimit(limit)
+	paceCollector(struct{}{})
 	return max(limit-runtimeHolds, limit/2) / 100 * bufferPercent
+}
+
+// paceCollector sets, now and after every collection, how much garbage may gather before the next. Go's rule
+// is as much as is live, which doubles a heap of page buffers although they cost the collector nothing.
+func paceCollector(struct{}) {
+	const (
+		leastGarbage = 48 << 20
+		// The runtime never starts below this heap, scaled by the percentage.
+		leastHeap = 4 << 20
+	)
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(samples)
+	live, scanned := max(samples[0].Value.Uint64(), leastHeap), samples[1].Value.Uint64()
+	debug.SetGCPercent(int(100 * max(leastGarbage, 2*min(scanned, live), live/5) / live))
+	runtime.AddCleanup(new([32]byte), paceCollector, struct{}{})
 }
 
 // peakMemory returns the most memory that the process has had resident.

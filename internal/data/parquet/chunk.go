@@ -57,7 +57,7 @@ func (d *Draft) storePage(l *Leaf, p *Page, effort *codec.Effort, c *chunk, dst 
 }
 
 func (d *Draft) storeDictionary(dict *dictionary, c *chunk) (err error) {
-	h := footer.PageHeader{Type: footer.DictionaryPage, Values: int32(dict.len()), Encoding: footer.Plain}
+	h := footer.PageHeader{Type: footer.DictionaryPage, Values: int32(dict.count), Encoding: footer.Plain}
 	c.dictionary, err = d.store(&h, new(codec.Effort), c, func() ([]byte, error) {
 		return append(take[byte](len(dict.data)), dict.data...), nil
 	})
@@ -124,7 +124,7 @@ func (l *Leaf) encode(p *Page) ([]byte, error) {
 	}
 	switch {
 	case p.dict != nil:
-		return appendIndices(body, p.index, p.dict.len())
+		return appendIndices(body, p.index, p.dict.count)
 	case boolean:
 		for i, v := range p.data {
 			if i%8 == 0 {

@@ -33,8 +33,9 @@ type ColumnWriter struct {
 	left  int64
 	chunk *chunk
 	// dict is nil once the chunk is PLAIN. known is its length when the page began.
-	dict  *dictionaryBuilder
-	known int
+	dict   *dictionary
+	known  int
+	values *valueSet
 	// page is being built, with its values in buffer or index. It takes at most pageRows.
 	page     *Page
 	pageRows int
@@ -104,7 +105,11 @@ func (w *ColumnWriter) beginPage() error {
 		w.group++
 		w.left, w.chunk, w.dict, w.known = g.Rows, &g.chunks[w.column], nil, 0
 		if w.leaf.element.Type != footer.Boolean {
-			w.dict = newDictionaryBuilder()
+			if w.values == nil || w.crowded() {
+				w.values = newValueSet(w.leaf)
+			}
+			clear(w.values.indices)
+			w.dict = newDictionary(w.leaf)
 		}
 	}
 	w.page, w.pageRows = new(Page), int(min(int64(w.options.PageRows), w.left))
@@ -136,7 +141,7 @@ func (w *ColumnWriter) endPage() {
 	}
 	p.data = p.buffer
 	if w.dict != nil {
-		p.dict = new(w.dict.dictionary)
+		p.dict = new(*w.dict)
 	}
 	if w.effortLeft == 0 || len(c.pages) == 0 {
 		w.effort, w.effortLeft = new(codec.Effort), effortPages
@@ -150,11 +155,11 @@ func (w *ColumnWriter) endPage() {
 	}
 
 	// Values that are nearly all new will overflow the dictionary without ever repaying it.
-	wasted := len(c.pages) > 1 && values >= telling && 10*(w.dict.len()-w.known) > 9*values
-	w.known = w.dict.len()
+	wasted := len(c.pages) > 1 && values >= telling && 10*(w.dict.count-w.known) > 9*values
+	w.known = w.dict.count
 	if w.left == 0 || w.overflowed() || wasted {
-		dict := w.dict.dictionary
-		w.draft.start(&w.jobs, func() error { return w.draft.storeDictionary(&dict, c) })
+		dict := w.dict
+		w.draft.start(&w.jobs, func() error { return w.draft.storeDictionary(dict, c) })
 		w.dict, w.effortLeft = nil, 0
 	}
 }
@@ -171,7 +176,7 @@ func (w *ColumnWriter) dictionaryPays(p *Page) bool {
 	if w.left > 0 && !w.overflowed() {
 		return len(p.index) < telling || 10*len(w.dict.data) < 9*plain
 	}
-	return len(w.dict.data)+len(p.index)*bits.Len(uint(w.dict.len()))/8 < plain
+	return len(w.dict.data)+len(p.index)*bits.Len(uint(w.dict.count))/8 < plain
 }
 
 // Close waits for the pages in flight, and must be called also after a failure, which it is given as err

@@ -3,64 +3,92 @@ package parquet
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 )
 
-// dictionary is the PLAIN values of a dictionary page.
+// dictionary is a list of PLAIN values. It only grows, so a copy stays valid.
 type dictionary struct {
-	data []byte
-	// offsets has the start of each value and the end of the last.
+	data  []byte
+	count int
+	// width is the leaf's. If it is 0, offsets has the start of each value and the end of the last.
+	width   int
 	offsets []uint32
 }
 
-func (d *dictionary) len() int { return len(d.offsets) - 1 }
+func newDictionary(l *Leaf) *dictionary { return &dictionary{width: l.width, offsets: []uint32{0}} }
 
-func (d *dictionary) at(i int32) []byte { return d.data[d.offsets[i]:d.offsets[i+1]] }
-
-// dictionaryBuilder gives each distinct value an index. It only appends, so a copy of its dictionary
-// stays valid while it grows.
-type dictionaryBuilder struct {
-	dictionary
-	// slots is an open-addressed table of hash<<32 | index+1, at most half full.
-	slots []uint64
+func (d *dictionary) at(i int32) []byte {
+	if d.width > 0 {
+		return d.data[int(i)*d.width:][:d.width]
+	}
+	return d.data[d.offsets[i]:d.offsets[i+1]]
 }
 
-func newDictionaryBuilder() *dictionaryBuilder {
-	return &dictionaryBuilder{dictionary: dictionary{offsets: []uint32{0}}, slots: make([]uint64, 64)}
+func (d *dictionary) push(v []byte) {
+	d.data, d.count = append(d.data, v...), d.count+1
+	if d.width == 0 {
+		d.offsets = append(d.offsets, uint32(len(d.data)))
+	}
+}
+
+// valueSet gives an id to each distinct value that a column writer meets. It outlasts a row group, so
+// each input's dictionary is hashed once, front to back, and its pages are then translated in bulk.
+type valueSet struct {
+	*dictionary
+	// slots is an open-addressed table of hash<<32 | id+1, at most half full.
+	slots []uint64
+	// indices has, for each id, 1 + the value's index in the current chunk's dictionary, or 0.
+	indices []int32
+}
+
+func newValueSet(l *Leaf) *valueSet {
+	return &valueSet{dictionary: newDictionary(l), slots: make([]uint64, 64)}
 }
 
 func hashValue(v []byte) uint32 {
 	const golden = 0x9E3779B97F4A7C15
-	if len(v) == 8 {
+	switch len(v) {
+	case 4:
+		return uint32(uint64(binary.LittleEndian.Uint32(v)) * golden >> 32)
+	case 8:
 		x := binary.LittleEndian.Uint64(v)
 		return uint32((x ^ x>>32) * golden >> 32)
+	default:
+		return uint32(xxh3.Hash(v))
 	}
-	return uint32(xxh3.Hash(v))
 }
 
-// add returns the index of a PLAIN value. Values are equal if their bytes are, so -0 and NaNs survive.
-func (b *dictionaryBuilder) add(v []byte) int32 {
-	hash, mask := hashValue(v), uint32(len(b.slots)-1)
+// id returns the id of a PLAIN value. Values are equal if their bytes are, so -0 and NaNs survive.
+func (s *valueSet) id(v []byte) int32 {
+	hash, mask := hashValue(v), uint32(len(s.slots)-1)
 	i := hash & mask
-	for ; b.slots[i] != 0; i = (i + 1) & mask {
-		if slot := b.slots[i]; uint32(slot>>32) == hash && bytes.Equal(b.at(int32(slot)-1), v) {
+	for ; s.slots[i] != 0; i = (i + 1) & mask {
+		if slot := s.slots[i]; uint32(slot>>32) == hash && s.holds(int32(slot)-1, v) {
 			return int32(slot) - 1
 		}
 	}
-	b.data = append(b.data, v...)
-	b.offsets = append(b.offsets, uint32(len(b.data)))
-	b.slots[i] = uint64(hash)<<32 | uint64(b.len())
-	if 2*b.len() > len(b.slots) {
-		b.rehash()
+	s.push(v)
+	s.indices = append(s.indices, 0)
+	s.slots[i] = uint64(hash)<<32 | uint64(s.count)
+	if 2*s.count > len(s.slots) {
+		s.rehash()
 	}
-	return int32(b.len() - 1)
+	return int32(s.count - 1)
 }
 
-func (b *dictionaryBuilder) rehash() {
-	slots := make([]uint64, 2*len(b.slots))
+func (s *valueSet) holds(id int32, v []byte) bool {
+	if s.width == 8 {
+		return [8]byte(s.data[8*int(id):]) == [8]byte(v)
+	}
+	return bytes.Equal(s.at(id), v)
+}
+
+func (s *valueSet) rehash() {
+	slots := make([]uint64, 2*len(s.slots))
 	mask := uint32(len(slots) - 1)
-	for _, slot := range b.slots {
+	for _, slot := range s.slots {
 		if slot != 0 {
 			i := uint32(slot>>32) & mask
 			for slots[i] != 0 {
@@ -69,5 +97,50 @@ func (b *dictionaryBuilder) rehash() {
 			slots[i] = slot
 		}
 	}
-	b.slots = slots
+	s.slots = slots
+}
+
+// index returns the place in the chunk's dictionary of the value with an id, adding it if it is new there.
+func (w *ColumnWriter) index(id int32) int32 {
+	if w.values.indices[id] == 0 {
+		w.dict.push(w.values.at(id))
+		w.values.indices[id] = int32(w.dict.count)
+	}
+	return w.values.indices[id] - 1
+}
+
+// crowded reports whether the set should take no more values that may never be written.
+func (w *ColumnWriter) crowded() bool { return len(w.values.data) > w.options.DictionaryBytes/2*3 }
+
+// nextID reads the cursor's next value that is not null and returns its id.
+func (w *ColumnWriter) nextID(c *Cursor) int32 {
+	if c.translatedBy != w.values && !w.translate(c) {
+		return w.values.id(c.plain())
+	}
+	c.value++
+	return c.ids[c.value-1]
+}
+
+// translate turns the indices of the cursor's page into ids, if it has any and there is room for them.
+func (w *ColumnWriter) translate(c *Cursor) bool {
+	from := c.page.dict
+	if from == nil {
+		return false
+	}
+	if c.remapFrom != from || c.remapTo != w.values {
+		if w.crowded() {
+			return false
+		}
+		c.remap, c.remapFrom, c.remapTo = slices.Grow(c.remap[:0], from.count), from, w.values
+		for i := range int32(from.count) {
+			c.remap = append(c.remap, w.values.id(from.at(i)))
+		}
+	}
+	index, remap := c.page.index, c.remap
+	ids := slices.Grow(c.ids[:0], len(index))[:len(index)]
+	for i := c.value; i < len(index); i++ {
+		ids[i] = remap[index[i]]
+	}
+	c.ids, c.translatedBy = ids, w.values
+	return true
 }

@@ -37,7 +37,7 @@ type Group struct {
 
 // maxDraftMemory is where a draft starts to spill, whatever its budget. Spilling costs so little that
 // more memory would buy no speed.
-const maxDraftMemory = 64 << 20
+const maxDraftMemory = 32 << 20
 
 // NewDraft starts row groups of the given numbers of rows, all positive. Half of b's limit is for pages
 // in flight and half for finished ones; each open ColumnWriter takes Options.ColumnMemory besides.

@@ -41,14 +41,14 @@ func (w *ColumnWriter) gatherFlat(cursors []Cursor, order []uint16) (n int, err 
 
 		switch {
 		case dict != nil:
-			if c.page.dict == c.remapFrom && c.remapTo == dict {
-				if i := c.remap[c.page.index[c.value]]; i != 0 {
+			if c.translatedBy == w.values {
+				if i := w.values.indices[c.ids[c.value]]; i != 0 {
 					c.value++
 					index = append(index, i-1)
 					continue
 				}
 			}
-			if index = append(index, c.indexIn(dict)); len(dict.data) < dictBytes {
+			if index = append(index, w.index(w.nextID(c))); len(dict.data) < dictBytes {
 				continue
 			}
 		case l.width == 8 && c.page.dict == nil:
@@ -90,7 +90,7 @@ func (w *ColumnWriter) gatherRepeated(cursors []Cursor, order []uint16) (n int, 
 		case w.dict != nil:
 			p.index = grow(p.index, values)
 			for range values {
-				p.index = append(p.index, c.indexIn(w.dict))
+				p.index = append(p.index, w.index(w.nextID(c)))
 			}
 		case c.page.dict == nil:
 			size, _ := l.span(c.page.data[c.value:], values)
@@ -103,23 +103,4 @@ func (w *ColumnWriter) gatherRepeated(cursors []Cursor, order []uint16) (n int, 
 		}
 	}
 	return n, nil
-}
-
-// indexIn reads the next value that is not null and returns its index in dict. An entry of the input's
-// own dictionary is hashed only the first time.
-func (c *Cursor) indexIn(dict *dictionaryBuilder) int32 {
-	from := c.page.dict
-	if from == nil {
-		return dict.add(c.plain())
-	}
-	if c.remapFrom != from || c.remapTo != dict {
-		c.remap = append(c.remap[:0], make([]int32, from.len())...)
-		c.remapFrom, c.remapTo = from, dict
-	}
-	i := c.page.index[c.value]
-	c.value++
-	if c.remap[i] == 0 {
-		c.remap[i] = dict.add(from.at(i)) + 1
-	}
-	return c.remap[i] - 1
 }

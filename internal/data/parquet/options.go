@@ -31,5 +31,5 @@ func NewOptions(w props.Write, sc *iceberg.Schema, order schema.SortOrder) (*Opt
 	}, err
 }
 
-// ColumnMemory is about the most that an open ColumnWriter holds: a page, a dictionary and its hash table.
-func (o *Options) ColumnMemory() int64 { return int64(o.PageBytes) + 4*int64(o.DictionaryBytes) }
+// ColumnMemory is about the most that an open ColumnWriter holds: a page, a dictionary and its set of values.
+func (o *Options) ColumnMemory() int64 { return int64(o.PageBytes) + 6*int64(o.DictionaryBytes) }

@@ -125,14 +125,18 @@ type Cursor struct {
 	page Page
 	// left counts the page's unread rows. value is an offset in its data, or a position in its index.
 	left, level, value int
-	// remap holds, for each entry of the page's dictionary, 1 + its index in the dictionary remapTo,
-	// or 0 until that is known.
+	// ids is the page's index in terms of the set translatedBy, if that is not nil.
+	ids          []int32
+	translatedBy *valueSet
+	// remap has the id in remapTo of each entry of remapFrom.
 	remap     []int32
 	remapFrom *dictionary
-	remapTo   *dictionaryBuilder
+	remapTo   *valueSet
 }
 
-func (c *Cursor) load(p *Page) { c.page, c.left, c.level, c.value = *p, p.Rows, 0, 0 }
+func (c *Cursor) load(p *Page) {
+	c.page, c.left, c.level, c.value, c.translatedBy = *p, p.Rows, 0, 0, nil
+}
 
 // Fill makes sure that there is a row to read.
 func (c *Cursor) Fill() error {

@@ -7,20 +7,20 @@ import (
 	"github.com/parquet-go/bitpack/unsafecast"
 )
 
-// Buffers are pooled by size, in classes a quarter apart, so that a merge makes next to no garbage.
+// Buffers are pooled by size, in classes an eighth apart, so that a merge makes next to no garbage.
 const (
 	smallestBuffer = 1 << 10
 	largestPooled  = 16 << 20
 )
 
-var buffers [4 * 25]sync.Pool
+var buffers [8 * 25]sync.Pool
 
 // class returns the pool for n bytes and the capacity of its buffers.
 func class(n int) (index, capacity int) {
 	n = max(n, smallestBuffer) - 1
-	shift := bits.Len(uint(n)) - 3
-	quarters := n>>shift + 1
-	return 4*shift + quarters - 5, quarters << shift
+	shift := bits.Len(uint(n)) - 4
+	eighths := n>>shift + 1
+	return 8*shift + eighths - 9, eighths << shift
 }
 
 // take returns an empty buffer with room for n elements.

@@ -174,14 +174,16 @@ func (c *ChunkReader) setDictionary(data []byte, count int) error {
 	if c.dict != nil || c.leaf.element.Type == footer.Boolean || count > len(data) {
 		return errors.New("a dictionary page is damaged or out of place")
 	}
-	c.dict = &dictionary{data: data, offsets: make([]uint32, 1, count+1)}
-	for end := 0; c.dict.len() < count; {
-		size, ok := c.leaf.span(data[end:], 1)
-		if !ok {
-			return errShortPage
+	if _, ok := c.leaf.span(data, count); !ok {
+		return errShortPage
+	}
+	c.dict = &dictionary{data: data, count: count, width: c.leaf.width}
+	if c.leaf.width == 0 {
+		offsets := make([]uint32, count+1)
+		for i := range count {
+			offsets[i+1] = offsets[i] + uint32(c.leaf.size(data[offsets[i]:]))
 		}
-		end += size
-		c.dict.offsets = append(c.dict.offsets, uint32(end))
+		c.dict.offsets = offsets
 	}
 	return nil
 }
@@ -269,7 +271,7 @@ func (c *ChunkReader) decodeValues(p *Page, e footer.Encoding, src []byte) error
 	}
 	give(p.buffer)
 	p.buffer = nil
-	size := uint32(c.dict.len())
+	size := uint32(c.dict.count)
 	for _, i := range p.index {
 		if uint32(i) >= size {
 			return errors.New("a page refers to a value that its dictionary lacks")

@@ -3,6 +3,7 @@ package parquet
 import (
 	"bytes"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/parquet-go/bitpack/unsafecast"
@@ -48,40 +49,53 @@ func (s *stats) add(l *Leaf, other stats) {
 // measure returns a page's statistics, which share no memory with it.
 func (l *Leaf) measure(p *Page) stats {
 	s := stats{levels: int64(p.levels()), nulls: int64(p.levels() - p.values(l))}
-	switch {
-	case p.dict != nil:
+	if p.dict != nil {
 		s.measureIndexed(l, p)
-	case len(p.data) == 0:
-	case l.element.Type == footer.Int32:
-		s.min, s.max = integerBounds[int32](p.data)
-	case l.element.Type == footer.Int64:
-		s.min, s.max = integerBounds[int64](p.data)
-	case l.element.Type == footer.Float:
-		s.min, s.max, s.nans = floatBounds(p.data, int32(math.MaxInt32), int32(math.Float32bits(float32(math.Inf(1)))))
-	case l.element.Type == footer.Double:
-		s.min, s.max, s.nans = floatBounds(p.data, int64(math.MaxInt64), int64(math.Float64bits(math.Inf(1))))
-	default:
-		s.measureBytes(l, p.data)
+	} else {
+		s.measurePlain(l, p.data)
 	}
-	s.min, s.max = bytes.Clone(s.min), bytes.Clone(s.max)
 	return s
 }
 
+func (s *stats) measurePlain(l *Leaf, data []byte) {
+	switch {
+	case len(data) == 0:
+	case l.element.Type == footer.Int32:
+		s.min, s.max = integerBounds[int32](data)
+	case l.element.Type == footer.Int64:
+		s.min, s.max = integerBounds[int64](data)
+	case l.element.Type == footer.Float:
+		s.min, s.max, s.nans = floatBounds(data, int32(math.MaxInt32), int32(math.Float32bits(float32(math.Inf(1)))))
+	case l.element.Type == footer.Double:
+		s.min, s.max, s.nans = floatBounds(data, int64(math.MaxInt64), int64(math.Float64bits(math.Inf(1))))
+	default:
+		s.measureBytes(l, data)
+		s.min, s.max = bytes.Clone(s.min), bytes.Clone(s.max)
+	}
+}
+
+// measureIndexed looks at each value that the page uses once, in the order of the dictionary.
 func (s *stats) measureIndexed(l *Leaf, p *Page) {
-	const unseen, number, nan = 0, 1, 2
-	seen := take[byte](p.dict.len())[:p.dict.len()]
-	defer give(seen)
-	clear(seen)
+	used := make([]uint64, p.dict.count/64+1)
 	for _, i := range p.index {
-		if seen[i] == unseen {
-			if v := l.bare(p.dict.at(i)); l.Kind == sortkey.Float && math.IsNaN(schema.AsDouble(v)) {
-				seen[i] = nan
-			} else {
-				seen[i] = number
-				s.extend(l, v)
+		used[uint32(i)/64] |= 1 << (uint32(i) % 64)
+	}
+	values := take[byte](8 * len(p.index))
+	for i, word := range used {
+		for ; word != 0; word &= word - 1 {
+			v := p.dict.at(int32(64*i + bits.TrailingZeros64(word)))
+			values = append(grow(values, len(v)), v...)
+		}
+	}
+	s.measurePlain(l, values)
+	give(values)
+	if s.nans > 0 {
+		s.nans = 0
+		for _, i := range p.index {
+			if math.IsNaN(schema.AsDouble(p.dict.at(i))) {
+				s.nans++
 			}
 		}
-		s.nans += int64(seen[i] / nan)
 	}
 }
 
