@@ -89,6 +89,14 @@ func (s *Stash) Close() { s.file.Close() }
 // Len is the number of bytes in the piece.
 func (p Piece) Len() int { return p.size }
 
+// Slice returns the n bytes at an offset, which must lie within the piece.
+func (p Piece) Slice(offset, n int64) Piece {
+	if p.offset, p.size = p.offset+offset, int(n); p.file == nil {
+		p.memory = p.memory[offset : offset+n]
+	}
+	return p
+}
+
 // Bytes returns the piece, which must not be changed. One on disk is read into *scratch, which grows to fit.
 func (p Piece) Bytes(scratch *[]byte) ([]byte, error) {
 	if p.file == nil {

@@ -30,7 +30,7 @@ func (j *job) decode(ctx context.Context, alone bool) (runs []Run, err error) {
 	task := j.Task
 	task.Files, j.undecoded = j.undecoded, nil
 	j.Decoded += len(task.Files)
-	buffer, writing := j.NewBuffer(j.budget.Share(share(j.budget, 100-decodeShare-fetchShare) - j.stash.Held()))
+	buffer, writing := j.NewBuffer(j.budget.Share(share(j.budget, 100-decodeShare-fetchShare) - j.stash.Held() - j.draft.Stash().Held()))
 	spill := func() error {
 		run, err := j.Spill(ctx, writing, buffer, buffer.Rows(), &j.spill)
 		runs = append(runs, run)
@@ -97,11 +97,12 @@ func (t Task) decodeSome(ctx context.Context, files []*File, stash *budget.Stash
 	defer stash.Close()
 	var sources []source
 	for _, f := range files {
-		sources = append(sources, func(ctx context.Context) (in *input, err error) {
-			if in = (&input{file: f, data: f.data}); in.data == nil {
-				in.data, err = fetch(ctx, t.Store, f, stash)
+		sources = append(sources, func(ctx context.Context) (*input, error) {
+			if f.data != nil {
+				return &input{file: f, data: f.data}, nil
 			}
-			return in, err
+			piece, err := fetch(ctx, t.Store, f, stash)
+			return &input{file: f, data: piece.Reader()}, err
 		})
 	}
 	inputs, err := openAll(ctx, sources)

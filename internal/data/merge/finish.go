@@ -21,12 +21,12 @@ func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Dr
 	defer func() { draft.Close() }()
 	files, good := m.limits.pack(draft.Groups())
 	for attempt := 0; !good && attempt < maxRecuts; attempt++ {
-		better, err := m.recut(ctx, b, draft)
-		if err != nil {
+		better := m.newDraft(b, m.final)
+		err := m.recut(ctx, b, draft, better)
+		draft.Close()
+		if draft = better; err != nil {
 			return err
 		}
-		draft.Close()
-		draft = better
 		files, good = m.limits.pack(draft.Groups())
 	}
 
@@ -57,8 +57,8 @@ func (m *Merger) emit(ctx context.Context, w io.Writer, groups []*parquet.Group)
 	return file.Close()
 }
 
-// recut writes a draft's rows again, cut by the sizes that they turned out to have.
-func (m *Merger) recut(ctx context.Context, b *budget.Budget, draft *parquet.Draft) (*parquet.Draft, error) {
+// recut writes a draft's rows to better, cut by the sizes that they turned out to have.
+func (m *Merger) recut(ctx context.Context, b *budget.Budget, draft, better *parquet.Draft) error {
 	in := &input{name: "output being cut to size", footer: draft.Footer(), open: newAnyOrder(draft.Open)}
 	in.rows = in.footer.Rows
 	for column := range m.layout.Leaves {
@@ -68,5 +68,5 @@ func (m *Merger) recut(ctx context.Context, b *budget.Budget, draft *parquet.Dra
 	for _, g := range draft.Groups() {
 		stretches = append(stretches, g.Stretches()...)
 	}
-	return m.pass(ctx, b, []*input{in}, nil, m.final, m.limits.cut(stretches))
+	return m.pass(ctx, b, []*input{in}, nil, better, m.limits.cut(stretches))
 }

@@ -41,7 +41,7 @@ const readBuffer = 16 << 10
 
 // cost is the memory that the input takes in a merge.
 func (in *input) cost(layout *parquet.Layout) int64 {
-	const perChunk, perInput = 200, readBuffer + 48<<10 // the footer; a goroutine and a connection
+	const perChunk, perInput = 350, readBuffer + 48<<10 // the footer; a goroutine and a connection
 	var pages int64
 	for _, g := range in.footer.Groups {
 		for i, column := range in.columns {

@@ -31,10 +31,11 @@ type Task struct {
 	Progress func(read, more int64)
 }
 
-// Stats tell what a merge took beyond one pass.
+// Stats tell how a merge differed from one pass over every input.
 type Stats struct {
-	// Decoded counts the files that were sorted or converted, and Restarts the passes that were given up.
-	Decoded, Restarts int
+	// Copied counts the files whose row groups were taken as they are, Decoded those that were sorted or
+	// converted, and Restarts the passes that were given up.
+	Copied, Decoded, Restarts int
 }
 
 const (
@@ -45,15 +46,17 @@ const (
 )
 
 // job is one call of Merge. It works in rounds: each merges just enough inputs into runs for the rest to
-// fit in one pass, and the round in which they all do writes the files.
+// fit in one pass, and the round in which they all do writes the output.
 type job struct {
 	*Merger
 	Task
 	Stats
 	budget *budget.Budget
-	stash  *budget.Stash
-	spill  Spill
-	fanIn  int
+	// draft receives the output, and stash the inputs that are held whole.
+	draft *parquet.Draft
+	stash *budget.Stash
+	spill Spill
+	fanIn int
 	// undecoded are the files that wait for Decode.
 	undecoded []*File
 }
@@ -64,25 +67,47 @@ type source func(context.Context) (*input, error)
 // Merge writes the rows of a task as files. It sends at most two GETs for each stored file, barring
 // restarts. If it fails, some files may have been output.
 func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats, error) {
-	j := &job{Merger: m, Task: task, budget: b, stash: b.Stash(share(b, spoolShare)), fanIn: maxFanIn}
+	j := &job{Merger: m, Task: task, budget: b, draft: m.newDraft(b, m.final), fanIn: maxFanIn}
+	defer j.draft.Close()
+	// Files wait here while they may have neighbours to be merged with.
+	var waiting []*File
+	for _, cluster := range j.clusters() {
+		rest, groups, err := j.tryCopy(ctx, cluster)
+		if waiting = append(waiting, rest...); err == nil && len(groups) > 0 {
+			err = j.mergeAll(ctx, waiting, nil, false)
+			j.draft.Add(groups)
+			waiting, j.Copied = nil, j.Copied+1
+		}
+		if err != nil {
+			return j.Stats, err
+		}
+	}
+	if err := j.mergeAll(ctx, waiting, task.Runs, j.Copied == 0); err != nil {
+		return j.Stats, err
+	}
+	return j.Stats, m.finish(ctx, b, j.draft, task.Output)
+}
+
+// mergeAll adds the rows of files and runs to the draft. If they are the only ones, it may output them instead.
+func (j *job) mergeAll(ctx context.Context, files []*File, runs []Run, only bool) (err error) {
+	j.stash = j.budget.Stash(share(j.budget, spoolShare))
 	defer j.stash.Close()
 	defer j.spill.Close()
 	var sources []source
-	for _, run := range task.Runs {
+	for _, run := range runs {
 		sources = append(sources, j.runSource(run))
 	}
-	for _, f := range task.Files {
-		if f.Sorted || len(m.keys) == 0 {
+	for _, f := range files {
+		if f.Sorted || len(j.keys) == 0 {
 			sources = append(sources, func(ctx context.Context) (*input, error) { return j.openFile(ctx, f) })
 		} else {
 			j.undecoded = append(j.undecoded, f)
 		}
 	}
-	var err error
 	for err == nil && len(sources)+len(j.undecoded) > 0 {
-		sources, err = j.round(ctx, sources)
+		sources, err = j.round(ctx, sources, only)
 	}
-	return j.Stats, err
+	return err
 }
 
 func (t Task) report(read, more int64) {
@@ -105,8 +130,8 @@ func opened(inputs []*input) (sources []source) {
 	return sources
 }
 
-// round returns the sources of the next round, or none if it has written the files.
-func (j *job) round(ctx context.Context, sources []source) (next []source, err error) {
+// round returns the sources of the next round, or none if it has written the output.
+func (j *job) round(ctx context.Context, sources []source, only bool) (next []source, err error) {
 	var (
 		batch []*input
 		cost  int64
@@ -141,10 +166,10 @@ func (j *job) round(ctx context.Context, sources []source) (next []source, err e
 		}
 	}
 	if len(next) == 0 && len(j.undecoded) == 0 {
-		return j.toFiles(ctx, batch)
+		return j.toDraft(ctx, batch)
 	}
 	next = append(next, opened(batch)...)
-	runs, err := j.decode(ctx, len(next) == 0)
+	runs, err := j.decode(ctx, only && len(next) == 0)
 	for _, run := range runs {
 		next = append(next, j.runSource(run))
 	}
@@ -178,28 +203,25 @@ func (j *job) stretches(inputs []*input) (all []parquet.Stretch, total parquet.S
 // toRun returns what takes the place of inputs in the next round.
 func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
 	stretches, total := j.stretches(inputs)
-	draft, err := j.pass(ctx, j.budget, inputs, j.keys, j.scratch, []int64{total.Rows})
-	if err != nil {
+	draft := j.newDraft(j.budget, j.scratch)
+	defer draft.Close()
+	if err := j.pass(ctx, j.budget, inputs, j.keys, draft, []int64{total.Rows}); err != nil {
 		return j.restart(inputs, err)
 	}
-	defer draft.Close()
 	run, err := j.storeRun(j.budget, &j.spill, draft, j.scratch, stretches)
 	return []source{j.runSource(run)}, err
 }
 
-// toFiles returns nothing, unless the pass has to be tried again.
-func (j *job) toFiles(ctx context.Context, inputs []*input) ([]source, error) {
+// toDraft returns nothing, unless the pass has to be tried again.
+func (j *job) toDraft(ctx context.Context, inputs []*input) ([]source, error) {
 	if len(inputs) == 0 {
 		return nil, nil
 	}
 	stretches, _ := j.stretches(inputs)
-	draft, err := j.pass(ctx, j.budget, inputs, j.keys, j.final, j.limits.cut(stretches))
-	if err != nil {
+	if err := j.pass(ctx, j.budget, inputs, j.keys, j.draft, j.limits.cut(stretches)); err != nil {
 		return j.restart(inputs, err)
 	}
-	j.stash.Close()
-	j.spill.Close()
-	return nil, j.finish(ctx, j.budget, draft, j.Output)
+	return nil, nil
 }
 
 // restart returns the inputs of a failed pass for another, if something can be done about its error.

@@ -32,10 +32,15 @@ type kernel struct {
 	keys []Key
 }
 
-// pass merges inputs by keys into row groups of the given rows. The caller closes the draft.
-func (m *Merger) pass(ctx context.Context, b *budget.Budget, inputs []*input, keys []Key, options *parquet.Options, groups []int64) (*parquet.Draft, error) {
-	k := &kernel{Merger: m, budget: b, inputs: inputs, keys: keys}
-	k.draft = parquet.NewDraft(m.layout, options, b.Share(share(b, draftShare)), groups)
+// newDraft returns a draft for passes to write to. The caller closes it.
+func (m *Merger) newDraft(b *budget.Budget, options *parquet.Options) *parquet.Draft {
+	return parquet.NewDraft(m.layout, options, b.Share(share(b, draftShare)))
+}
+
+// pass merges inputs by keys, and adds them to draft as row groups of the given rows. If it fails, it adds nothing.
+func (m *Merger) pass(ctx context.Context, b *budget.Budget, inputs []*input, keys []Key, draft *parquet.Draft, groups []int64) error {
+	k := &kernel{Merger: m, budget: b, inputs: inputs, keys: keys, draft: draft}
+	draft.Begin(groups)
 	var schedule []int
 	if !m.inline {
 		for _, key := range keys {
@@ -54,11 +59,11 @@ func (m *Merger) pass(ctx context.Context, b *budget.Budget, inputs []*input, ke
 		running.Go(func() error { return f.run(ctx, schedule) })
 	}
 	running.Go(func() error { return k.run(ctx) })
-	if err := running.Wait(); err != nil {
-		k.draft.Close()
-		return nil, err
+	err := running.Wait()
+	if err != nil {
+		draft.Undo()
 	}
-	return k.draft, nil
+	return err
 }
 
 func (k *kernel) newOrder() *order {

@@ -1,7 +1,6 @@
 package merge
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet"
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -30,8 +30,13 @@ type File struct {
 	NotNull func(id int) bool
 	// Lineage, if set, gives the values of the row lineage columns where the file has none.
 	Lineage *Lineage
+	// Bounds are the manifest's metrics of the first sort column.
+	Bounds schema.ColumnStats
+	// Groups is the number of row groups, if they may be copied as they are: no value is NaN, which the
+	// footer would not tell. Otherwise it is 0.
+	Groups int
 
-	// data is the whole file, in a copy of a File that was at hand when it was set aside for decoding.
+	// data is the whole file, in a copy of a File that is at hand already.
 	data *io.SectionReader
 }
 
@@ -45,15 +50,27 @@ func (m *Merger) tailGuess() int64 { return max(256<<10, int64(len(m.layout.Leav
 // if that serves, else now.
 func (j *job) openFile(ctx context.Context, f *File) (*input, error) {
 	in := &input{name: f.Path, file: f}
-	tail, version, err := j.readTail(ctx, in)
+	var (
+		tail    []byte
+		version string
+		err     error
+	)
+	switch {
+	case f.data != nil:
+		in.readFrom(f.data, j.advance)
+	case f.Size <= 2*j.tailGuess():
+		err = j.spool(ctx, in)
+	default:
+		tail, version, err = j.readTail(ctx, f)
+		// If the footer is larger than the guess, the second GET has to take the whole file.
+		if length, _ := footer.Length(tail, f.Size); length > int64(len(tail)) {
+			err = j.spool(ctx, in)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	// If the footer is larger than the guess, the second GET has to take the whole file.
-	if length, _ := footer.Length(tail, f.Size); length > int64(len(tail)) {
-		if err := j.spool(ctx, in); err != nil {
-			return nil, err
-		}
+	if in.data != nil {
 		in.footer, err = j.readFooter(in.data)
 	} else {
 		in.footer, err = footer.Decode(tail, f.Size)
@@ -64,26 +81,15 @@ func (j *job) openFile(ctx context.Context, f *File) (*input, error) {
 	return in, j.prepare(ctx, in, version)
 }
 
-func (j *job) readTail(ctx context.Context, in *input) (tail []byte, version string, err error) {
-	var r store.Range
-	if in.file.Size > 2*j.tailGuess() {
-		r.Offset = in.file.Size - j.tailGuess()
-	}
-	object, err := get(ctx, j.Store, in.file, r)
+func (j *job) readTail(ctx context.Context, f *File) (tail []byte, version string, err error) {
+	object, err := get(ctx, j.Store, f, store.Range{Offset: f.Size - j.tailGuess()})
 	if err != nil {
 		return nil, "", err
 	}
 	defer object.Release()
-	tail = make([]byte, in.file.Size-r.Offset)
+	tail = make([]byte, j.tailGuess())
 	if _, err := io.ReadFull(object, tail); err != nil {
-		return nil, "", in.fail(err)
-	}
-	if r.Offset == 0 {
-		piece, err := j.stash.Copy(bytes.NewReader(tail), in.file.Size)
-		if err != nil {
-			return nil, "", err
-		}
-		in.readFrom(piece.Reader(), j.advance)
+		return nil, "", fmt.Errorf("%s: %w", f.Path, err)
 	}
 	return tail, object.Version, nil
 }
@@ -98,23 +104,23 @@ func get(ctx context.Context, s store.Store, f *File, r store.Range) (*store.Obj
 }
 
 // fetch brings a whole file into a stash with one GET.
-func fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (*io.SectionReader, error) {
+func fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (budget.Piece, error) {
 	object, err := get(ctx, s, f, store.Range{})
 	if err != nil {
-		return nil, err
+		return budget.Piece{}, err
 	}
 	defer object.Release()
 	piece, err := stash.Copy(object, f.Size)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.Path, err)
+		return piece, fmt.Errorf("%s: %w", f.Path, err)
 	}
-	return piece.Reader(), nil
+	return piece, nil
 }
 
 func (j *job) spool(ctx context.Context, in *input) error {
-	data, err := fetch(ctx, j.Store, in.file, j.stash)
+	piece, err := fetch(ctx, j.Store, in.file, j.stash)
 	if err == nil {
-		in.readFrom(data, j.advance)
+		in.readFrom(piece.Reader(), j.advance)
 	}
 	return err
 }
@@ -154,7 +160,7 @@ func (j *job) prepare(ctx context.Context, in *input, version string) (err error
 	if in.data == nil {
 		// Finding out that a stream is not sorted costs every other stream a GET, so only files that
 		// were checked as they were written are streamed into a merge by keys.
-		trusted := len(j.keys) == 0 || j.inline && strings.HasPrefix(in.footer.CreatedBy, parquet.Application)
+		trusted := len(j.keys) == 0 || j.inline && in.ours()
 		if r, ok := in.forwardRange(); ok && trusted && !f.NeedsData {
 			r.Version = version
 			in.streamFrom(j.Store, r, j.advance)
@@ -183,6 +189,9 @@ func (j *job) prepare(ctx context.Context, in *input, version string) (err error
 	}
 	return nil
 }
+
+// ours reports whether Nilas wrote the file, and so checked its order.
+func (in *input) ours() bool { return strings.HasPrefix(in.footer.CreatedBy, parquet.Application) }
 
 func (j *job) match(in *input) []int {
 	columns, ok := j.layout.Match(in.footer)

@@ -93,7 +93,8 @@ func (m *Merger) sample(ctx context.Context, b *budget.Budget, buffer *parquet.B
 
 // fill writes rows into row groups of the given sizes. The caller closes the draft.
 func (m *Merger) fill(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row, options *parquet.Options, groups []int64) (*parquet.Draft, error) {
-	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2), groups)
+	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2))
+	draft.Begin(groups)
 	if err := draft.Fill(ctx, buffer, rows, b.Limit()/2); err != nil {
 		draft.Close()
 		return nil, err

@@ -39,6 +39,9 @@ type table struct {
 	store  store.Store
 	budget *budget.Budget
 	made   int
+	// copying describes files so that their row groups may be copied, if the first column is the first key.
+	copying   bool
+	described map[*merge.File]schema.DataFile
 }
 
 func newTable(t *testing.T, columns, sortBy string, properties iceberg.Properties) *table {
@@ -47,7 +50,7 @@ func newTable(t *testing.T, columns, sortBy string, properties iceberg.Propertie
 	require.NoError(t, err)
 	order, err := schema.ParseSortBy(sortBy, sc)
 	require.NoError(t, err)
-	tb := &table{t: t, schema: sc, order: order, store: store.Counting(store.NewMemory())}
+	tb := &table{t: t, schema: sc, order: order, store: store.Counting(store.NewMemory()), described: map[*merge.File]schema.DataFile{}}
 	tb.setMemory(256 << 20)
 	tb.set(properties)
 	return tb
@@ -85,6 +88,9 @@ func (tb *table) output() (merge.Output, func() []*merge.File) {
 			mu.Lock()
 			defer mu.Unlock()
 			files[position] = &merge.File{Path: fmt.Sprint(prefix, position), Size: f.Size, Rows: f.Rows, Sorted: true}
+			if tb.described[files[position]] = f; tb.copying {
+				files[position].Groups, files[position].Bounds = len(f.SplitOffsets), f.Column(1)
+			}
 			return store.WriteAll(ctx, tb.store, files[position].Path, data.Bytes())
 		}, func() (list []*merge.File) {
 			for _, position := range slices.Sorted(maps.Keys(files)) {

@@ -142,7 +142,7 @@ func (b *Buffer) closeBlock() {
 	b.closed, b.open = b.Footprint(), false
 }
 
-// Fill writes every column of the draft from rows of b, in the order given. Columns are written side by
+// Fill writes every column of the row groups begun from rows of b, in the order given. Columns are written side by
 // side as far as memory, which is for their writers, allows.
 func (d *Draft) Fill(ctx context.Context, b *Buffer, rows []Row, memory int64) error {
 	const between = 1 << 16 // rows from one look at the context to the next

@@ -15,6 +15,8 @@ type chunk struct {
 	pages      []*storedPage
 	// columnIndex is empty if the chunk cannot have one.
 	columnIndex budget.Piece
+	// original is the footer entry of a chunk that was copied.
+	original *footer.Chunk
 
 	// mu guards the rest while pages are being stored.
 	mu           sync.Mutex
@@ -196,8 +198,14 @@ func (c *chunk) describe(l *Leaf, id footer.Codec, offset int64) footer.Chunk {
 	for _, p := range c.pieces() {
 		f.CompressedSize += int64(p.Len())
 	}
-	if c.indexed > 0 {
+	if c.dictionary.Len() > 0 {
 		f.DictionaryOffset = offset
+	}
+	if c.original != nil {
+		f.Encodings, f.Pages = c.original.Encodings, c.original.Pages
+		return f
+	}
+	if c.indexed > 0 {
 		f.Encodings |= 1 << footer.RLEDictionary
 		f.Pages = []footer.PageCount{
 			{Type: footer.DictionaryPage, Encoding: footer.Plain, Count: 1},

@@ -28,7 +28,7 @@ type ColumnWriter struct {
 	leaf    *Leaf
 	column  int
 
-	// group is the row group being written, and left the rows that it still needs.
+	// group counts the row groups begun, and left the rows that the last still needs.
 	group int
 	left  int64
 	chunk *chunk
@@ -191,7 +191,7 @@ func (w *ColumnWriter) Close(err error) error {
 	if w.left > 0 || w.group < len(w.draft.groups) {
 		return fmt.Errorf("column %q has fewer rows than were planned", w.leaf.Name)
 	}
-	for _, g := range w.draft.groups {
+	for _, g := range w.draft.groups[w.draft.begun:] {
 		err = errors.Join(err, g.chunks[w.column].index(w.leaf, w.draft.stash))
 	}
 	return err

@@ -27,6 +27,9 @@ func (d *dictionary) at(i int32) []byte {
 }
 
 func (d *dictionary) push(v []byte) {
+	if cap(d.data)-len(d.data) < len(v) {
+		d.data = slices.Grow(d.data, len(d.data)+len(v)) // append grows large slices by only a quarter
+	}
 	d.data, d.count = append(d.data, v...), d.count+1
 	if d.width == 0 {
 		d.offsets = append(d.offsets, uint32(len(d.data)))

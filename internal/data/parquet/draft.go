@@ -22,7 +22,9 @@ type Draft struct {
 	options *Options
 	budget  *budget.Budget
 	stash   *budget.Stash
-	groups  []*Group
+	// groups from begun on are being written.
+	groups []*Group
+	begun  int
 
 	// slots bounds the pages in flight.
 	slots  chan struct{}
@@ -39,25 +41,35 @@ type Group struct {
 // more memory would buy no speed.
 const maxDraftMemory = 32 << 20
 
-// NewDraft starts row groups of the given numbers of rows, all positive. Half of b's limit is for pages
+// NewDraft returns a draft without row groups. Half of b's limit is for pages
 // in flight and half for finished ones; each open ColumnWriter takes Options.ColumnMemory besides.
 // The caller closes the draft.
-func NewDraft(layout *Layout, options *Options, b *budget.Budget, rows []int64) *Draft {
+func NewDraft(layout *Layout, options *Options, b *budget.Budget) *Draft {
 	// A page in flight exists three times: as rows, encoded and compressed.
 	slots := min(int64(2*b.Threads()+2), b.Limit()/2/int64(3*options.PageBytes))
-	d := &Draft{
+	return &Draft{
 		layout: layout, options: options, budget: b,
 		stash: b.Stash(min(b.Limit()/2, maxDraftMemory)), slots: make(chan struct{}, max(slots, 1)),
 	}
-	for _, n := range rows {
-		d.groups = append(d.groups, &Group{Rows: n, chunks: make([]chunk, len(layout.Leaves))})
-	}
-	return d
 }
+
+// Begin adds row groups of the given numbers of rows, all positive, to be written by Column or Fill.
+func (d *Draft) Begin(rows []int64) {
+	d.begun = len(d.groups)
+	for _, n := range rows {
+		d.groups = append(d.groups, &Group{Rows: n, chunks: make([]chunk, len(d.layout.Leaves))})
+	}
+}
+
+// Undo drops the row groups of the last Begin.
+func (d *Draft) Undo() { d.groups = d.groups[:d.begun] }
+
+// Stash is where the draft keeps its pages, and where a file that it is to Copy from belongs.
+func (d *Draft) Stash() *budget.Stash { return d.stash }
 
 // Column returns the writer of the leaf at a position. Different columns may be written concurrently.
 func (d *Draft) Column(column int) *ColumnWriter {
-	return &ColumnWriter{draft: d, options: d.options, leaf: d.layout.Leaves[column], column: column}
+	return &ColumnWriter{draft: d, options: d.options, leaf: d.layout.Leaves[column], column: column, group: d.begun}
 }
 
 // Groups returns the row groups, which are complete once every column's writer is closed.

@@ -15,6 +15,8 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 )
 
+var errChecksum = errors.New("a page does not match its checksum")
+
 // ChunkReader reads the pages of a column chunk that Layout.Match accepted, front to back. It checks
 // everything that a Cursor relies on, so damage is an error here and never a panic later.
 type ChunkReader struct {
@@ -130,7 +132,7 @@ func (c *ChunkReader) read(h *footer.PageHeader) (p *Page, err error) {
 
 func (c *ChunkReader) decode(h *footer.PageHeader, stored []byte) (*Page, error) {
 	if h.HasCRC && crc32.ChecksumIEEE(stored) != h.CRC {
-		return nil, errors.New("a page does not match its checksum")
+		return nil, errChecksum
 	}
 	var body []byte
 	switch size := int(h.UncompressedSize); h.Type {

@@ -20,6 +20,8 @@ type stats struct {
 	levels, nulls, nans int64
 	// min and max are stored values, nil if every value is null or NaN.
 	min, max []byte
+	// loose is set if the bounds may have been cut short already.
+	loose bool
 }
 
 func (l *Leaf) compare(a, b []byte) int { return sortkey.Key{Kind: l.Kind}.Compare(a, b) }
@@ -40,6 +42,7 @@ func (s *stats) add(l *Leaf, other stats) {
 	s.levels += other.levels
 	s.nulls += other.nulls
 	s.nans += other.nans
+	s.loose = s.loose || other.loose
 	if other.min != nil {
 		s.extend(l, other.min)
 		s.extend(l, other.max)
@@ -161,7 +164,7 @@ func (s *stats) forFooter(l *Leaf) footer.Statistics {
 			f.Max = bytes.Clone(upper)
 		}
 	}
-	f.MinExact, f.MaxExact = bytes.Equal(f.Min, s.min), bytes.Equal(f.Max, s.max)
+	f.MinExact, f.MaxExact = !s.loose && bytes.Equal(f.Min, s.min), !s.loose && bytes.Equal(f.Max, s.max)
 	return f
 }
 

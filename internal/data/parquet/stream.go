@@ -48,8 +48,9 @@ func (s *StreamWriter) flush(ctx context.Context) error {
 	if s.buffer.Len() == 0 {
 		return nil
 	}
-	draft := NewDraft(s.file.layout, s.file.options, s.budget, []int64{int64(s.buffer.Len())})
+	draft := NewDraft(s.file.layout, s.file.options, s.budget)
 	defer draft.Close()
+	draft.Begin([]int64{int64(s.buffer.Len())})
 	if err := draft.Fill(ctx, s.buffer, s.buffer.Rows(), s.budget.Limit()); err != nil {
 		return err
 	}

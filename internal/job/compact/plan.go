@@ -72,6 +72,8 @@ type file struct {
 	// DataFile has no metrics but the bounds of the sort columns.
 	schema.DataFile
 	sequence int64
+	// groups counts the row groups, or is 0 unless the file is known to hold no NaN.
+	groups int
 	// age is the position in the snapshot's order, oldest first.
 	age     int
 	deletes []int
@@ -122,6 +124,12 @@ func (p *Plan) list(ctx context.Context, where *filter.Filter, minAge time.Durat
 	for _, s := range p.table.Metadata.Snapshots() {
 		recent[s.SnapshotID] = minAge > 0 && time.Since(time.UnixMilli(s.TimestampMs)) < minAge
 	}
+	var floats []int
+	for c := range schema.Columns(p.table.Columns) {
+		if schema.KindOf(c.Type).Floating() && !c.Repeated {
+			floats = append(floats, c.ID)
+		}
+	}
 	var (
 		files []*file
 		known = map[manifest.FileID]int{}
@@ -133,6 +141,9 @@ func (p *Plan) list(ctx context.Context, where *filter.Filter, minAge time.Durat
 			return nil, err
 		}
 		f := &file{DataFile: task.File, sequence: task.SequenceNumber, age: len(files)}
+		if !slices.ContainsFunc(floats, func(id int) bool { return task.File.Column(id).NaNs != 0 }) {
+			f.groups = len(f.SplitOffsets)
+		}
 		f.Columns, f.SplitOffsets = nil, nil
 		for _, key := range p.target.Order.Fields {
 			f.Columns = append(f.Columns, task.File.Column(key.SourceID))

@@ -55,8 +55,15 @@ type Task struct {
 	Repartition bool
 	// Splits list the inputs whole, a split for each of their partitions.
 	Splits []scan.Split
-	// Sorted has the paths of the inputs that claim to be in the table's order.
-	Sorted map[string]bool
+	// Hints are by path.
+	Hints map[string]Hint
+}
+
+// Hint is what a manifest says of an input beyond what reading it takes. Its fields are merge.File's.
+type Hint struct {
+	Sorted bool
+	Bounds schema.ColumnStats
+	Groups int
 }
 
 // Result is what a task wrote.
@@ -66,7 +73,7 @@ type Result struct {
 }
 
 func (p *Plan) task(g *Group) (*Task, error) {
-	t := &Task{Target: p.target, Spec: p.table.Spec(), Repartition: g.Repartition, Sorted: map[string]bool{}}
+	t := &Task{Target: p.target, Spec: p.table.Spec(), Repartition: g.Repartition, Hints: map[string]Hint{}}
 	if !g.Repartition {
 		t.Spec, t.Partition = *p.table.Metadata.PartitionSpecByID(g.files[0].SpecID), g.files[0].Partition
 	}
@@ -86,9 +93,14 @@ func (p *Plan) task(g *Group) (*Task, error) {
 				}
 				pieces[i].Deletes = append(pieces[i].Deletes, positions[n])
 			}
-			if f.SortOrderID != nil && *f.SortOrderID == t.Order.ID {
-				t.Sorted[f.Path] = true
+			hint := Hint{Sorted: f.SortOrderID != nil && *f.SortOrderID == t.Order.ID}
+			if len(f.Columns) > 0 {
+				hint.Bounds = f.Columns[0]
 			}
+			if !slices.Contains(g.Reasons, All) {
+				hint.Groups = f.groups
+			}
+			t.Hints[f.Path] = hint
 		}
 		one, err := p.table.Split(query, first)
 		if err != nil {
@@ -157,7 +169,8 @@ func (t *Task) Run(ctx context.Context, s store.Store, b *budget.Budget, progres
 
 func (r *runner) input(split scan.Split) *merge.File {
 	f, c := split.Files[0], split.Table
-	input := &merge.File{Path: f.Path, Size: f.Size, Rows: f.Rows, Sorted: r.Sorted[f.Path]}
+	hint := r.Hints[f.Path]
+	input := &merge.File{Path: f.Path, Size: f.Size, Rows: f.Rows, Sorted: hint.Sorted, Bounds: hint.Bounds, Groups: hint.Groups}
 	input.NotNull = func(id int) bool {
 		column, _ := c.Schema.FindFieldByID(id)
 		return column.InitialDefault != nil || c.Constants[id] != nil || len(schema.Children(column.Type)) > 0 && len(c.Constants) > 0

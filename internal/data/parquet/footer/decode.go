@@ -190,6 +190,10 @@ func (d *decoder) chunk() (c Chunk) {
 			c.OffsetIndex.Offset = d.i64()
 		case 5:
 			c.OffsetIndex.Length = d.i32()
+		case 6:
+			c.ColumnIndex.Offset = d.i64()
+		case 7:
+			c.ColumnIndex.Length = d.i32()
 		default:
 			d.skip()
 		}
@@ -216,6 +220,8 @@ func (d *decoder) chunkMetadata(c *Chunk) {
 			c.DataOffset = d.i64()
 		case 11:
 			c.DictionaryOffset = d.i64()
+		case 12:
+			c.Stats = d.statistics()
 		case 13:
 			d.list(func() {
 				var p PageCount
@@ -226,6 +232,33 @@ func (d *decoder) chunkMetadata(c *Chunk) {
 			d.skip()
 		}
 	})
+}
+
+func (d *decoder) statistics() *Statistics {
+	s := &Statistics{Nulls: -1}
+	d.fields(func(id int) {
+		switch id {
+		case 3:
+			s.Nulls = d.i64()
+		case 5:
+			s.Max = d.binary()
+		case 6:
+			s.Min = d.binary()
+		case 7:
+			s.MaxExact = d.bool()
+		case 8:
+			s.MinExact = d.bool()
+		default:
+			d.skip()
+		}
+	})
+	if s.Nulls < 0 {
+		return nil
+	}
+	if s.Min == nil || s.Max == nil {
+		s.Min, s.Max = nil, nil
+	}
+	return s
 }
 
 // integers reads a struct whose first fields are 32-bit integers, and skips the others.

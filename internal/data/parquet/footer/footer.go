@@ -139,8 +139,9 @@ type Span struct {
 type Chunk struct {
 	Type  Type
 	Codec Codec
-	// Path and Stats are written but not decoded.
-	Path  []string
+	// Path is written but not decoded.
+	Path []string
+	// Stats is nil without a null count.
 	Stats *Statistics
 	// Encodings has bit 1<<e set for each Encoding e in use.
 	Encodings uint32

@@ -1,6 +1,9 @@
 package footer
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+)
 
 // PageType tells what a page holds.
 type PageType int32
@@ -122,6 +125,34 @@ func AppendOffsetIndex(dst []byte, pages []PageLocation) []byte {
 		})
 	})
 	return e.buf
+}
+
+// ReadOffsetIndex decodes what AppendOffsetIndex encodes.
+func ReadOffsetIndex(index []byte) (pages []PageLocation, err error) {
+	d := &decoder{r: bytes.NewReader(index), left: int64(len(index)), wire: wireStruct}
+	d.fields(func(id int) {
+		if id != 1 {
+			d.skip()
+			return
+		}
+		d.list(func() {
+			var p PageLocation
+			d.fields(func(id int) {
+				switch id {
+				case 1:
+					p.Offset = d.i64()
+				case 2:
+					p.Length = d.i32()
+				case 3:
+					p.FirstRow = d.i64()
+				default:
+					d.skip()
+				}
+			})
+			pages = append(pages, p)
+		})
+	})
+	return pages, d.err
 }
 
 // BoundaryOrder tells whether the bounds of a chunk's pages are sorted.

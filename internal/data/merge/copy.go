@@ -1,0 +1,102 @@
+package merge
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/sortkey"
+)
+
+// copyable reports whether, as far as the manifest tells, a file's row groups are worth keeping as they
+// are. A row cap rules that out, since it is met exactly.
+func (j *job) copyable(f *File) bool {
+	const leastShare = 4 // of a full row group
+	if f.Groups == 0 || f.Deleted != nil || f.Lineage != nil || j.limits.fileRows < math.MaxInt64 || len(j.keys) > 0 && !f.Sorted {
+		return false
+	}
+	each := f.Size / int64(f.Groups)
+	return each >= j.limits.groupBytes/leastShare && float64(each) <= largeShare*float64(j.limits.groupBytes)
+}
+
+// clusters divides the task's files so that the rows of each part all come before those of the next.
+// It takes the trouble only if some file could then be copied.
+func (j *job) clusters() (clusters [][]*File) {
+	whole := [][]*File{j.Files}
+	if len(j.Runs) > 0 || !slices.ContainsFunc(j.Files, j.copyable) {
+		return whole
+	}
+	if len(j.keys) == 0 {
+		var rest []*File
+		for _, f := range j.Files {
+			if j.copyable(f) {
+				clusters = append(clusters, []*File{f})
+			} else {
+				rest = append(rest, f)
+			}
+		}
+		return append(clusters, rest)
+	}
+
+	key := j.keys[0]
+	bounded := func(f *File) bool {
+		b := f.Bounds
+		return b.Nulls == 0 && b.Lower != nil && b.Upper != nil && schema.Valid(key.leaf.Type, b.Lower) && schema.Valid(key.leaf.Type, b.Upper)
+	}
+	// Bounds say nothing of NaNs, and writers differ on the sign of zero.
+	if key.transform != nil || key.order.Kind == sortkey.Float || slices.ContainsFunc(j.Files, func(f *File) bool { return !bounded(f) }) {
+		return whole
+	}
+	compare := schema.Compare(key.leaf.Type)
+	var upper schema.Value
+	for _, f := range slices.SortedStableFunc(slices.Values(j.Files), func(a, b *File) int { return compare(a.Bounds.Lower, b.Bounds.Lower) }) {
+		if upper == nil || compare(f.Bounds.Lower, upper) > 0 {
+			clusters = append(clusters, nil)
+		}
+		if upper == nil || compare(f.Bounds.Upper, upper) > 0 {
+			upper = f.Bounds.Upper
+		}
+		clusters[len(clusters)-1] = append(clusters[len(clusters)-1], f)
+	}
+	ages := map[*File]int{}
+	for age, f := range j.Files {
+		ages[f] = age
+	}
+	for _, cluster := range clusters {
+		slices.SortFunc(cluster, func(a, b *File) int { return ages[a] - ages[b] })
+	}
+	if key.order.Descending {
+		slices.Reverse(clusters)
+	}
+	return clusters
+}
+
+// tryCopy returns either the row groups of a cluster's only file, ready for the draft, or the files that
+// have to be merged after all.
+func (j *job) tryCopy(ctx context.Context, cluster []*File) (rest []*File, groups []*parquet.Group, err error) {
+	if len(cluster) != 1 || len(j.Runs) > 0 || !j.copyable(cluster[0]) {
+		return cluster, nil, nil
+	}
+	f := *cluster[0]
+	piece, err := fetch(ctx, j.Store, &f, j.draft.Stash())
+	if err != nil {
+		return nil, nil, err
+	}
+	f.data = piece.Reader()
+	in, err := j.openFile(ctx, &f)
+	if err != nil {
+		return nil, nil, err
+	}
+	if in.columns != nil && (len(j.keys) == 0 || in.ours()) {
+		if groups, err = j.draft.Adopt(piece, in.footer, in.columns); err != nil {
+			return nil, nil, in.fail(err)
+		}
+	}
+	if len(groups) == 0 {
+		return []*File{&f}, nil, nil
+	}
+	j.advance(f.Size)
+	return nil, groups, nil
+}

@@ -1,0 +1,118 @@
+package parquet
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+)
+
+// errNotAdoptable means that a chunk has to be written anew to get all that ours have.
+var errNotAdoptable = errors.New("the chunk lacks statistics, an offset index or checksums")
+
+// Adopt returns the row groups of a file as they are, for Add, after checking every page's checksum. The
+// file lies in the draft's stash, columns are what Layout.Match gave, and the caller knows that it holds
+// no NaN outside lists and maps. Adopt returns none if the file is not as good as one written anew.
+func (d *Draft) Adopt(file budget.Piece, f *footer.File, columns []int) ([]*Group, error) {
+	if slices.Contains(columns, Absent) {
+		return nil, nil
+	}
+	var (
+		groups  []*Group
+		scratch []byte
+	)
+	for _, stored := range f.Groups {
+		g := &Group{Rows: stored.Rows, chunks: make([]chunk, len(columns))}
+		for i, leaf := range d.layout.Leaves {
+			err := errNotAdoptable
+			if c := &stored.Chunks[columns[i]]; c.Codec == d.options.Codec.ID && g.Rows > 0 {
+				err = g.chunks[i].adopt(leaf, file, c, g.Rows, &scratch)
+			}
+			if errors.Is(err, errNotAdoptable) {
+				return nil, nil
+			} else if err != nil {
+				return nil, fmt.Errorf("column %q: %w", leaf.Name, err)
+			}
+		}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}
+
+// Add appends adopted row groups.
+func (d *Draft) Add(groups []*Group) { d.groups = append(d.groups, groups...) }
+
+func (c *chunk) adopt(l *Leaf, file budget.Piece, original *footer.Chunk, rows int64, scratch *[]byte) error {
+	inside := func(s footer.Span) bool {
+		return s.Offset >= 0 && s.Length >= 0 && s.Offset <= int64(file.Len())-int64(s.Length)
+	}
+	s := original.Stats
+	if s == nil || len(original.Pages) == 0 || !inside(original.OffsetIndex) || !inside(original.ColumnIndex) ||
+		s.Min == nil && s.Nulls < original.Values || s.Min != nil && l.width > 0 && (len(s.Min) != l.width || len(s.Max) != l.width) {
+		return errNotAdoptable
+	}
+	c.original, c.uncompressed = original, original.UncompressedSize
+	c.stats = stats{levels: original.Values, nulls: s.Nulls, min: s.Min, max: s.Max, loose: !s.MinExact || !s.MaxExact}
+	c.columnIndex = file.Slice(original.ColumnIndex.Offset, int64(original.ColumnIndex.Length))
+
+	index, err := file.Slice(original.OffsetIndex.Offset, int64(original.OffsetIndex.Length)).Bytes(scratch)
+	if err != nil {
+		return err
+	}
+	pages, err := footer.ReadOffsetIndex(index)
+	if err != nil || len(pages) == 0 || pages[0].FirstRow != 0 || !inside(pages[0].Span) || pages[0].Offset < original.Start() {
+		return errNotAdoptable
+	}
+	if c.dictionary = file.Slice(original.Start(), pages[0].Offset-original.Start()); c.dictionary.Len() > 0 {
+		if _, err := verify(c.dictionary, scratch); err != nil {
+			return err
+		}
+	}
+	offset, levels := pages[0].Offset, int64(0)
+	for i, p := range pages {
+		end := rows
+		if i+1 < len(pages) {
+			end = pages[i+1].FirstRow
+		}
+		if p.Offset != offset || !inside(p.Span) || end <= p.FirstRow {
+			return errNotAdoptable
+		}
+		page := &storedPage{Piece: file.Slice(p.Offset, int64(p.Length)), rows: int(end - p.FirstRow)}
+		values, err := verify(page.Piece, scratch)
+		if err != nil {
+			return err
+		}
+		if l.maxRep == 0 && values != int64(page.rows) {
+			return errNotAdoptable
+		}
+		c.pages, offset, levels = append(c.pages, page), offset+int64(p.Length), levels+values
+	}
+	if offset != original.Start()+original.CompressedSize || levels != original.Values {
+		return errNotAdoptable
+	}
+	return nil
+}
+
+// verify checks that a piece is exactly one intact page, and returns its number of values.
+func verify(piece budget.Piece, scratch *[]byte) (int64, error) {
+	const largest = 16 << 20 // a larger page is read under the budget's watch
+	if piece.Len() > largest {
+		return 0, errNotAdoptable
+	}
+	page, err := piece.Bytes(scratch)
+	if err != nil {
+		return 0, err
+	}
+	h, length, err := footer.ReadPageHeader(bytes.NewReader(page), int64(len(page)))
+	if err != nil || !h.HasCRC || int(length)+int(h.CompressedSize) != len(page) {
+		return 0, errNotAdoptable
+	}
+	if crc32.ChecksumIEEE(page[length:]) != h.CRC {
+		return 0, errChecksum
+	}
+	return int64(h.Values), nil
+}
