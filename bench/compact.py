@@ -1,45 +1,31 @@
 """Compacts 64 fully overlapping sorted files of telemetry, beside DuckDB sorting the same files into one."""
 
 import os
-import shutil
-from pathlib import Path
 
 import pyarrow.parquet as pq
 
 from bench._rows import check_sorted, digest
 from bench.harness import MIB, Bench
 from interop.harness import telemetry
+from interop.harness.nilas import Nilas
 from interop.harness.process import Run
 
 FILES, ROWS, TABLE = 64, 8_000_000, "bench.telemetry"
 
 
-def _link(source: str, target: str) -> None:
-    """Copies the catalog, which changes in place, and links the rest, which never does."""
-    (shutil.copy if "catalog.db" in source else os.link)(source, target)
-
-
 def run(bench: Bench) -> None:
     rows = bench.scaled(ROWS // FILES)
 
-    def generate(directory: Path) -> None:
-        nilas = bench.nilas(directory)
+    def fill(nilas: Nilas) -> None:
         for seed in range(FILES):
             nilas.ingest(TABLE, telemetry.generate(rows, seed), "--sort-by", telemetry.SORT_BY)
-        shutil.copytree(nilas.warehouse, directory / "uncompacted", copy_function=_link)
 
-    nilas = bench.nilas(bench.cached(f"compact-{FILES}x{rows}", generate))
-
-    def reset() -> None:
-        # A table's locations are absolute, so each run starts from a copy in the original place.
-        shutil.rmtree(nilas.warehouse, ignore_errors=True)
-        shutil.copytree(nilas.directory / "uncompacted", nilas.warehouse, copy_function=_link)
+    nilas, reset = bench.warehouse(f"compact-{FILES}x{rows}", fill)
 
     def compact() -> Run:
         reset()
         return nilas.run("compact", TABLE, "--json")
 
-    reset()
     inputs, sorted_by_duckdb = nilas.data_files(TABLE), str(bench.work / "sorted.parquet")
     if len(inputs) != FILES:
         raise AssertionError(f"{len(inputs)} input files, want {FILES}")

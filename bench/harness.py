@@ -1,5 +1,6 @@
 """Measures contestants, keeps their inputs and reports targets."""
 
+import os
 import shutil
 import statistics
 import sys
@@ -60,6 +61,24 @@ class Bench:
         nilas.env["NILAS_THREADS"] = str(self.threads)
         return nilas
 
+    def warehouse(self, name: str, fill: Callable[[Nilas], None]) -> tuple[Nilas, Callable[[], None]]:
+        """Returns the command on a cached warehouse as `fill` left it, and a function that restores that state."""
+
+        def generate(directory: Path) -> None:
+            nilas = self.nilas(directory)
+            fill(nilas)
+            shutil.copytree(nilas.warehouse, directory / "original", copy_function=_link)
+
+        nilas = self.nilas(self.cached(name, generate))
+
+        def restore() -> None:
+            # A table's locations are absolute, so the copy goes back to the original place.
+            shutil.rmtree(nilas.warehouse, ignore_errors=True)
+            shutil.copytree(nilas.directory / "original", nilas.warehouse, copy_function=_link)
+
+        restore()
+        return nilas, restore
+
     def python(self, setup: str, statement: str) -> Run:
         """Runs a peer in a new interpreter. Only `statement` is timed, so start-up and imports cost it nothing."""
         threads = {"OMP_NUM_THREADS": str(self.threads)}
@@ -104,6 +123,11 @@ class Bench:
     def report(self) -> str:
         runs = _table(("run", "wall s", "range", "CPU s", "peak MiB"), self._runs)
         return "\n\n".join(filter(None, (runs, _table(("figure", "measured", "target", "result"), self._figures))))
+
+
+def _link(source: str, target: str) -> None:
+    """Copies the catalog, which changes in place, and links the rest, which never does."""
+    (shutil.copy if "catalog.db" in source else os.link)(source, target)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

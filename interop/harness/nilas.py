@@ -39,9 +39,11 @@ class Nilas:
     def command(self, *args: object) -> list[str]:
         return [str(paths.binary()), *self.flags, *map(str, args)]
 
-    def run(self, *args: object, code: int | None = 0, stdin: bytes | str = b"") -> process.Run:
+    def run(self, *args: object, code: int | None = 0, stdin: bytes | str = b"", timeout: float = 600) -> process.Run:
         """Runs a command and fails unless it exits with `code`; None accepts any."""
-        done = process.run(self.command(*args), code=code, stdin=stdin, env=self.env, cwd=self.directory)
+        done = process.run(
+            self.command(*args), code=code, stdin=stdin, env=self.env, cwd=self.directory, timeout=timeout
+        )
         assert "goroutine " not in done.stderr, f"{args} printed a stack trace:\n{done.stderr}"
         return done
 
