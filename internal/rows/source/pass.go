@@ -3,6 +3,8 @@ package source
 import (
 	"context"
 	"iter"
+	"path"
+	"strings"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -132,8 +134,8 @@ func (p *pass) results(ctx context.Context, pieces []piece) iter.Seq2[result, er
 	}
 }
 
-func remote(path string) bool {
-	_, local := store.LocalPath(path)
+func remote(location string) bool {
+	_, local := store.LocalPath(location)
 	return !local
 }
 
@@ -146,7 +148,7 @@ func (p *pass) produce(pieces []piece, run int) error {
 		}
 		var err error
 		if small := pieces[:n]; n > 0 {
-			err = p.start(blocksPerTask*max(size, room/4)+room, func(t *task, w *seat) error { return p.readAll(t, w, small) })
+			err = p.start(p.weigh(small, size), func(t *task, w *seat) error { return p.readAll(t, w, small) })
 		} else {
 			n, err = 1, p.divide(pieces[0], &last)
 		}
@@ -156,6 +158,17 @@ func (p *pass) produce(pieces []piece, run int) error {
 		pieces = pieces[n:]
 	}
 	return nil
+}
+
+// weigh returns the memory of a run of small files of so many bytes. Only plain text is known to stay small.
+func (p *pass) weigh(pieces []piece, size int64) int64 {
+	room := int64(p.source.buffers.Size)
+	for _, piece := range pieces {
+		if f := formats[strings.TrimPrefix(path.Ext(piece.path), ".")]; f != csvFormat && f != tsvFormat && f != jsonFormat {
+			return blocksPerTask*room + textio.ZstdWindow
+		}
+	}
+	return blocksPerTask*max(size, room/4) + room
 }
 
 // start runs a task once there is memory for it. If it fails, do is never called.

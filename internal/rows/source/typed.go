@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -89,9 +88,13 @@ func (r *reading) pruning(f typedFile, indexes []int) *filter.Filter {
 		return nil
 	}
 	var same []iceberg.NestedField
+	byName := map[string][]iceberg.NestedField{}
+	for _, f := range r.Schema.Fields() {
+		byName[columns.Fold(f.Name)] = append(byName[columns.Fold(f.Name)], f)
+	}
 	for _, i := range indexes {
 		own := p.own.Field(i)
-		alike := slices.DeleteFunc(slices.Clone(r.Schema.Fields()), func(f iceberg.NestedField) bool { return !strings.EqualFold(f.Name, own.Name) })
+		alike := byName[columns.Fold(own.Name)]
 		if len(alike) == 1 && alike[0].Name == own.Name && schema.KindOf(own.Type) != schema.Other && alike[0].Type.Equals(own.Type) {
 			same = append(same, own)
 		}

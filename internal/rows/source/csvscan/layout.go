@@ -262,7 +262,7 @@ func doubtHeader(rows []row) error {
 func (g guess) refine(head []byte, c Choices) Dialect {
 	d, header := g.dialect, g.rows[0]
 	text := bytes.TrimRight(head[header.start:header.end], "\r\n")
-	if d.Delimiter != '\t' && len(header.cells) > 1 {
+	if d.Delimiter != '\t' && d.Delimiter != ' ' && d.Quote != ' ' && len(header.cells) > 1 {
 		var s Scanner
 		s.Reset(text, Dialect{Delimiter: d.Delimiter, Quote: d.Quote, Padded: true})
 		d.Padded = s.Next()
@@ -273,7 +273,7 @@ func (g guess) refine(head []byte, c Choices) Dialect {
 			d.Padded = d.Padded && (i == 0 || text[f.Start-1] == ' ')
 		}
 		// Spaces around the names alone say nothing about the values.
-		if len(g.rows) > 1 && d.Delimiter != ' ' {
+		if len(g.rows) > 1 {
 			for _, cell := range g.rows[1].cells[1:] {
 				d.Padded = d.Padded && (cell == "" || cell[0] == ' ' || bytes.IndexByte(head[g.rows[1].start:g.rows[1].end], d.Quote) >= 0)
 			}
@@ -282,16 +282,13 @@ func (g guess) refine(head []byte, c Choices) Dialect {
 	if c.Quote == 0 && !c.NoQuote && !c.NoHeader && len(text) > 2 && text[0] == '\'' && text[len(text)-1] == '\'' {
 		d.Quote = '\''
 	}
-	if d.Delimiter == ' ' {
-		d.Padded = false
-	}
 	return d
 }
 
 // EndsWithTotals reports whether the last row of text, and no other, is labelled as a spreadsheet's totals are.
 func (d Dialect) EndsWithTotals(text []byte) bool {
 	text = bytes.TrimRight(text, "\r\n "+string(d.Delimiter))
-	start := lastLineEnd(text, 0, len(text))
+	start := lastLineEnd(text)
 	label, _, _ := bytes.Cut(text[start:], []byte{d.Delimiter})
 	label = bytes.Trim(label, "\" :")
 	for _, word := range [...]string{"total", "totals", "grand total", "sum"} {

@@ -6,7 +6,6 @@ package csvscan
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"math/bits"
 )
@@ -55,49 +54,27 @@ type Scanner struct {
 	buf     []byte
 	pos     int
 	scratch []byte
-	// stops has a bit for each delimiter or line end in buf[base:base+64] from pos on.
-	stops uint64
-	base  int
+	// stops has given all delimiters, quotes and line ends before pos.
+	stops stops
 }
 
 // Reset starts on buf, which it never changes.
 func (s *Scanner) Reset(buf []byte, d Dialect) {
-	s.dialect, s.buf = d, buf
-	s.seek(0)
+	if d.Quote == 0 {
+		d.Quote = noQuote
+	}
+	s.dialect, s.buf, s.pos = d, buf, 0
+	s.stops.reset(buf, d.Delimiter, d.Quote)
 }
+
+// noQuote stands for Quote 0 among the stops, where it is a line end first.
+const noQuote = '\n'
 
 // Pos is the offset of the next record.
 func (s *Scanner) Pos() int { return s.pos }
 
 // Raw is the text of the current record without its line end.
 func (s *Scanner) Raw() []byte { return bytes.TrimRight(s.buf[s.Start:s.pos], "\r\n") }
-
-func (s *Scanner) seek(pos int) {
-	s.pos, s.base, s.stops = pos, pos, s.find(pos)
-}
-
-// find marks the delimiters and line ends among the 64 bytes from base. The buffer's end counts as one.
-func (s *Scanner) find(base int) uint64 {
-	if rest := s.buf[base:]; len(rest) < 64 {
-		var block [64]byte
-		block[copy(block[:], rest)] = '\n'
-		return findStops(&block, s.dialect.Delimiter)
-	}
-	return findStops((*[64]byte)(s.buf[base:]), s.dialect.Delimiter)
-}
-
-// findStops compares eight bytes at a time, so that the length of a field costs no branch.
-func findStops(block *[64]byte, delimiter byte) (stops uint64) {
-	const ones, lows = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-	pattern := uint64(delimiter) * ones
-	for i := 0; i <= 56; i += 8 {
-		word := binary.LittleEndian.Uint64(block[i:])
-		a, b, c := word^pattern, word^('\n'*ones), word^('\r'*ones)
-		differs := (a&lows + lows | a) & (b&lows + lows | b) & (c&lows + lows | c)
-		stops |= (^(differs | lows) * 0x0002040810204081 >> 56) << (i & 63)
-	}
-	return stops
-}
 
 // Next moves to the next record and reports whether there is one. A blank line has one empty field.
 func (s *Scanner) Next() bool {
@@ -106,71 +83,81 @@ func (s *Scanner) Next() bool {
 		return false
 	}
 	s.Start, s.Err = pos, nil
-	fields, stops, base, d := s.Fields[:0], s.stops, s.base, s.dialect
+	fields, delimiter := s.Fields[:0], s.dialect.Delimiter
 	for {
-		for d.Padded && pos < len(buf) && buf[pos] == ' ' {
+		for s.dialect.Padded && pos < len(buf) && buf[pos] == ' ' {
 			pos++
 		}
-		var field Field
-		if pos < len(buf) && buf[pos] == d.Quote && d.Quote != 0 {
-			field, pos = s.quoted(pos)
-			if pos-base < 64 {
-				stops &= ^uint64(0) << ((pos - base) & 63)
+		if s.stops.mask == 0 {
+			s.stops.refill()
+		}
+		end := s.stops.take()
+		field := Field{Start: int32(pos), End: int32(end)}
+		if end < len(buf) && buf[end] != delimiter && buf[end] != '\n' && buf[end] != '\r' {
+			// Most quotes are a pair around a whole field, and the next two stops show that.
+			rest := s.stops.mask
+			closer := s.stops.base + bits.TrailingZeros64(rest)
+			if end == pos && rest&(rest-1) != 0 && buf[closer] == buf[end] && closer+1 < len(buf) && buf[closer+1] == delimiter {
+				s.stops.mask = rest & (rest - 1)
+				field, end = Field{Start: int32(pos + 1), End: int32(closer), Quoted: true}, s.stops.take()
 			} else {
-				base, stops = pos, s.find(pos)
+				field, end = s.withQuote(pos, end)
 			}
-		}
-		for stops == 0 {
-			base += 64
-			stops = s.find(base)
-		}
-		end := base + bits.TrailingZeros64(stops)
-		stops &= stops - 1
-		if !field.Quoted {
-			field.Start, field.End = int32(pos), int32(end)
-		} else if end > pos && len(bytes.TrimSpace(buf[pos:end])) > 0 {
-			s.Err = ErrAfterQuote
 		}
 		if len(fields) < MaxFields {
 			fields = append(fields, field)
 		} else {
 			s.Err = ErrTooWide
 		}
-		if pos = end + 1; end >= len(buf) || buf[end] != d.Delimiter {
+		if pos = end + 1; end >= len(buf) || buf[end] != delimiter {
 			break
 		}
 	}
-	s.Fields, s.pos, s.stops, s.base = fields, min(pos, len(buf)), stops, base
 	if pos < len(buf) && buf[pos] == '\n' && buf[pos-1] == '\r' {
-		if s.pos++; stops != 0 {
-			s.stops &= stops - 1
-		} else {
-			s.seek(s.pos)
-		}
+		pos = s.stops.next() + 1
 	}
+	s.Fields, s.pos = fields, min(pos, len(buf))
 	return true
 }
 
-// quoted reads the field whose opening quote is at pos, and returns the offset after its closing quote.
-func (s *Scanner) quoted(pos int) (Field, int) {
-	end, escaped := closingQuote(s.buf, pos+1, s.dialect.Quote)
-	if end < 0 {
-		s.Err, end = ErrUnclosed, len(s.buf)
+// withQuote reads the field at pos, whose first stop is a quote, and returns the stop that ends it.
+func (s *Scanner) withQuote(pos, stop int) (field Field, end int) {
+	buf, quote := s.buf, s.dialect.Quote
+	if stop == pos {
+		field = Field{Start: int32(pos + 1), Quoted: true}
+		if stop, field.escaped = s.stops.closing(quote); stop == len(buf) {
+			s.Err = ErrUnclosed
+		}
+		field.End = int32(stop)
 	}
-	return Field{Start: int32(pos + 1), End: int32(end), Quoted: true, escaped: escaped}, min(end+1, len(s.buf))
+	for end = s.stops.next(); end < len(buf) && buf[end] == quote; {
+		end = s.stops.next()
+	}
+	if !field.Quoted {
+		field.Start, field.End = int32(pos), int32(end)
+	} else if end > stop+1 && len(bytes.TrimSpace(buf[stop+1:end])) > 0 {
+		s.Err = ErrAfterQuote
+	}
+	return field, end
 }
 
-// closingQuote finds the first quote from pos on that is not doubled, or -1.
-func closingQuote(buf []byte, pos int, quote byte) (end int, escaped bool) {
-	for {
-		i := bytes.IndexByte(buf[pos:], quote)
-		if i < 0 {
-			return -1, escaped
+// closing takes stops up to the first quote that is not doubled.
+func (s *stops) closing(quote byte) (at int, escaped bool) {
+	for buf := s.buf; ; {
+		if s.mask == 0 {
+			s.refill()
 		}
-		if pos += i + 1; pos == len(buf) || buf[pos] != quote {
-			return pos - 1, escaped
+		if at = s.take(); at >= len(buf) {
+			return at, escaped
 		}
-		pos, escaped = pos+1, true
+		if buf[at] != quote {
+			continue
+		}
+		if at+1 == len(buf) || buf[at+1] != quote {
+			return at, escaped
+		}
+		s.next()
+		escaped = true
 	}
 }
 
@@ -208,47 +195,34 @@ func (s *Scanner) Blank() bool {
 // Cut returns the length of the longest run of whole records that buf starts with.
 func (d Dialect) Cut(buf []byte) int {
 	buf = bytes.TrimSuffix(buf, []byte("\r")) // it may be half of a line end
-	if cut := d.cutAfter(buf, len(buf)-tail); cut > 0 || len(buf) <= tail {
-		return cut
+	if d.Quote == 0 || bytes.IndexByte(buf, d.Quote) < 0 {
+		return lastLineEnd(buf)
 	}
-	return d.cutAfter(buf, 0)
-}
-
-// tail is how far from its end a buffer is first searched for a line end outside quotes.
-const tail = 4 << 10
-
-// cutAfter follows the quotes from the start, but finds no line end before from.
-func (d Dialect) cutAfter(buf []byte, from int) int {
-	cut, outside := 0, max(from, 0)
-	for pos := 0; ; {
-		i := -1
-		if d.Quote != 0 {
-			i = bytes.IndexByte(buf[pos:], d.Quote)
+	var s stops
+	s.reset(buf, d.Quote, d.Quote)
+	cut := 0
+	// A doubled quote closes its field and opens it again.
+	for inside, closed := false, -2; ; {
+		if s.mask == 0 {
+			s.refill()
 		}
-		if i < 0 {
-			return max(cut, lastLineEnd(buf, outside, len(buf)))
-		}
-		if pos += i + 1; !d.opens(buf, pos-1) {
-			continue
-		}
-		cut = max(cut, lastLineEnd(buf, outside, pos))
-		end, _ := closingQuote(buf, pos, d.Quote)
-		if end < 0 {
+		switch at := s.take(); {
+		case at >= len(buf):
 			return cut
+		case buf[at] != d.Quote:
+			if !inside {
+				cut = at + 1
+			}
+		case inside:
+			inside, closed = false, at
+		default:
+			inside = at == closed+1 || d.opens(buf, at)
 		}
-		pos, outside = end+1, max(outside, end+1)
 	}
 }
 
-// lastLineEnd returns the offset after the last line end in buf[from:to], or 0.
-func lastLineEnd(buf []byte, from, to int) int {
-	for ; to > from; to-- {
-		if c := buf[to-1]; c == '\n' || c == '\r' {
-			return to
-		}
-	}
-	return 0
-}
+// lastLineEnd returns the offset after the last line end, or 0.
+func lastLineEnd(buf []byte) int { return bytes.LastIndexAny(buf, "\r\n") + 1 }
 
 // opens reports whether the quote at pos, which is outside quotes, starts a field.
 func (d Dialect) opens(buf []byte, pos int) bool {

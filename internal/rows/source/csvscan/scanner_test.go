@@ -3,6 +3,7 @@ package csvscan
 import (
 	"bytes"
 	"encoding/csv"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -46,4 +47,22 @@ func FuzzScanner(f *testing.F) {
 			require.Equal(t, want, got)
 		}
 	})
+}
+
+func TestEveryProcessorMarksAlike(t *testing.T) {
+	var s stops
+	s.reset(nil, 0x7f, 1)
+	r := rand.New(rand.NewPCG(1, 2))
+	for range 1000 {
+		var block [64]byte
+		var want uint64
+		for i := range block {
+			block[i] = "\x7f\x01\n\r\x00\xff\x81\x8a\x0ba"[r.IntN(10)]
+			if strings.IndexByte("\x7f\x01\n\r", block[i]) >= 0 {
+				want |= 1 << i
+			}
+		}
+		require.Equal(t, want, mark(&block, &s.set))
+		require.Equal(t, want, markWords(&block, &s.set))
+	}
 }

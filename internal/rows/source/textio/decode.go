@@ -25,8 +25,8 @@ import (
 
 var gzips = sync.Pool{New: func() any { return new(gzip.Reader) }}
 
-// minWindow is the zstd window that is always allowed: that of every level up to 19.
-const minWindow = 8 << 20
+// ZstdWindow is the memory that zstd needs at every level up to 19. So much is always allowed.
+const ZstdWindow = 8 << 20
 
 func (r *Reader) decompress() error {
 	switch {
@@ -37,16 +37,22 @@ func (r *Reader) decompress() error {
 		return r.filter(func(src io.Reader) (io.Reader, error) { return z, z.Reset(src) })
 	case len(r.data) >= 4 && (string(r.data[:4]) == "\x28\xb5\x2f\xfd" || binary.LittleEndian.Uint32(r.data)>>4 == 0x184d2a5):
 		r.Compressed = true
-		return r.filter(func(src io.Reader) (io.Reader, error) {
-			z, err := zstd.NewReader(src, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(max(minWindow, 2*r.buffers.Limit))))
-			if err != nil {
-				return nil, err
-			}
-			r.closer = z.Close
-			return z, nil
-		})
+		z, err := r.buffers.zstd()
+		if err != nil {
+			return err
+		}
+		r.closer = func() { r.buffers.zstds.Put(z) }
+		return r.filter(func(src io.Reader) (io.Reader, error) { return z, z.Reset(src) })
 	}
 	return nil
+}
+
+// zstd returns a decoder that runs on its caller's goroutine, and so needs no Close.
+func (b *Buffers) zstd() (*zstd.Decoder, error) {
+	if z, ok := b.zstds.Get().(*zstd.Decoder); ok {
+		return z, nil
+	}
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(max(ZstdWindow, 2*b.Limit))))
 }
 
 // Encoding looks up an encoding by one of its usual names. It is nil for "".

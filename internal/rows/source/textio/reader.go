@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
 )
 
@@ -27,7 +28,7 @@ func (e *TooLongError) Error() string {
 type Buffers struct {
 	// Size is that of a block, which grows up to Limit for a record that needs more.
 	Size, Limit int
-	pool        sync.Pool
+	pool, zstds sync.Pool
 }
 
 func (b *Buffers) get(size int) *[]byte {
@@ -219,6 +220,9 @@ func (r *Reader) fill() error {
 		if r.eof = err == io.EOF; err != nil && !r.eof { //nolint:errorlint // a wrapped EOF is a failure
 			if r.Compressed && errors.Is(err, io.ErrUnexpectedEOF) {
 				return fmt.Errorf("the compressed data is cut short: %w", err)
+			}
+			if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+				return fmt.Errorf("%w: it was compressed with a larger window than the memory budget allows; decompress it first", err)
 			}
 			return err
 		}
