@@ -77,6 +77,9 @@ def test_a_former_partition_column_is_dropped_once_no_file_needs_it(nilas, spark
     nilas.table("db.t").append(pa.table({"id": [4]}))
     nilas.ingest("db.t", pa.table({"id": [5]}))
     assert_table_holds(nilas, spark, "db.t", pa.table({"id": [2, 3, 4, 5]}))
+    nilas.run("alter", "db.t", "--add-column", "k long", "--partition-by", "k as k2")
+    spark.sql("INSERT INTO db.t VALUES (6, 1)")
+    assert_table_holds(nilas, spark, "db.t", pa.table({"id": [2, 3, 4, 5, 6], "k": [None] * 4 + [1]}))
 
 
 def test_a_key_and_properties_that_follow_a_rename(nilas, spark):

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"slices"
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -180,11 +179,14 @@ func aboveOdd(keys, steps []int64) (word uint64) {
 		return word
 	}
 	for _, step := range steps {
-		var above uint64
-		for _, key := range slices.Backward(keys) {
-			above = above<<1 | bit(key >= step)
+		rest := keys
+		for shift := 0; len(rest) >= 8; shift, rest = shift+8, rest[8:] {
+			word ^= (bit(rest[0] >= step) | bit(rest[1] >= step)<<1 | bit(rest[2] >= step)<<2 | bit(rest[3] >= step)<<3 |
+				bit(rest[4] >= step)<<4 | bit(rest[5] >= step)<<5 | bit(rest[6] >= step)<<6 | bit(rest[7] >= step)<<7) << (shift & 63)
 		}
-		word ^= above
+		for i := len(keys) - len(rest); i < len(keys); i++ {
+			word ^= bit(keys[i] >= step) << (i & 63)
+		}
 	}
 	return word
 }
@@ -209,11 +211,27 @@ func (p *predicate) decimalKernel() kernel {
 }
 
 func (p *predicate) bytesKernel() kernel {
-	test := func(v []byte) bool { return p.stretch(v, false)%2 == 1 }
+	// Up to here comparing with each point beats hashing.
+	const fewPoints = 4
+	test := func(v []byte) (odd bool) {
+		for _, c := range p.cuts {
+			if bytes.Compare(v, c.value) < int(bit(c.after)) {
+				break
+			}
+			odd = !odd
+		}
+		return odd
+	}
 	switch {
-	case p.points && len(p.cuts) == 2:
-		only := p.cuts[0].value
-		test = func(v []byte) bool { return bytes.Equal(v, only) }
+	case p.points && len(p.cuts) <= 2*fewPoints:
+		test = func(v []byte) bool {
+			for i := 0; i < len(p.cuts); i += 2 {
+				if bytes.Equal(v, p.cuts[i].value) {
+					return true
+				}
+			}
+			return false
+		}
 	case p.points:
 		members := make(map[string]bool, len(p.cuts)/2)
 		for _, c := range p.cuts {

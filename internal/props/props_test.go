@@ -56,6 +56,7 @@ func TestValidateRefusesWrongValuesAndNearMisses(t *testing.T) {
 		{"nilas.turbo", "true", "is not known"},
 		{"format-version", "3", "use --format-version"},
 		{"uuid", "x", "reserved"},
+		{NameMappingKey, "{", "not a name mapping"},
 		{" ", "x", "no name"},
 	} {
 		err := Validate(iceberg.Properties{c[0]: c[1]})

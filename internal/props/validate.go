@@ -1,6 +1,7 @@
 package props
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,7 +44,8 @@ func Validate(set iceberg.Properties) error {
 		}
 		r.text(key)
 	}
-	return r.err
+	_, err := NameMapping(set)
+	return cmp.Or(r.err, err)
 }
 
 // ValidateColumns checks that properties about a column name one that exists. Java refuses to write otherwise.

@@ -262,7 +262,8 @@ func TestAColumnThatLiveFilesRestOnStays(t *testing.T) {
 	f.commit(commit.Change{Operation: commit.Overwrite, Added: []schema.DataFile{f.file(0), deletes}, RemovePaths: list(partitioned.Path)})
 	f.refuses(Request{DropColumns: list("s")}, "column s.b is needed by the equality deletes")
 	f.alter(Request{DropColumns: list("region")})
-	f.refuses(Request{AddColumns: list("region string")}, "has had, a partition field of that name")
+	f.alter(Request{AddColumns: list("region string")})
+	f.refuses(Request{PartitionBy: new("region")}, "add AS and a new name")
 }
 
 func TestPropertiesAndTheNameMappingFollowTheirColumns(t *testing.T) {

@@ -96,13 +96,12 @@ func (p *plan) followColumns(old iceberg.Properties) iceberg.Properties {
 
 // extendMapping lets files without field ids that are adopted from now on use the new names.
 func (p *plan) extendMapping(next iceberg.Properties) error {
-	text, mapped := next[props.NameMappingKey]
-	if !mapped || p.schema.Equals(p.table.Schema()) {
+	if p.schema.Equals(p.table.Schema()) {
 		return nil
 	}
-	var mapping iceberg.NameMapping
-	if err := json.Unmarshal([]byte(text), &mapping); err != nil {
-		return errs.Invalid("table property %s is not a name mapping: %w", props.NameMappingKey, err)
+	mapping, err := props.NameMapping(next)
+	if err != nil || mapping == nil {
+		return err
 	}
 	before, errBefore := json.Marshal(mapping)
 	after, errAfter := json.Marshal(p.onlyNew(mapping, schema.ExtendMapping(mapping, p.schema.Fields())))
