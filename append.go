@@ -62,7 +62,8 @@ func (t *Table) write(ctx context.Context, rows array.RecordReader, what *Overwr
 	if err != nil {
 		return WriteReport{}, err
 	}
-	job.Table = t.current()
+	// The rest is for converting one batch at a time.
+	job.Table, job.Budget = t.current(), call.budget.Share(call.budget.Limit()/8*7)
 	job.Input = ingest.Batches(rows.Schema(), func(yield func(arrow.RecordBatch, error) bool) {
 		for rows.Next() {
 			if !yield(rows.RecordBatch(), nil) {
@@ -81,12 +82,9 @@ func (t *Table) write(ctx context.Context, rows array.RecordReader, what *Overwr
 	return rep, err
 }
 
-// ingestJob returns a job that still lacks its table and input.
+// ingestJob returns a job that still lacks its table, input and budget.
 func (c *call) ingestJob(what *OverwriteOptions, opts WriteOptions) (*ingest.Job, error) {
-	job := &ingest.Job{
-		EvolveSchema: opts.EvolveSchema, DryRun: opts.DryRun,
-		Budget: c.budget.Share(c.budget.Limit() - c.inputMemory()), Progress: c.progress, Warn: c.cat.warn,
-	}
+	job := &ingest.Job{EvolveSchema: opts.EvolveSchema, DryRun: opts.DryRun, Progress: c.progress, Warn: c.cat.warn}
 	switch {
 	case what == nil:
 	case what.Partitions && what.Where != "":
@@ -98,9 +96,6 @@ func (c *call) ingestJob(what *OverwriteOptions, opts WriteOptions) (*ingest.Job
 	}
 	return job, nil
 }
-
-// inputMemory is the part of the budget that reads the input. The rest sorts and writes.
-func (c *call) inputMemory() int64 { return c.budget.Limit() / 4 }
 
 // runIngest runs a job, and returns the table's version after it too.
 func (c *call) runIngest(ctx context.Context, job *ingest.Job) (WriteReport, *catalog.Table, error) {

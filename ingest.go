@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 
-	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/ingest"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -65,7 +64,7 @@ func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, op
 		return WriteReport{}, err
 	}
 	defer in.close()
-	job.Input = in.Input
+	job.Input, job.Budget = in.Input, call.budget.Share(call.budget.Limit()-in.memory)
 	rep, _, err := call.runIngest(ctx, job)
 	return rep, err
 }
@@ -88,14 +87,15 @@ type input struct {
 	ingest.Input
 	// table is set if the source is one.
 	table *Table
-	close func()
+	// memory is the part of the budget that reading takes. The rest sorts and writes.
+	memory int64
+	close  func()
 }
 
 func (c *call) openInput(ctx context.Context, sources []string, opts InputOptions, formatVersion int) (input, error) {
 	if len(sources) == 0 {
 		return input{}, errs.Invalid("there is no source to read")
 	}
-	share := c.budget.Share(c.inputMemory())
 	for _, name := range sources {
 		t, err := c.cat.sourceTable(ctx, name)
 		switch {
@@ -104,19 +104,20 @@ func (c *call) openInput(ctx context.Context, sources []string, opts InputOption
 		case t != nil && len(sources) > 1:
 			return input{}, errs.Invalid("%s is a table, and so must be the only source", name)
 		case t != nil:
-			return c.tableInput(ctx, t, share, max(formatVersion, t.current().Metadata.Version()))
+			return c.tableInput(ctx, t, max(formatVersion, t.current().Metadata.Version()))
 		}
 	}
+	share := c.budget.Share(c.budget.Limit() / 4)
 	src, err := source.Open(ctx, source.Config{
 		Store: c.cat.files, Budget: share, Stdin: opts.Stdin, Options: opts.source(), Nanoseconds: formatVersion >= 3, Warn: c.cat.warn,
 	}, sources...)
 	if err != nil {
 		return input{}, err
 	}
-	return input{Input: ingest.Files(src, c.progress), close: src.Close}, nil
+	return input{Input: ingest.Files(src, c.progress), memory: share.Limit(), close: src.Close}, nil
 }
 
-func (c *call) tableInput(ctx context.Context, t *Table, share *budget.Budget, formatVersion int) (input, error) {
+func (c *call) tableInput(ctx context.Context, t *Table, formatVersion int) (input, error) {
 	rows, err := newTableScanner(t, ScanOptions{})
 	if err != nil {
 		return input{}, err
@@ -126,6 +127,6 @@ func (c *call) tableInput(ctx context.Context, t *Table, share *budget.Budget, f
 		return input{}, err
 	}
 	reading := *c
-	reading.budget = share
-	return input{Input: ingest.Batches(columns, rows.batches(ctx, &reading), formatVersion), table: t, close: rows.close}, nil
+	reading.budget = c.budget.Share(c.budget.Limit() / 2) // decoding holds a page of every column
+	return input{Input: ingest.Batches(columns, rows.batches(ctx, &reading), formatVersion), table: t, memory: reading.budget.Limit(), close: rows.close}, nil
 }

@@ -28,7 +28,7 @@ type Report struct {
 
 // IO is the measured traffic of a call, on local disk as on S3.
 type IO struct {
-	// DataGets counts reads of a table's data files, and OtherGets all other reads.
+	// DataGets counts reads of files that hold rows, a table's or a source's, and OtherGets those of metadata.
 	DataGets  int64 `json:"data_gets"`
 	OtherGets int64 `json:"other_gets"`
 	// Puts counts files written, however many parts each took.

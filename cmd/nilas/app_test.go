@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,6 +24,19 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	for _, cmd := range (&app{}).root().Commands() {
 		assert.Regexp(t, `(?s)Examples:.*nilas .*`+cmd.Name(), c.ok(cmd.Name(), "--help"))
 		assert.Contains(t, c.ok(), cmd.Name())
+	}
+}
+
+func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/commands.md")
+	require.NoError(t, err)
+	documented := func(pattern string) bool { return regexp.MustCompile(pattern).Match(manual) }
+	root := (&app{}).root()
+	for _, cmd := range root.Commands() {
+		assert.True(t, documented("\n## "+cmd.Name()+"\n"), "docs/commands.md lacks %s", cmd.Name())
+		for _, flag := range regexp.MustCompile(`--[a-z-]+`).FindAllString(cmd.UsageString(), -1) {
+			assert.True(t, documented(flag+`[^a-z-]`), "docs/commands.md lacks %s %s", cmd.Name(), flag)
+		}
 	}
 }
 
