@@ -65,7 +65,11 @@ func Open(ctx context.Context, opts Options) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Catalog{inner: inner, opts: opts, files: inner.Store()}, nil
+	c := &Catalog{inner: inner, opts: opts, files: inner.Store()}
+	for _, key := range store.Ignored(opts.Config) {
+		c.warn("the setting " + key + " is unknown and has no effect; is it misspelt?")
+	}
+	return c, nil
 }
 
 // Close releases the catalog's connections. Its tables cannot be used afterwards.

@@ -11,6 +11,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
 )
 
 const defaultMaxRejects = 1000
@@ -39,8 +40,8 @@ func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, op
 	if err != nil {
 		return WriteReport{}, err
 	}
-	if err := checkRejects(opts, sources); err != nil {
-		return WriteReport{}, err
+	if opts.MaxRejects < 0 {
+		return WriteReport{}, errs.Invalid("MaxRejects must not be negative")
 	}
 	ctx, call := c.begin(ctx, name)
 	job, err := call.ingestJob(opts.Overwrite, opts.WriteOptions)
@@ -64,19 +65,26 @@ func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, op
 		return WriteReport{}, err
 	}
 	defer in.close()
+	if err := in.spares(opts.Rejects); err != nil {
+		return WriteReport{}, err
+	}
 	job.Input, job.Budget = in.Input, call.budget.Share(call.budget.Limit()-in.memory)
 	rep, _, err := call.runIngest(ctx, job)
 	return rep, err
 }
 
-func checkRejects(opts IngestOptions, sources []string) error {
-	if opts.MaxRejects < 0 {
-		return errs.Invalid("MaxRejects must not be negative")
-	}
-	rejects, _ := os.Stat(opts.Rejects)
-	for _, path := range sources {
-		if input, _ := os.Stat(path); opts.Rejects != "" && (path == opts.Rejects || os.SameFile(input, rejects)) {
-			return errs.Invalid("--rejects %s would replace the input: name another file", opts.Rejects)
+// spares refuses to write to a path that is one of the input's files.
+func (in input) spares(path string) error {
+	name, _ := store.LocalPath(path)
+	target, _ := os.Stat(name)
+	for _, file := range in.files {
+		same := file.Path == path
+		if local, _ := store.LocalPath(file.Path); target != nil {
+			info, _ := os.Stat(local)
+			same = os.SameFile(info, target)
+		}
+		if same {
+			return errs.Invalid("--rejects %s would replace a file of the input: name another", path)
 		}
 	}
 	return nil
@@ -85,8 +93,9 @@ func checkRejects(opts IngestOptions, sources []string) error {
 // input is the opened sources of an ingest.
 type input struct {
 	ingest.Input
-	// table is set if the source is one.
+	// table is set if the source is one, and files if it is not.
 	table *Table
+	files []source.File
 	// memory is the part of the budget that reading takes. The rest sorts and writes.
 	memory int64
 	close  func()
@@ -114,7 +123,7 @@ func (c *call) openInput(ctx context.Context, sources []string, opts InputOption
 	if err != nil {
 		return input{}, err
 	}
-	return input{Input: ingest.Files(src, c.progress), memory: share.Limit(), close: src.Close}, nil
+	return input{Input: ingest.Files(src, c.progress), files: src.List(), memory: share.Limit(), close: src.Close}, nil
 }
 
 func (c *call) tableInput(ctx context.Context, t *Table, formatVersion int) (input, error) {

@@ -68,6 +68,13 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 	}
 }
 
+func TestMistypedSettingsAreNamedWithoutTheirValues(t *testing.T) {
+	c := newCLI(t)
+	assert.NotContains(t, c.fails(exitUsage, "tables", "--config", "s3.secret-access-key:hunter2"), "hunter2")
+	assert.Equal(t, "warning: the setting s3.secret-key is unknown and has no effect; is it misspelt?\n",
+		c.fails(exitDone, "create", "t", "--schema", "id int", "--config", "s3.secret-key=hunter2", "--config", "s3.region=x"))
+}
+
 func TestFlagsWinOverTheEnvironment(t *testing.T) {
 	c := newCLI(t)
 	var memory int64

@@ -2,11 +2,13 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nilas-io/nilas"
 )
@@ -30,6 +32,14 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	f.IntVar(&a.threads, "threads", 0, "use `N` cores (default all) [$NILAS_THREADS]")
 	f.StringVar(&a.spillDir, "spill-dir", "", "`DIR` for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]")
 	f.BoolVar(&a.json, "json", false, "print one JSON object instead of a summary")
+}
+
+// withoutSecrets keeps a mistyped --config out of the error, since it may hold a key.
+func withoutSecrets(_ *cobra.Command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Name == "config" {
+		return fmt.Errorf("invalid argument for --config: %w", invalid.Unwrap())
+	}
+	return err
 }
 
 // readEnvironment fills in the global flags that the command line left out.

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,6 +34,9 @@ must agree with it. If anything fails, the table stays as it was.`,
 		Args:    positional,
 		PreRunE: func(*cobra.Command, []string) error { return o.check() },
 		RunE: a.onCatalog(func(ctx context.Context, cat *nilas.Catalog, args []string) error {
+			if err := checkTableGiven(ctx, cat, args[0]); err != nil {
+				return err
+			}
 			rep, err := cat.Ingest(ctx, args[0], args[1:], o.IngestOptions)
 			if err != nil {
 				return err
@@ -67,8 +72,22 @@ func (o *ingestFlags) check() error {
 		return usagef("--allow-empty needs --overwrite")
 	case o.MaxRejects != 0 && o.Rejects == "":
 		return usagef("--max-rejects needs --rejects FILE")
+	case o.Rejects == "-":
+		return usagef("--rejects needs a file; /dev/stderr will do")
 	case o.overwrite || o.replace.Partitions:
 		o.Overwrite = &o.replace
+	}
+	return nil
+}
+
+// checkTableGiven catches "nilas ingest *.csv", which would load all files but the first into a table named
+// after it.
+func checkTableGiven(ctx context.Context, cat *nilas.Catalog, name string) error {
+	if info, _ := os.Stat(name); info == nil || info.IsDir() || !strings.Contains(name, ".") {
+		return nil
+	}
+	if _, err := cat.Table(ctx, name); errors.Is(err, nilas.ErrNotFound) || strings.Contains(name, "/") {
+		return usagef("%s is a file, but the first argument is the table: nilas ingest TABLE %[1]s", name)
 	}
 	return nil
 }

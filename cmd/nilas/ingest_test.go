@@ -217,6 +217,17 @@ func TestWrongDefinitionsAndFlagsCreateNothing(t *testing.T) {
 	assert.NoDirExists(t, c.warehouse)
 }
 
+func TestLikelySlipsAreCaught(t *testing.T) {
+	c := newCLI(t)
+	t.Chdir(c.dir)
+	c.file("a.csv", "id,price\n1,2\n")
+	c.file("in/b.csv", "id,price\n3,4\n")
+	assert.Contains(t, c.fails(exitUsage, "ingest", "a.csv", "in/b.csv"), "nilas ingest TABLE a.csv")
+	assert.Contains(t, c.fails(exitFailed, "ingest", "t", "in", "--rejects", filepath.Join(c.dir, "in/b.csv")), "would replace")
+	assert.Contains(t, c.fails(exitDone, "ingest", "t", "a.csv", "--schema", "prize decimal(5,2)"), `"prize", for which the input has no value`)
+	assert.Empty(t, c.fails(exitDone, "ingest", "u", "a.csv", "--schema", "price decimal(5,2)"))
+}
+
 func TestOverwrites(t *testing.T) {
 	start := func(t *testing.T) *cli {
 		c := newCLI(t)

@@ -86,11 +86,22 @@ func TestLinksAndPipesAreWrittenThroughNotReplaced(t *testing.T) {
 	dir := t.TempDir()
 	target, link, pipe := Join(dir, "target"), Join(dir, "link"), Join(dir, "pipe")
 	put(t, Local{}, target, "old")
-	require.NoError(t, os.Symlink(target, link))
+	require.NoError(t, errors.Join(os.Chmod(target, 0o600), os.Symlink(target, link)))
 	put(t, Local{}, link, "new")
 	got, err := os.ReadFile(target)
 	require.NoError(t, err)
 	assert.Equal(t, "new", string(got))
+
+	log, err := os.OpenFile(target, os.O_WRONLY|os.O_APPEND, 0)
+	require.NoError(t, err)
+	defer log.Close()
+	put(t, Local{}, "/dev/fd/"+strconv.Itoa(int(log.Fd())), " and more")
+	got, err = os.ReadFile(target)
+	require.NoError(t, err)
+	assert.Equal(t, "new and more", string(got))
+	info, err := log.Stat()
+	require.NoError(t, err)
+	assert.EqualValues(t, 0o600, info.Mode().Perm())
 
 	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
 	var g errgroup.Group

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"syscall"
 )
@@ -16,6 +17,10 @@ import (
 // the job computes, and the final fsync has little left to wait for.
 const writeBackStep = 4 << 20
 
+// descriptorName matches the names of files that the process already has open. One may lead to a log file,
+// which must not be replaced.
+var descriptorName = regexp.MustCompile(`^/dev/(stdout|stderr|fd/\d+)$|^/proc/self/fd/\d+$`)
+
 // Create implements Store. The file has a hidden name in its directory until Commit renames it. A symbolic
 // link is followed, and a pipe or device such as /dev/null is written to, never replaced.
 func (Local) Create(ctx context.Context, path string) (Writer, error) {
@@ -23,23 +28,28 @@ func (Local) Create(ctx context.Context, path string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		f, err := os.OpenFile(name, os.O_WRONLY, 0)
+	old, _ := os.Stat(name)
+	if old != nil && (!old.Mode().IsRegular() || descriptorName.MatchString(name)) {
+		f, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return nil, writeError(path, err)
 		}
 		return device{f}, nil
-	} else if err == nil {
+	}
+	if old != nil {
 		if name, err = filepath.EvalSymlinks(name); err != nil {
 			return nil, writeError(path, err)
 		}
 	}
 	w := &localWriter{ctx: ctx, path: path, name: name}
-	dir := filepath.Dir(name)
+	dir, mode := filepath.Dir(name), fs.FileMode(0o666)
+	if old != nil {
+		mode = old.Mode().Perm() // what was private stays so
+	}
 	temp := filepath.Join(dir, ".nilas-"+rand.Text()+".tmp")
 	// Another writer that aborts may remove the directory again between the two steps.
 	for range 8 {
-		if w.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); !errors.Is(err, fs.ErrNotExist) {
+		if w.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		if err := w.makeDirs(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -6,10 +6,12 @@ import (
 	"crypto/md5"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,6 +38,20 @@ const (
 	// maxAttempts, with backoff, rides out about ten seconds of throttling or a server's restart.
 	maxAttempts = 8
 )
+
+// s3Settings are the keys with the prefix "s3." that have an effect.
+var s3Settings = strings.Fields(`endpoint region path-style-access force-virtual-addressing proxy-uri connect-timeout
+	request-timeout sse.type sse.key acl write.storage-class anonymous access-key-id secret-access-key session-token
+	profile-name role-arn role-session-name remote-signing-enabled signer`)
+
+// Ignored returns the keys of props that look like S3 settings but have no effect. A misspelt endpoint would
+// otherwise send requests to AWS without a word.
+func Ignored(props map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(props)), func(key string) bool {
+		name, s3 := strings.CutPrefix(key, "s3.")
+		return !s3 || slices.Contains(s3Settings, name)
+	})
+}
 
 // s3Client is an SDK client and the settings that go into each request.
 type s3Client struct {

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -17,6 +18,20 @@ func newColumns(ctx context.Context, in Input, d declared) (*iceberg.Schema, err
 		return d.columns, nil // a full declaration also gives the order
 	}
 	return sc, err
+}
+
+// warnOfUnusedColumns points out declared columns that got no value. A misspelt name makes one, and leaves the
+// column that was meant to inference.
+func (j *Job) warnOfUnusedColumns(d declared, sc *iceberg.Schema, files []schema.DataFile) {
+	if d.columns == nil || d.columns.NumFields() == sc.NumFields() {
+		return
+	}
+	for _, said := range d.columns.Fields() {
+		field, _ := sc.FindFieldByName(said.Name)
+		if !slices.ContainsFunc(files, func(f schema.DataFile) bool { return f.Column(field.ID).Nulls != f.Rows }) {
+			j.Warn(fmt.Sprintf("--schema names the column %q, for which the input has no value; is it misspelt?", said.Name))
+		}
+	}
 }
 
 // evolvedColumns returns t's schema with the columns that only the input has, and the names of those.

@@ -112,13 +112,13 @@ func (d declared) agrees(t *catalog.Table, sc *iceberg.Schema) error {
 	var problems []error
 	if d.columns != nil {
 		for _, said := range d.columns.Fields() {
-			actual := ""
-			if column, err := schema.Find(sc, said.Name); err == nil {
-				said.Name, actual = column.Name, formatColumn(column.NestedField)
-				// A key makes its columns required without anyone saying so.
-				said.Required = said.Required || slices.Contains(sc.IdentifierFieldIDs, column.ID)
+			column, err := schema.Find(sc, said.Name)
+			if err != nil {
+				return errs.Invalid("--schema names the column %q, which table %s lacks: add it with 'nilas alter' or 'nilas ingest --evolve-schema'", said.Name, t.Name)
 			}
-			problems = append(problems, differs("--schema", formatColumn(said), actual))
+			// A key makes its columns required without anyone saying so.
+			said.Name, said.Required = column.Name, said.Required || slices.Contains(sc.IdentifierFieldIDs, column.ID)
+			problems = append(problems, differs("--schema", formatColumn(said), formatColumn(column.NestedField)))
 		}
 	}
 	if d.PartitionBy != "" {

@@ -165,6 +165,9 @@ func (j *Job) attempt(ctx context.Context, d declared) (res *Result, err error) 
 	if err := j.commit(ctx, p, files, res); err != nil {
 		return nil, err
 	}
+	if res.Created && res.Rows > 0 {
+		j.warnOfUnusedColumns(d, p.columns, files)
+	}
 	return res, nil
 }
 
