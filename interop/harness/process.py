@@ -10,8 +10,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from interop.harness import paths
 
 LOOPBACK = "127.0.0.1"
 
@@ -81,6 +84,14 @@ def run(
     if code is not None and int(status) != code:
         raise AssertionError(f"{args} exited with {status}, not {code}:\n{stderr}{output[-2000:]!r}")
     return Run(int(status), output, stderr, float(wall), float(cpu), int(peak))
+
+
+@cache
+def go_program(package: str) -> Path:
+    """Builds a main package of this module, once, and returns the program."""
+    program = paths.ROOT / "bin" / Path(package).name
+    run(["go", "build", "-o", program, f"./{package}"], cwd=paths.ROOT)
+    return program
 
 
 def free_ports(count: int) -> list[int]:

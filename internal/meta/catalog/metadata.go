@@ -74,7 +74,7 @@ func parseMetadata(data []byte, file string) (metadata table.Metadata, err error
 
 // writeMetadata durably writes the metadata that follows the file previous, or the first if that is "".
 func writeMetadata(ctx context.Context, s store.Store, m table.Metadata, previous string) (string, error) {
-	data, err := json.Marshal(m)
+	data, err := marshal(m)
 	if err != nil {
 		return "", err
 	}
@@ -94,6 +94,14 @@ func writeMetadata(ctx context.Context, s store.Store, m table.Metadata, previou
 	}
 	file := store.Join(metadataDir(m), fmt.Sprintf("%05d-%s%s", nextVersion(previous), uuid.New(), suffix))
 	return file, store.WriteAll(ctx, s, file, data)
+}
+
+// marshal skips the pass in which json.Marshal checks what a Marshaler returns.
+func marshal(m table.Metadata) ([]byte, error) {
+	if self, ok := m.(json.Marshaler); ok {
+		return self.MarshalJSON()
+	}
+	return json.Marshal(m)
 }
 
 // nextVersion counts on from 00007-uuid.metadata.json or v7.metadata.json. After any other name it starts again.

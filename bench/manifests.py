@@ -1,0 +1,101 @@
+"""Deletes one partition of a 100,000-file table, beside PyIceberg, and rewrites the table's manifests."""
+
+import datetime
+import shutil
+from pathlib import Path
+
+from bench.harness import MIB, Bench
+from interop.harness import process
+from interop.harness.nilas import Nilas, local
+from interop.harness.process import Run
+
+FILES, TABLE, DAY = 100_000, "bench.t", datetime.date(2027, 6, 1)
+
+_PYICEBERG = """
+from pathlib import Path
+from interop.harness.nilas import Nilas
+table = Nilas(Path({directory!r})).table({table!r})
+"""
+
+
+def _manifests(nilas: Nilas) -> tuple[list[Path], list[Path]]:
+    """Returns the manifests whose summaries, as PyIceberg reads them, take in DAY, and the others."""
+    table, day = nilas.table(TABLE), (DAY - datetime.date(1970, 1, 1)).days
+    snapshot = table.current_snapshot()
+    assert snapshot is not None
+    near: list[Path] = []
+    far: list[Path] = []
+    for manifest in snapshot.manifests(table.io):
+        assert manifest.partitions
+        bounds = (manifest.partitions[0].lower_bound, manifest.partitions[0].upper_bound)
+        lower, upper = (int.from_bytes(bound or b"", "little") for bound in bounds)
+        (near if lower <= day <= upper else far).append(Path(local(manifest.manifest_path)))
+    return near, far
+
+
+def _files(nilas: Nilas) -> int:
+    snapshot = nilas.table(TABLE).current_snapshot()
+    assert snapshot is not None
+    assert snapshot.summary is not None
+    return int(snapshot.summary["total-data-files"] or 0)
+
+
+def run(bench: Bench) -> None:
+    count = max(bench.scaled(FILES), 10_000)
+
+    def generate(directory: Path) -> None:
+        warehouse = bench.nilas(directory).warehouse
+        process.run([process.go_program("bench/history"), "files", warehouse, count], timeout=3600)
+        shutil.copytree(warehouse, directory / "original")
+
+    nilas = bench.nilas(bench.cached(f"manifests-{count}", generate))
+
+    def reset() -> None:
+        shutil.rmtree(nilas.warehouse, ignore_errors=True)
+        shutil.copytree(nilas.directory / "original", nilas.warehouse)
+
+    def delete(stage: str) -> Run:
+        near, far = _manifests(nilas)
+        # With the other manifests gone, the delete can succeed only if it opens none of them.
+        for manifest in far:
+            manifest.unlink()
+        done = nilas.run("delete", TABLE, "--partition", f"ts_day={DAY}", "--json")
+        figures[f"manifests {stage}"] = len(near) + len(far)
+        figures[f"of which can hold the partition, {stage}"] = len(near)
+        figures[f"reads of all kinds by the delete, {stage}"] = done.json()["io"]["other_gets"]
+        left.add(_files(nilas))
+        return done
+
+    def ours() -> Run:
+        reset()
+        return delete("before rewriting")
+
+    def theirs() -> Run:
+        reset()
+        rows = f"ts >= '{DAY}T00:00:00+00:00' and ts < '{DAY + datetime.timedelta(1)}T00:00:00+00:00'"
+        done = bench.python(_PYICEBERG.format(directory=str(nilas.directory), table=TABLE), f"table.delete({rows!r})")
+        left.add(_files(nilas))
+        return done
+
+    def rewrite() -> Run:
+        reset()
+        return nilas.run("rewrite-manifests", TABLE, "--json")
+
+    figures: dict[str, int] = {}
+    left: set[int] = set()
+    deleted, peer, rewritten = bench.race(
+        {"Nilas: delete a partition": ours, "PyIceberg: the same": theirs, "Nilas: rewrite-manifests": rewrite}
+    )
+    files = _files(nilas)
+    if rewritten.json()["entries"] != files or not nilas.json("rewrite-manifests", TABLE).get("nothing_to_do"):
+        raise AssertionError("rewrite-manifests missed files, or found more to do on a second run")
+    bench.record("Nilas: delete after rewriting", delete("after rewriting"))
+    if left != {files - count // 1000}:
+        raise AssertionError(f"the deletes left {left} of {files} files")
+
+    bench.figure("files", files)
+    for name, value in figures.items():
+        bench.figure(name, value)
+    bench.figure("delete's speed over PyIceberg's", peer.wall / deleted.wall, "x")
+    bench.figure("peak memory of rewrite-manifests", rewritten.peak_rss / MIB, " MiB", at_most=512)
+    reset()
