@@ -5,7 +5,6 @@ and page indexes. A wrong one loses rows.
 """
 
 import math
-import uuid
 from collections import defaultdict
 from random import Random
 
@@ -48,11 +47,13 @@ def generate(kind, order):
 
 
 def filters(kind, rows):
-    """Returns (column, operator, value, ids of the matching rows). Engines disagree on how NaN and zeros compare."""
+    """Returns (column, operator, value, ids of the matching rows). Engines disagree on NaN, zeros and infinities."""
     ids, cases = rows["id"].to_pylist(), []
     for column in ("v", "w"):
         values = exact_values(rows[column])
-        usable = sorted({v for v in values if v is not None and not (isinstance(v, float) and not abs(v) > 1e-30)})
+        usable = sorted(
+            {v for v in values if v is not None and (not isinstance(v, float) or 1e-30 < abs(v) < math.inf)}
+        )
         picks = {usable[0], usable[-1], *Random(column).sample(usable, 2)}
         picks |= set(Random(column).sample([edge for edge in kind.edges if edge in usable], 2))
         tests = [("is null", None, lambda v, _: v is None)]
@@ -91,13 +92,6 @@ def by_pyarrow(kind, files, cases):
         yield ds.dataset(files).to_table(["id"], condition)["id"].to_pylist()
 
 
-def from_spark(kind, rows):
-    if kind.name != "uuid":
-        return rows
-    parsed = {c: kind.array([v and uuid.UUID(v).bytes for v in rows[c].to_pylist()]) for c in ("v", "w")}
-    return pa.table({"id": rows["id"], **parsed})
-
-
 @pytest.mark.parametrize(("kind", "order"), [pytest.param(k, ORDERS[i % 4], id=k.name) for i, k in enumerate(KINDS)])
 def test_values_order_and_pruning(kind, order, nilas, spark, duck):
     want = generate(kind, order)
@@ -125,7 +119,7 @@ def test_values_order_and_pruning(kind, order, nilas, spark, duck):
             answers["PyIceberg"] = by_pyiceberg(table, cases)
             answers["pyarrow"] = by_pyarrow(kind, files, cases)
         if kind.name != "time":
-            assert_same_rows(from_spark(kind, spark.table("db.t").toArrow()), want, "Spark")
+            assert_same_rows(spark.table("db.t").toArrow(), want, "Spark")
         if kind.name not in ("time", "uuid"):
             answers["Spark"] = by_sql(kind, cases, "spark", "db.t", lambda q: spark.sql(q).collect())
             # Of these readers, only Spark's own prunes by page index.

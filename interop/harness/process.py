@@ -2,13 +2,14 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -75,7 +76,8 @@ def run(
             try:
                 output, errors = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin, timeout)
             except BaseException:
-                os.killpg(process.pid, 9)
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
                 raise
         stderr = errors.decode(errors="replace")
         if process.returncode != 0:
@@ -109,7 +111,11 @@ def wait_until(condition: Callable[[], object], what: str, timeout: float = 120)
 
 @contextmanager
 def server(
-    command: Sequence[object], directory: Path, ready: Callable[[], object], stop: int = 9, user: int | None = None
+    command: Sequence[object],
+    directory: Path,
+    ready: Callable[[], object],
+    stop: int = signal.SIGKILL,
+    user: int | None = None,
 ) -> Iterator[None]:
     """Keeps a server running in `directory`. It is up once `ready` raises no OSError; the signal `stop` ends it."""
     log = directory / "server.log"

@@ -1,9 +1,22 @@
 """Compares tables value for value, whichever Arrow types their readers chose."""
 
+import uuid
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+
+
+def _convert(kind: pa.DataType, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """Maps a type's leaves, and makes its fields nullable: some readers put nulls below a null parent."""
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _convert(field.type, leaf)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_convert(kind.key_type, leaf), _convert(kind.item_type, leaf))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(_convert(kind.value_type, leaf))
+    return leaf(kind)
 
 
 def _storage(kind: pa.DataType) -> pa.DataType:
@@ -12,18 +25,12 @@ def _storage(kind: pa.DataType) -> pa.DataType:
         return kind.storage_type
     if pa.types.is_temporal(kind):
         return pa.int32() if kind.bit_width == 32 else pa.int64()
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_storage(field.type)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_storage(kind.key_type), _storage(kind.item_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(_storage(kind.value_type))
     return kind
 
 
 def exact_values(column: pa.ChunkedArray) -> list[Any]:
     """Returns a column's values, with times as numbers and UUIDs as bytes."""
-    return list(column.cast(_storage(column.type)).to_pylist())
+    return list(column.cast(_convert(column.type, _storage)).to_pylist())
 
 
 def _rows(table: pa.Table, schema: pa.Schema) -> list[str]:
@@ -34,8 +41,10 @@ def _rows(table: pa.Table, schema: pa.Schema) -> list[str]:
         if pa.types.is_floating(field.type) and pa.types.is_floating(column.type):
             # Casting a double to a float would round a wrong value into a right one.
             columns.append(column.to_pylist())
+        elif field.type == pa.uuid() and pa.types.is_string(column.type):
+            columns.append([text and uuid.UUID(text).bytes for text in column.to_pylist()])
         else:
-            columns.append(exact_values(column.cast(field.type)))
+            columns.append(exact_values(column.cast(_convert(field.type, lambda leaf: leaf))))
     return [repr(row) for row in zip(*columns, strict=True)]
 
 
