@@ -1,6 +1,6 @@
 """Partition values and directories agree with Spark's and PyIceberg's at the edges of every type."""
 
-from pathlib import Path
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -17,6 +17,8 @@ BY_NAME = {kind.name: kind for kind in KINDS}
 def edges(kind):
     # A file name holds 255 bytes, and Spark writes the whole escaped value into one.
     values = [None, *(v for v in kind.edges if not isinstance(v, str) or len(v.encode()) < 60)]
+    if kind.name.startswith("decimal"):
+        values[1] = Decimal(f"{50 - 10**kind.arrow.precision}e-{kind.arrow.scale}")  # The least that truncates.
     return pa.table({"id": range(len(values)), "v": kind.array(values)})
 
 
@@ -28,15 +30,20 @@ def load(nilas, kind, spec):
     return pa.concat_tables([edges(kind)] * 2)
 
 
-def partitions(nilas, name):
+def partitions(spark, name):
     """Returns, for each row, its partition in the manifests and its directory."""
-    table, found = nilas.table(name), set()
-    for task in table.scan().plan_files():
-        path = Path(local(task.file.file_path))
-        partition = [task.file.partition[i] for i in range(len(table.spec().fields))]
-        directory = str(path.parent.relative_to(local(table.location())))
-        found |= {(row, repr(partition), directory) for row in checks.read_file(str(path))["id"].to_pylist()}
-    return sorted(found)
+    rows = spark.sql(f"SELECT id, CAST(_partition AS STRING), _file FROM {name}").collect()
+    return sorted({(row, partition, file[file.rindex("/data/") : file.rindex("/")]) for row, partition, file in rows})
+
+
+def look_up(spark, name, kind):
+    """Finds each value by equality, which prunes manifests by their summaries and then files by their partitions."""
+    values = exact_values(edges(kind)["v"])
+    usable = [(i, v) for i, v in enumerate(values) if v is not None and v == v and repr(v) not in ("0.0", "-0.0")]
+    selects = [f"SELECT {i}, id FROM {name} WHERE v = {kind.sql(v, 'spark')}" for i, v in usable]
+    found = sorted(map(tuple, spark.sql(" UNION ALL ".join(selects)).collect()))
+    print(name, found)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -50,20 +57,15 @@ def test_agrees_with_spark(name, spec, nilas, spark):
     # The rows come from an unpartitioned table, because readers take an identity column from the partition.
     nilas.ingest("db.plain", edges(kind))
     spark.sql("INSERT INTO db.twin SELECT * FROM db.plain")
-    theirs = partitions(nilas, "db.twin")
+    theirs = partitions(spark, "db.twin")
     query = "SELECT id, CAST(v AS STRING) FROM {} ORDER BY id"
     text = spark.sql(query.format("db.plain")).collect()
 
     def check():
-        assert partitions(nilas, "db.t") == theirs
+        assert partitions(spark, "db.t") == theirs
         assert_same_rows(nilas.scan("db.t"), want, "Nilas")
         assert spark.sql(query.format("db.t")).collect()[::2] == text
-        # Equality prunes manifests by their partition summaries, then files by their partition values.
-        values = exact_values(edges(kind)["v"])
-        usable = [(i, v) for i, v in enumerate(values) if v is not None and v == v and repr(v) not in ("0.0", "-0.0")]
-        selects = [f"SELECT {i}, id FROM db.t WHERE v = {kind.sql(v, 'spark')}" for i, v in usable]
-        found = spark.sql(" UNION ALL ".join([*selects, "SELECT 0, id FROM db.t WHERE v IS NULL"])).collect()
-        assert sorted(map(tuple, found)) == sorted([(i, i) for i, _ in [(0, None), *usable]] * 2)
+        assert look_up(spark, "db.t", kind) == sorted(look_up(spark, "db.twin", kind) * 2)
 
     check()
     nilas.run("compact", "db.t")
@@ -78,7 +80,9 @@ def test_time_agrees_with_pyiceberg(nilas):
     table = nilas.table("db.t")
     bucket = table.spec().fields[1].transform.transform(table.schema().find_type("v"))
     values = exact_values(edges(kind)["v"])
-    assert [p for _, p, _ in partitions(nilas, "db.t")] == [repr([v, bucket(v)]) for v in values]
+    files = [task.file for task in table.scan().plan_files()]
+    found = {checks.read_file(local(f.file_path))["id"][0].as_py(): (f.partition[0], f.partition[1]) for f in files}
+    assert found == {row: (v, bucket(v)) for row, v in enumerate(values)}
     assert_same_rows(table.scan().to_arrow(), want, "PyIceberg")
     for row, value in enumerate(values[1:], 1):
         assert table.scan(ice.EqualTo("v", value)).to_arrow()["id"].to_pylist() == [row, row]
@@ -89,4 +93,10 @@ def test_field_names_are_escaped_as_spark_does(nilas, spark):
     nilas.ingest("db.t", rows, "--partition-by", '"data#1 /é"')
     spark.sql("CREATE TABLE db.twin USING iceberg PARTITIONED BY (`data#1 /é`) AS SELECT * FROM db.t")
     checks.assert_table_holds(nilas, spark, "db.t", rows)
-    assert partitions(nilas, "db.t") == partitions(nilas, "db.twin")
+    assert partitions(spark, "db.t") == partitions(spark, "db.twin")
+
+
+def test_a_partition_value_that_java_cannot_write_is_refused(nilas):
+    nilas.run("create", "db.t", "--schema", "price decimal(9,2)", "--partition-by", "truncate(50, price)")
+    assert "price" in nilas.run("ingest", "db.t", "-", stdin="price\n-9999999.99\n", code=1).stderr
+    assert nilas.table("db.t").current_snapshot() is None

@@ -31,7 +31,7 @@ def assert_table_holds(nilas: Nilas, spark: SparkSession, table: str, want: pa.T
 def assert_files_hold(files: Sequence[str], want: pa.Table) -> None:
     """Reads data files with pyarrow and DuckDB, which know nothing of the table."""
     assert_same_rows(pa.concat_tables(map(read_file, files)).select(want.column_names), want, "pyarrow")
-    query = duck.connect().execute("SELECT * FROM read_parquet(?, hive_partitioning = false)", [list(files)])
+    query = duck.connect().read_parquet(list(files), hive_partitioning=False)
     rows: pa.Table = query.to_arrow_table()
     assert_same_rows(rows.select(want.column_names), want, "DuckDB")
 
