@@ -62,7 +62,7 @@ def test_agrees_with_sparks_procedure_on_files_of_spark(nilas, spark, tmp_path):
     nilas.run("add-files", "db.ours", source)
     spark.sql(f"CALL system.add_files('db.theirs', '`parquet`.`{source}`')")
 
-    facts = "partition, record_count, file_size_in_bytes, lower_bounds[1], upper_bounds[1], null_value_counts[2]"
+    facts = "partition, record_count, file_size_in_bytes, lower_bounds[1], upper_bounds[1], null_value_counts[1]"
     ours, theirs = (sorted(spark.sql(f"SELECT {facts} FROM db.{t}.files").collect()) for t in ("ours", "theirs"))
     assert ours == theirs
     want = spark.read.parquet(source).toArrow()

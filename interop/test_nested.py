@@ -60,15 +60,17 @@ def test_nested_values_survive(sort_by, want, nilas, spark):
     for start in range(0, ROWS, ROWS // COMMITS):
         nilas.ingest("db.t", want.slice(start, ROWS // COMMITS), *definition)
 
-    points = pa.array([row or [] for row in want["points"].to_pylist()], want["points"].type)
-    without_null_points = want.set_column(SCHEMA.get_field_index("points"), "points", points)
+    # PyIceberg turns a null list or map of structs into an empty one, whoever wrote it.
+    emptied = want
+    for name in ("points", "deep"):
+        column = pa.array([row or [] for row in want[name].to_pylist()], want[name].type)
+        emptied = emptied.set_column(SCHEMA.get_field_index(name), name, column)
 
     def check():
         files = nilas.data_files("db.t")
         assert_same_rows(nilas.scan("db.t"), want, "Nilas")
         assert_same_rows(spark.table("db.t").toArrow(), want, "Spark")
-        # PyIceberg turns a null list of structs into an empty one, whoever wrote it.
-        assert_same_rows(nilas.table("db.t").scan().to_arrow(), without_null_points, "PyIceberg")
+        assert_same_rows(nilas.table("db.t").scan().to_arrow(), emptied, "PyIceberg")
         checks.assert_files_hold(files, want)
         if sort_by == "key desc":
             checks.assert_sort_first(nilas, "db.t", ["key"])

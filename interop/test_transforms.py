@@ -36,14 +36,13 @@ def partitions(spark, name):
     return sorted({(row, partition, file[file.rindex("/data/") : file.rindex("/")]) for row, partition, file in rows})
 
 
-def look_up(spark, name, kind):
-    """Finds each value by equality, which prunes manifests by their summaries and then files by their partitions."""
+def assert_found_by_equality(spark, kind):
+    """Equality prunes manifests by their summaries, and then files by their partition values."""
     values = exact_values(edges(kind)["v"])
     usable = [(i, v) for i, v in enumerate(values) if v is not None and v == v and repr(v) not in ("0.0", "-0.0")]
-    selects = [f"SELECT {i}, id FROM {name} WHERE v = {kind.sql(v, 'spark')}" for i, v in usable]
-    found = sorted(map(tuple, spark.sql(" UNION ALL ".join(selects)).collect()))
-    print(name, found)
-    return found
+    selects = [f"SELECT {i}, id FROM db.t WHERE v = {kind.sql(v, 'spark')}" for i, v in usable]
+    found = spark.sql(" UNION ALL ".join([*selects, "SELECT 0, id FROM db.t WHERE v IS NULL"])).collect()
+    assert sorted(map(tuple, found)) == sorted([(i, i) for i, _ in [(0, None), *usable]] * 2)
 
 
 @pytest.mark.parametrize(
@@ -65,11 +64,12 @@ def test_agrees_with_spark(name, spec, nilas, spark):
         assert partitions(spark, "db.t") == theirs
         assert_same_rows(nilas.scan("db.t"), want, "Nilas")
         assert spark.sql(query.format("db.t")).collect()[::2] == text
-        assert look_up(spark, "db.t", kind) == sorted(look_up(spark, "db.twin", kind) * 2)
+        assert_found_by_equality(spark, kind)
 
     check()
+    assert_same_rows(nilas.scan("db.twin"), edges(kind), "Nilas, on Spark's table")
     nilas.run("compact", "db.t")
-    assert len(nilas.data_files("db.t")) == len({partition for _, partition, _ in theirs})
+    assert spark.table("db.t.files").count() == len({partition for _, partition, _ in theirs})
     check()
 
 

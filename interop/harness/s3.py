@@ -13,6 +13,8 @@ from interop.harness import paths, process
 from interop.harness.process import LOOPBACK
 
 ACCESS_KEY, SECRET_KEY, REGION, BUCKET = "test-access-key", "test-secret-key", "us-east-1", "bucket"
+# Seconds. A new server is slow to take its first writes, and pyarrow would give up after three.
+TIMEOUT = 60
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class S3:
             region=REGION,
             endpoint_override=f"http://{LOOPBACK}:{self.port}",
             allow_bucket_creation=True,
+            request_timeout=TIMEOUT,
             retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
         )
 
@@ -35,6 +38,7 @@ class S3:
             "warehouse": f"s3://{BUCKET}/{uuid.uuid4().hex}",
             "s3.endpoint": f"http://{LOOPBACK}:{port or self.port}",
             "s3.region": REGION,
+            "s3.request-timeout": str(TIMEOUT),
             "s3.access-key-id": ACCESS_KEY,
             "s3.secret-access-key": SECRET_KEY,
         }
