@@ -119,6 +119,9 @@ func (c *Change) normalize(tree *manifest.Tree, version int) error {
 		}
 		seen[manifest.IDOf(&f)] = true
 		f, err := tree.Canonical(f)
+		if err == nil && c.Operation != Replace {
+			err = tree.CheckNew(&f)
+		}
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ import (
 )
 
 func TestRetryKeepsTheRivalsFilesAndLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	for _, minCount := range []string{"100", "1"} {
 		f := newFixture(t, 2, "commit.manifest.min-count-to-merge="+minCount)
 		replace := Change{Operation: Replace, Removed: files{data("A", 1)}, Added: files{data("B", 1)}}
@@ -41,6 +42,7 @@ func TestRetryKeepsTheRivalsFilesAndLeavesNothingBehind(t *testing.T) {
 }
 
 func TestDeadDeletesAreWorkedOutAfreshOnEachAttempt(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.append(data("a", 1))
 	f.append(data("b", 2))
@@ -54,6 +56,7 @@ func TestDeadDeletesAreWorkedOutAfreshOnEachAttempt(t *testing.T) {
 }
 
 func TestPrepareAmendsEachAttempt(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.append(data("a", 1), data("b", 1))
 	attempts := 0
@@ -70,6 +73,7 @@ func TestPrepareAmendsEachAttempt(t *testing.T) {
 }
 
 func TestRowIDsAreKeptAndAssignedOnEachAttempt(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2, "commit.manifest.min-count-to-merge=1")
 	rowIDs := func() (shown string) {
 		for _, e := range f.entries() {
@@ -90,6 +94,7 @@ func TestRowIDsAreKeptAndAssignedOnEachAttempt(t *testing.T) {
 }
 
 func TestGivesUpAsAConflictAfterTheConfiguredRetries(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2, "commit.retry.num-retries=2")
 	attempts := 0
 	_, err := Snapshot(t.Context(), f.load(), Change{Added: files{data("a", 1)}, Prepare: func(context.Context, *catalog.Table, *Change) error {
@@ -103,6 +108,7 @@ func TestGivesUpAsAConflictAfterTheConfiguredRetries(t *testing.T) {
 }
 
 func TestBackoffIsJitteredWithinItsBounds(t *testing.T) {
+	t.Parallel()
 	retry := props.Retry{MinWait: 20 * time.Millisecond, MaxWait: time.Second}
 	for attempt, most := range map[int]time.Duration{0: 40 * time.Millisecond, 2: 160 * time.Millisecond, 1 << 30: time.Second} {
 		waits := map[time.Duration]bool{}
@@ -117,6 +123,7 @@ func TestBackoffIsJitteredWithinItsBounds(t *testing.T) {
 }
 
 func TestStorageFaultAtAnyCallLeavesTheTableWholeOrUntouched(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2, "commit.manifest.min-count-to-merge=2")
 	a := data("a", 1)
 	f.append(a, data("b", 2))
@@ -139,6 +146,7 @@ func TestStorageFaultAtAnyCallLeavesTheTableWholeOrUntouched(t *testing.T) {
 }
 
 func TestCancellingStopsACommitOnlyBeforeItsSwap(t *testing.T) {
+	t.Parallel()
 	for at, want := range map[string]string{"-m0.avro": "", "/snap-": "", ".metadata.json": "a"} {
 		f := newFixture(t, 2)
 		ctx, cancel := context.WithCancel(t.Context())
@@ -152,6 +160,7 @@ func TestCancellingStopsACommitOnlyBeforeItsSwap(t *testing.T) {
 }
 
 func TestMainKeepsItsRetention(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.alter(table.NewSetSnapshotRefUpdate(table.MainBranch, f.append(data("a", 1)).Snapshot.SnapshotID, table.BranchRef, 0, 5000, 7))
 	ref := f.append(data("b", 1)).Table.Metadata.Ref()
@@ -159,6 +168,7 @@ func TestMainKeepsItsRetention(t *testing.T) {
 }
 
 func TestMetadataCommitCanRepairABadSetting(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2, "commit.retry.num-retries=many")
 	f.fails(f.load(), Change{Added: files{data("a", 1)}}, errs.ErrInvalidInput, "commit.retry.num-retries")
 	f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"commit.retry.num-retries": "3"}))
@@ -166,6 +176,7 @@ func TestMetadataCommitCanRepairABadSetting(t *testing.T) {
 }
 
 func TestStagedTableAppearsWithItsFirstSnapshot(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	require.NoError(t, f.catalog.Drop(t.Context(), "t"))
 	var staged [2]*catalog.Table
@@ -180,6 +191,7 @@ func TestStagedTableAppearsWithItsFirstSnapshot(t *testing.T) {
 }
 
 func TestRacingWritersAllLandOnceAndManifestsStayFew(t *testing.T) {
+	t.Parallel()
 	const writers, commits = 6, 12
 	f := newFixture(t, 2, "commit.manifest.min-count-to-merge=5", "commit.retry.max-wait-ms=50")
 	planned := f.append(data("old", 1)).Table
@@ -211,6 +223,7 @@ func TestRacingWritersAllLandOnceAndManifestsStayFew(t *testing.T) {
 }
 
 func TestRewriteManifests(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 3, "commit.manifest-merge.enabled=false")
 	rewrite := func(dryRun bool) *Rewrite {
 		r, err := RewriteManifests(t.Context(), f.load(), budget.New(8<<20, 1, t.TempDir()), dryRun)
@@ -244,6 +257,7 @@ func TestRewriteManifests(t *testing.T) {
 }
 
 func TestRewriteManifestsAfterALostRace(t *testing.T) {
+	t.Parallel()
 	for want, rival := range map[string]Change{
 		"[+d@4] [=c@3 =b@2 =a@1]": {Added: files{data("d", 1)}},
 		"[=c@3 =b@2]":             {Operation: Overwrite, RemovePaths: []string{"a"}},

@@ -16,6 +16,7 @@ import (
 )
 
 func TestRowFilterRemovesWholeFilesAndRefusesToCutOne(t *testing.T) {
+	t.Parallel()
 	for version, want := range map[int]string{
 		1: "[-late@0 =early@0] [-third@0] [+first@0]",
 		2: "[-late@3 =early@3] [-third@2] [+first@1]",
@@ -43,6 +44,7 @@ func TestRowFilterRemovesWholeFilesAndRefusesToCutOne(t *testing.T) {
 }
 
 func TestOnlyManifestsThatCanMatchAreOpened(t *testing.T) {
+	t.Parallel()
 	day := func(d int32) schema.Partition { return data("", d).Partition }
 	for name, c := range map[string]struct {
 		change func(*fixture) Change
@@ -70,6 +72,7 @@ func TestOnlyManifestsThatCanMatchAreOpened(t *testing.T) {
 }
 
 func TestEmptiedManifestStaysForOneSnapshot(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.append(data("a", 1), data("b", 1))
 	f.commit(Change{Operation: Overwrite, RemovePaths: []string{"a"}})
@@ -80,6 +83,7 @@ func TestEmptiedManifestStaysForOneSnapshot(t *testing.T) {
 }
 
 func TestMissingPathFailsUnlessIgnored(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	change := Change{Operation: Overwrite, RemovePaths: []string{"a", "b"}}
 	f.fails(f.load(), change, errs.ErrNotFound, "a, b")
@@ -93,6 +97,7 @@ func TestMissingPathFailsUnlessIgnored(t *testing.T) {
 }
 
 func TestDuplicateEntriesAllGoAndCountOnceInAManifest(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2, "commit.manifest.min-count-to-merge=2")
 	f.append(data("a", 1), data("a", 1))
 	f.append(data("a", 1))
@@ -103,6 +108,7 @@ func TestDuplicateEntriesAllGoAndCountOnceInAManifest(t *testing.T) {
 }
 
 func TestDryRunCountsAndWritesNothing(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.append(data("a", 1), data("b", 2))
 	before := f.memory.Paths()
@@ -118,6 +124,7 @@ func TestDryRunCountsAndWritesNothing(t *testing.T) {
 }
 
 func TestReplacePartitions(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	nullDay := func(path string) schema.DataFile {
 		file := data(path, 1)
@@ -136,6 +143,7 @@ func TestReplacePartitions(t *testing.T) {
 }
 
 func TestDeleteFilesOutliveFiltersThatOnlyTheirOwnRowsMatch(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.append(data("early", 1, 1, 2), data("late", 1, 20, 21))
 	wholeRow := equality("e", 1) // It deletes by id, and carries a ts that the deleted row need not have.
@@ -152,6 +160,7 @@ func TestDeleteFilesOutliveFiltersThatOnlyTheirOwnRowsMatch(t *testing.T) {
 }
 
 func TestDeadDeleteFilesGoWithTheLastOlderDataFile(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	a, b := data("a", 1), data("b", 2)
 	f.append(a)
@@ -165,6 +174,7 @@ func TestDeadDeleteFilesGoWithTheLastOlderDataFile(t *testing.T) {
 }
 
 func TestDeletionVectorGoesWithItsDataFileHoweverThatIsChosen(t *testing.T) {
+	t.Parallel()
 	a, b := data("a", 1, 1, 2), data("b", 1, 20, 21)
 	for _, change := range []func(*fixture) Change{
 		func(*fixture) Change { return Change{Removed: files{a}} },
@@ -184,6 +194,7 @@ func TestDeletionVectorGoesWithItsDataFileHoweverThatIsChosen(t *testing.T) {
 }
 
 func TestRewriteRetiresTheDeletesThatItApplied(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	a, b := data("a", 1), data("b", 2)
 	f.append(a, b)
@@ -197,6 +208,7 @@ func TestRewriteRetiresTheDeletesThatItApplied(t *testing.T) {
 }
 
 func TestSummaryHasJavasKeys(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2, "write.summary.partition-limit=1")
 	a := data("a", 1)
 	f.append(a, data("b", 2))

@@ -13,6 +13,7 @@ import (
 )
 
 func TestWhatConflictsWithWhat(t *testing.T) {
+	t.Parallel()
 	a, a2, b := data("a", 1), data("a2", 1), data("b", 2)
 	rivals := []struct {
 		name   string
@@ -64,6 +65,7 @@ func TestWhatConflictsWithWhat(t *testing.T) {
 }
 
 func TestEqualityDeleteDuringARewriteStillApplies(t *testing.T) {
+	t.Parallel()
 	for _, minCount := range []string{"100", "1"} {
 		f := newFixture(t, 2, "commit.manifest.min-count-to-merge="+minCount)
 		planned := f.append(data("a", 1), data("b", 1)).Table
@@ -78,6 +80,7 @@ func TestEqualityDeleteDuringARewriteStillApplies(t *testing.T) {
 }
 
 func TestRewritePlannedAtSequenceNumberZeroKeepsIt(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 1, "commit.manifest.min-count-to-merge=1")
 	f.append(data("a", 1))
 	f.alter(table.NewUpgradeFormatVersionUpdate(2))
@@ -88,6 +91,7 @@ func TestRewritePlannedAtSequenceNumberZeroKeepsIt(t *testing.T) {
 }
 
 func TestRewriteIntoAnotherSpecConflictsWithScopedEqualityDeletes(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	f.append(data("a", 1))
 	f.unpartition()
@@ -101,6 +105,7 @@ func TestRewriteIntoAnotherSpecConflictsWithScopedEqualityDeletes(t *testing.T) 
 }
 
 func TestRewriteThatChangesTheRowCountIsRefused(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	inputs := files{withRows(data("big", 1), 2000), data("a", 1), data("b", 1)}
 	planned := f.append(inputs...).Table
@@ -110,6 +115,7 @@ func TestRewriteThatChangesTheRowCountIsRefused(t *testing.T) {
 }
 
 func TestUntraceableHistoryIsAConflict(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	a := data("a", 1)
 	first := f.append(a).Snapshot.SnapshotID
@@ -128,6 +134,7 @@ func TestUntraceableHistoryIsAConflict(t *testing.T) {
 }
 
 func TestExpiryOfThePlanningSnapshotAloneIsNoConflict(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	planned := f.append(data("a", 1))
 	f.append(data("b", 2))
@@ -137,6 +144,7 @@ func TestExpiryOfThePlanningSnapshotAloneIsNoConflict(t *testing.T) {
 }
 
 func TestOverwritePlannedOnAnEmptyTable(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 2)
 	planned := f.load()
 	f.append(data("a", 1))
@@ -145,6 +153,7 @@ func TestOverwritePlannedOnAnEmptyTable(t *testing.T) {
 }
 
 func TestChangesToTheTableItselfConflict(t *testing.T) {
+	t.Parallel()
 	add := Change{Added: files{data("a", 1)}}
 	setSchema := func(f *fixture, text string) {
 		sc, err := schema.ParseSchema(text)
@@ -180,6 +189,7 @@ func TestChangesToTheTableItselfConflict(t *testing.T) {
 }
 
 func TestDataFileHasAtMostOneDeletionVector(t *testing.T) {
+	t.Parallel()
 	f := newFixture(t, 3)
 	a := data("a", 1)
 	planned := f.append(a).Table
@@ -191,6 +201,7 @@ func TestDataFileHasAtMostOneDeletionVector(t *testing.T) {
 }
 
 func TestFilesThatTheFormatForbidsAreRefused(t *testing.T) {
+	t.Parallel()
 	a := data("a", 1)
 	short := data("short", 1)
 	short.Partition = schema.Partition{{1}}

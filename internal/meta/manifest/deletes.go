@@ -85,8 +85,8 @@ func (x *DeleteIndex) keysMayMeet(data, deletes *schema.DataFile) bool {
 	for _, id := range deletes.EqualityIDs {
 		t, known := x.schema.FindTypeByID(id)
 		a, b := data.Column(id), deletes.Column(id)
-		if !known || a.Nulls != 0 && b.Nulls != 0 || schema.KindOf(t).Floating() {
-			continue // Nulls equal nulls, and bounds say nothing of NaN.
+		if !known || a.Nulls != 0 && b.Nulls != 0 || schema.KindOf(t).Floating() || schema.KindOf(t) == schema.UUID {
+			continue // Nulls equal nulls, bounds say nothing of NaN, and writers disagree on the order of UUIDs.
 		}
 		compare := schema.Compare(t)
 		below := func(upper, lower schema.Value) bool {

@@ -118,7 +118,7 @@ var everyType = [][3]string{ // a type, a low value and a high one
 	{"float", "-0.0", "1.5"}, {"double", "-1e300", "0"}, {"decimal(20,2)", "-1.00", "1.28"},
 	{"date", "1969-12-31", "2026-01-02"}, {"time", "00:00:00", "23:59:59.999999"},
 	{"timestamp", "1900-01-01T00:00:00", "2026-01-02T03:04:05"}, {"timestamptz", "1900-01-01T00:00:00Z", "2026-01-02T03:04:05Z"},
-	{"string", "", "0123456789abcdef0123"}, {"uuid", "00000000-0000-0000-0000-000000000001", "f79c3e09-677c-4bbd-a479-3f349cb785e7"},
+	{"string", "", "0123456789abcdef0123"}, {"uuid", "00000000-0000-0000-0000-000000000001", "779c3e09-677c-4bbd-a479-3f349cb785e7"},
 	{"fixed[2]", "0001", "ff00"}, {"binary", "00", "80ff"},
 }
 
@@ -150,6 +150,7 @@ func TestEveryFieldAndTypeSurvivesAndIcebergGoAgrees(t *testing.T) {
 		}
 		files, s := listed(t, o, 5*sequence, write(t, o, want...))
 		assert.Equal(t, want, read(t, o, files[0]))
+		require.Len(t, files[0].Partitions, len(types))
 		for i, summary := range files[0].Partitions {
 			assert.Equal(t, iceberg.FieldSummary{ContainsNull: true, ContainsNaN: new(false), LowerBound: &tuples[0][i], UpperBound: &tuples[1][i]}, summary, names[i])
 		}
@@ -214,6 +215,26 @@ func TestPartitionValuesTakeTheCurrentType(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, selection.MayTouch(files[0]), "the summaries keep their narrow bounds")
 	}
+}
+
+func TestUUIDSummariesMisleadNoEngine(t *testing.T) {
+	o := newOutput(t, 2, "uuid")
+	low, high := append(make(schema.Value, 15), 1), bytes.Repeat([]byte{0xff}, 16)
+	lowButNegative := slices.Concat(low[:8], high[8:])
+	for _, other := range []schema.Value{high, lowButNegative} {
+		files, _ := listed(t, o, 1, write(t, o, entry(Added, "a", 30, 1, low), entry(Added, "b", 30, 1, other)))
+		assert.Nil(t, files[0].Partitions)
+	}
+	selection, err := o.Select(nil, []Partition{{Values: schema.Partition{low}}})
+	require.NoError(t, err)
+	assert.True(t, selection.MayTouch(File{Partitions: []iceberg.FieldSummary{{LowerBound: &high, UpperBound: &low}}}), "as Java writes it")
+	assert.False(t, selection.MayTouch(File{Partitions: []iceberg.FieldSummary{{LowerBound: &high, UpperBound: &high}}}))
+}
+
+func TestNewPartitionValueMustFitItsPrecision(t *testing.T) {
+	o := newOutput(t, 2, "decimal(4,2)")
+	require.NoError(t, o.CheckNew(&schema.DataFile{Partition: schema.Partition{{0xd8, 0xf1}}}))
+	require.ErrorContains(t, o.CheckNew(&schema.DataFile{Partition: schema.Partition{{0xd8, 0xf0}}}), "-100.00")
 }
 
 func TestManifestsOfADroppedSourceColumnCanBeRewritten(t *testing.T) {

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -229,6 +228,21 @@ func (t *Tree) Canonical(f schema.DataFile) (schema.DataFile, error) {
 	return f, nil
 }
 
+// CheckNew refuses a new file whose partition value has more digits than its type, as the truncation of a decimal
+// near its minimum has. Java could not write that value again, and would fail on every rewrite of the manifest.
+func (t *Tree) CheckNew(f *schema.DataFile) error {
+	l, err := t.layout(f.SpecID)
+	if err != nil {
+		return err
+	}
+	for i, v := range f.Partition {
+		if d, ok := l.types[i].(iceberg.DecimalType); ok && v != nil && !schema.AsDecimal(v).FitsInPrecision(int32(d.Precision())) {
+			return errs.Invalid("the value %s of the partition field %s does not fit %s: widen its column with alter --widen", schema.Format(d, v), l.spec.Field(i).Name, d)
+		}
+	}
+	return nil
+}
+
 // appendTuple appends a canonical tuple.
 func (l *layout) appendTuple(b []byte, p schema.Partition) []byte {
 	for i, v := range p {
@@ -250,51 +264,6 @@ func (l *layout) appendTuple(b []byte, p schema.Partition) []byte {
 		}
 	}
 	return b
-}
-
-// summarize widens summaries to cover a tuple. Bounds are never cut short.
-func (l *layout) summarize(summaries []iceberg.FieldSummary, p schema.Partition) {
-	for i, v := range p {
-		switch s := &summaries[i]; {
-		case v == nil:
-			s.ContainsNull = true
-		case schema.IsNaN(l.types[i], v):
-			*s.ContainsNaN = true
-		default:
-			if s.LowerBound == nil || l.compare[i](v, *s.LowerBound) < 0 {
-				s.LowerBound = new(bytes.Clone(v))
-			}
-			if s.UpperBound == nil || l.compare[i](v, *s.UpperBound) > 0 {
-				s.UpperBound = new(bytes.Clone(v))
-			}
-		}
-	}
-}
-
-// mayHold reports whether a manifest with these summaries may have an entry in a partition.
-func (l *layout) mayHold(summaries []iceberg.FieldSummary, p schema.Partition) bool {
-	if len(summaries) != len(l.types) || len(p) != len(l.types) {
-		return true
-	}
-	for i, v := range p {
-		s, t := summaries[i], l.types[i]
-		beyond := func(bound *[]byte, side int) bool {
-			return bound != nil && schema.Valid(t, *bound) && !schema.IsNaN(t, *bound) && l.compare[i](v, *bound)*side > 0
-		}
-		switch {
-		case v == nil:
-			if !s.ContainsNull {
-				return false
-			}
-		case schema.IsNaN(t, v):
-			if s.ContainsNaN != nil && !*s.ContainsNaN {
-				return false
-			}
-		case beyond(s.LowerBound, -1) || beyond(s.UpperBound, 1):
-			return false
-		}
-	}
-	return true
 }
 
 // order compares two tuples field by field, nulls first.

@@ -98,6 +98,8 @@ type encoder struct {
 	layout  *layout
 	version int
 	file    File
+	// uuids has an item for each partition field, and uses those of the type uuid.
+	uuids []signedRange
 }
 
 func (o Output) newEncoder(out io.Writer, specID int, content iceberg.ManifestContent) (*encoder, error) {
@@ -118,6 +120,7 @@ func (o Output) newEncoder(out io.Writer, specID int, content iceberg.ManifestCo
 		SpecID: specID, Content: content, SnapshotID: o.SnapshotID, SequenceNumber: Unassigned, MinSequenceNumber: Unassigned,
 		Partitions: make([]iceberg.FieldSummary, len(l.types)),
 	}}
+	enc.uuids = make([]signedRange, len(l.types))
 	if version == 1 {
 		enc.file.SequenceNumber = 0
 	}
@@ -165,13 +168,24 @@ func (w *encoder) add(e *Entry) error {
 		f.MinSequenceNumber = e.SequenceNumber
 	}
 	w.layout.summarize(f.Partitions, partition)
+	for i, v := range partition {
+		if v != nil && schema.KindOf(w.layout.types[i]) == schema.UUID {
+			w.uuids[i].add(v)
+		}
+	}
 	return w.avro.Append(func(b []byte) []byte { return w.appendEntry(b, e, partition) })
 }
 
 func (w *encoder) flush() (File, error) {
 	err := w.avro.Flush()
 	w.file.Length, w.file.checksum = w.avro.Length(), w.avro.Checksum
-	return w.file, err
+	f := w.file
+	for i, r := range w.uuids {
+		if !r.agrees(w.file.Partitions[i]) {
+			f.Partitions = nil
+		}
+	}
+	return f, err
 }
 
 // legacyBlockSize fills a field that format version 1 requires and nothing reads.
