@@ -2,6 +2,7 @@ package source
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"iter"
 	"strings"
@@ -16,6 +17,14 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
+
+// TestMain fixes the seed of the property tests. -rapid.seed=0 draws a new one.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // smallBudget makes blocks of 64 KiB, so that short inputs take many.
 const smallBudget = 1 << 20

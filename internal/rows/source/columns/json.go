@@ -71,6 +71,8 @@ func (c *Column) appendBare(b []byte) *Error {
 		k := literal.Nested
 		if b[0] != '{' && b[0] != '[' {
 			k = literal.ClassifyBare(b)
+		} else if string(literal.Trim(b[1:])) == "}" {
+			k = literal.Hollow
 		}
 		if err := c.check(b, k); err != nil {
 			return err

@@ -51,6 +51,10 @@ func (j Judge) hint(hints map[int]columns.Hint, s *Shape, f iceberg.NestedField,
 			if kind != schema.String && before != after && before != literal.Torn && (before != literal.Unsettled || after != literal.Point) {
 				return false
 			}
+			// A later date may prove the other order, and then the column is text.
+			if inferred && !d.Final && j.style(seen|k).Order != h.Style.Order {
+				return false
+			}
 			return !inferred || k != literal.Nested && j.typeOf(seen|k).Equals(f.Type)
 		}
 	}

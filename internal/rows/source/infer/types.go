@@ -138,6 +138,9 @@ func (j Judge) outline(s *Shape) (iceberg.Type, error) {
 
 // spellings is Kinds, with objects and arrays as the text that they become in a primitive column.
 func (s *Shape) spellings() literal.Kinds {
+	if s.object && s.Kinds == 0 && s.element == nil && len(s.Fields) == 0 && !s.crowded {
+		return literal.Hollow
+	}
 	if s.object || s.element != nil {
 		return s.Kinds | literal.Nested | literal.Text
 	}

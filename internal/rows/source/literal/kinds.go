@@ -32,6 +32,7 @@ const (
 	ByMonthFirst // 01/31/2024
 	EitherOrder  // 01/02/2024
 	Nested       // a JSON object or array
+	Hollow       // {}, which is a string until some row gives the object a field
 )
 
 const (

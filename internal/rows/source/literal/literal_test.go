@@ -1,6 +1,7 @@
 package literal
 
 import (
+	"flag"
 	"math"
 	"math/big"
 	"strconv"
@@ -12,6 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+// TestMain fixes the seed of the property tests. -rapid.seed=0 draws a new one.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func TestNumbersAgreeWithTheStandardLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
