@@ -54,14 +54,15 @@ def _columns(rows: int) -> Iterator[tuple[pa.Table, list[str]]]:
         return (values, whole, pc.cast(whole, pa.string()))[i % 3]
 
     for commit in range(16):
-        yield pa.table({f"c{i}": column(commit, i) for i in range(1000)}), ["--sort-by", "c0"]
+        table = pa.table({f"c{i}": column(commit, i) for i in range(1000)})
+        yield pa.Table.from_batches(table.to_batches(1000)), ["--sort-by", "c0"]
 
 
 def _large_values(values: int) -> Iterator[tuple[pa.Table, list[str]]]:
     source, rows = random.Random(0), -(-values // 16)
     for _ in range(16):
         keys, blobs = [source.random() for _ in range(rows)], [source.randbytes(MIB) for _ in range(rows)]
-        yield pa.table({"k": keys, "v": blobs}), ["--sort-by", "k"]
+        yield pa.Table.from_batches(pa.table({"k": keys, "v": blobs}).to_batches(4)), ["--sort-by", "k"]
 
 
 _TELEMETRY = ["host", "ts", "user_id"], telemetry.SORT_BY

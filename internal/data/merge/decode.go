@@ -13,7 +13,7 @@ import (
 // While files are decoded, these hundredths of the budget are for Task.Decode and for Task.Rows. Rows
 // wait to be sorted in the rest.
 const (
-	decodeShare = 20
+	decodeShare = 30
 	fetchShare  = 8
 )
 

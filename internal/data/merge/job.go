@@ -23,7 +23,7 @@ type Task struct {
 	Files []*File
 	Store store.Store
 	// Decode returns the live rows of a file that is not sorted or whose pages cannot be moved as they
-	// are, in the canonical Arrow form of the table's schema. A fifth of the budget is set aside for it.
+	// are, in the canonical Arrow form of the table's schema. It may take 30% of the budget.
 	Decode func(ctx context.Context, f *File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error]
 	Output Output
 	// Progress, if set, is told of more bytes read and of more bytes to read: those of runs made on the

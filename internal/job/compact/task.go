@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go"
@@ -123,6 +124,8 @@ type runner struct {
 	inputs   []*merge.File
 	splits   map[string]scan.Split
 	progress func(read, more int64)
+	// resolving is held while a file is read for its equality deletes, which may take all the reader's memory.
+	resolving sync.Mutex
 }
 
 // Run writes the task's outputs. If it fails, it leaves none. progress is as merge.Task's.
@@ -141,10 +144,14 @@ func (t *Task) Run(ctx context.Context, s store.Store, b *budget.Budget, progres
 			rows, deletes = rows+f.Rows, deletes || len(f.Deletes) > 0
 		}
 	}
-	// Deletes are held all along. Without them the reader only decodes, and the merge sets memory aside for that.
-	r.reader = scan.NewReader(s, b.Share(b.Limit()/4))
-	if deletes || t.Repartition {
-		b = b.Share(b.Limit() / 4 * 3)
+	// The reader keeps a quarter of its share for delete files, all along. The rest it uses only while
+	// the merge opens or decodes files, which leaves room for that.
+	reading := b.Limit() / 5 * 2
+	r.reader = scan.NewReader(s, b.Share(reading))
+	if t.Repartition {
+		b = b.Share(b.Limit() - reading)
+	} else if deletes {
+		b = b.Share(b.Limit() - reading/4)
 	}
 	config := t.config(t.Spec)
 	config.Store, config.Budget, config.Progress = s, b, progress
@@ -181,9 +188,11 @@ func (r *runner) input(split scan.Split) *merge.File {
 	if len(f.Deletes) > 0 {
 		input.NeedsData = slices.ContainsFunc(f.Deletes, func(n int) bool { return len(c.Deletes[n].EqualityIDs) > 0 })
 		input.Deleted = func(ctx context.Context, data *io.SectionReader) (*roaring64.Bitmap, error) {
-			if data == nil {
+			if !input.NeedsData {
 				return r.reader.Deleted(ctx, split, nil)
 			}
+			r.resolving.Lock()
+			defer r.resolving.Unlock()
 			return r.reader.Deleted(ctx, split, data)
 		}
 	}

@@ -15,10 +15,15 @@ type meter struct {
 	held   atomic.Int64
 }
 
+// meterError means that reading fewer columns at once may help.
+type meterError struct{ error }
+
+func (e meterError) Unwrap() error { return e.error }
+
 func (m *meter) add(n int64) error {
 	held := m.held.Add(n)
 	if held > m.budget.Limit() {
-		return external{m.budget.TooSmall("reading "+m.path, held)}
+		return external{meterError{m.budget.TooSmall("reading "+m.path, held)}}
 	}
 	if m.grow != nil {
 		if err := m.grow(held); err != nil {

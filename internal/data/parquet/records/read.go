@@ -68,21 +68,32 @@ func (f *File) Read(ctx context.Context, o Options) iter.Seq2[Batch, error] {
 			return
 		}
 		defer r.close()
-		for {
-			var batch Batch
-			err := cmp.Or(ctx.Err(), f.guard(func() (err error) {
-				batch, err = r.next(ctx)
-				return err
-			}))
+		for position, more := int64(0), true; more; {
+			batch, err := r.guardedNext(ctx)
+			if _, full := errors.AsType[meterError](err); full && len(r.fields) > 1 && len(r.columns) > 1 {
+				r.close()
+				r.wanted = nil
+				more, err = r.readWide(ctx, position, yield)
+			} else if more = batch.RecordBatch != nil && yield(batch, nil); more {
+				position = batch.First + batch.NumRows()
+			}
 			if err != nil {
 				yield(Batch{}, err)
 				return
 			}
-			if batch.RecordBatch == nil || !yield(batch, nil) {
-				return
-			}
 		}
 	}
+}
+
+func (r *reader) guardedNext(ctx context.Context) (batch Batch, err error) {
+	if err := ctx.Err(); err != nil {
+		return batch, err
+	}
+	err = r.file.guard(func() (err error) {
+		batch, err = r.next(ctx)
+		return err
+	})
+	return batch, err
 }
 
 // Prune fills o.Tally as Read would, but fetches no page.
@@ -109,6 +120,8 @@ type reader struct {
 	wanted []span
 	// rows is the size to try for the next batch.
 	rows int
+	// stride, if set, ends a batch at every multiple of it in the row group.
+	stride int64
 }
 
 func (f *File) newReader(o Options) (*reader, error) {
@@ -227,6 +240,9 @@ func (r *reader) aim(bytesPerRow float64) {
 func (r *reader) queue(run span) (rows int, err error) {
 	limit := r.options.BatchBytes
 	rows = int(min(int64(r.rows), run.len()))
+	if r.stride > 0 {
+		rows = int(min(int64(rows), r.stride-run.from%r.stride))
+	}
 	for _, c := range r.columns {
 		if err := c.seek(run.from, limit); err != nil {
 			return 0, c.wrap(err)
