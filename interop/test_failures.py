@@ -79,12 +79,17 @@ def test_a_truncated_parquet_file(nilas, tmp_path):
         assert_one_error(nilas.run("ingest", "db.t", "good.parquet", "short.parquet", code=1).stderr, "short.parquet")
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:-1000], lambda b: b[:50_000] + bytes(64) + b[50_064:]])
-def test_compacting_a_damaged_data_file(damage, nilas):
+@pytest.mark.parametrize("order", [[], ["--sort-by", telemetry.SORT_BY]], ids=["unsorted", "sorted"])
+@pytest.mark.parametrize("damage", ["missing", "short", "garbled", "swapped"])
+def test_compacting_a_damaged_data_file(damage, order, nilas):
     for seed in range(3):
-        nilas.ingest("db.t", telemetry.generate(10_000, seed), "--sort-by", telemetry.SORT_BY)
-    victim = Path(nilas.data_files("db.t")[1])
-    victim.write_bytes(damage(victim.read_bytes()))
+        nilas.ingest("db.t", telemetry.generate(10_000 + seed, seed), *order)
+    other, victim, _ = map(Path, nilas.data_files("db.t"))
+    data = victim.read_bytes()
+    victim.unlink()
+    if damage != "missing":
+        garbled = data[:50_000] + bytes(64) + data[50_064:]
+        victim.write_bytes({"short": data[:-1000], "garbled": garbled, "swapped": other.read_bytes()}[damage])
     with unchanged(nilas):
         assert_one_error(nilas.run("compact", "db.t", code=1).stderr, victim.name)
 
@@ -109,6 +114,17 @@ def test_a_full_disk(name, nilas, logs):
         _, stderr = command.communicate(timeout=120)
         assert command.returncode == 1
         assert_one_error(stderr.decode(), "file too large", str(nilas.directory))
+
+
+def test_a_full_spill_disk_while_compacting(nilas, logs):
+    nilas.run("ingest", "db.t", logs)
+    nilas.run("alter", "db.t", "--sort-by", telemetry.SORT_BY)
+    with unchanged(nilas):
+        limited = [sys.executable, "-c", LIMITED, str(1 << 20)]
+        command = nilas.start("compact", "db.t", "--rewrite-all", "--memory=256MiB", under=limited)
+        _, stderr = command.communicate(timeout=120)
+        assert command.returncode == 1
+        assert_one_error(stderr.decode(), "file too large", str(nilas.spill))
 
 
 def open_files(command):

@@ -1,9 +1,11 @@
 """Compaction on a real S3 server, with requests counted on the wire."""
 
+import itertools
 from collections import Counter
 
 import pyarrow as pa
 import pytest
+from pyarrow import fs
 
 from interop.harness import telemetry
 from interop.harness.proxy import Fault
@@ -90,6 +92,32 @@ def test_a_stream_cut_half_way_resumes(nilas_s3, s3_proxy, duck):
         assert start(resumed) == start(cut) + cut.sent
         assert "if-match" in resumed.headers
     assert report["io"]["data_gets"] == 3 * len(inputs)
+    assert digest(duck, nilas_s3.table("db.t").scan().to_arrow()) == digest(duck, want)
+
+
+def test_a_storage_error_at_any_request_leaves_the_table_unchanged(nilas_s3, s3, s3_proxy, duck):
+    want, _ = load(nilas_s3, 2, 30_000)
+    table = nilas_s3.table("db.t")
+
+    def stored():
+        below = fs.FileSelector(table.location().removeprefix("s3://"), recursive=True)
+        return {info.path for info in s3.filesystem().get_file_info(below) if info.is_file}
+
+    before, failures = stored(), 0
+    for nth in itertools.count():
+        s3_proxy.requests.clear()
+        s3_proxy.fault = lambda _, nth=nth: Fault.FORBID if len(s3_proxy.requests) == nth else None
+        done = nilas_s3.run("compact", "db.t", code=None)
+        s3_proxy.fault = lambda _: None
+        if done.code == 0:
+            break
+        failures += 1
+        assert done.code == 1
+        assert s3_proxy.requests[nth].path in done.stderr
+        assert nilas_s3.table("db.t").metadata_location == table.metadata_location
+        assert stored() == before
+    assert failures >= 12
+    assert len(nilas_s3.data_files("db.t")) == 1
     assert digest(duck, nilas_s3.table("db.t").scan().to_arrow()) == digest(duck, want)
 
 

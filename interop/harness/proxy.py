@@ -20,6 +20,8 @@ class Fault(Enum):
     """The server handles the request, and the connection closes without a reply."""
     LOSE_REQUEST = auto()
     """The connection closes before the server sees the request."""
+    FORBID = auto()
+    """The answer is 403, which no client retries, and the server never sees the request."""
 
 
 @dataclass
@@ -78,7 +80,9 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             request.fault = self.server.fault(request)
             self.server.requests.append(request)
-        if request.fault is not Fault.LOSE_REQUEST:
+        if request.fault is Fault.FORBID:
+            self.send_error(403)
+        elif request.fault is not Fault.LOSE_REQUEST:
             self.relay(request, body)
         if request.fault:
             self.close_connection = True
