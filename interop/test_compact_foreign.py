@@ -119,6 +119,7 @@ def test_an_equality_delete_that_lands_during_compaction_still_applies(rest, sha
 
 # These hold what no Iceberg reader takes in place.
 NOT_ADOPTED = {
+    "byte_array_decimal.parquet": "field id 6",
     "float16_nonzeros_and_nans.parquet": "half-precision",
     "float16_zeros_and_nans.parquet": "half-precision",
     "byte_stream_split_extended.gzip.parquet": "half-precision",
@@ -132,14 +133,16 @@ def test_parquet_file_of_another_writer(name, nilas, testdata):
     if name in NOT_ADOPTED:
         assert NOT_ADOPTED[name] in nilas.run("add-files", "db.t", *copies, code=1).stderr
         return
-    nilas.run("add-files", "db.t", *copies)
+    want = pq.ParquetFile(copies[0]).read()
+    assert nilas.json("add-files", "db.t", *copies)["rows_added"] == 2 * want.num_rows
+    if want.num_rows == 0:
+        return
     keys = [field.name for field in nilas.table("db.t").schema().fields if field.field_type.is_primitive][-1:]
     if keys:
         nilas.run("alter", "db.t", "--sort-by", f'"{keys[0]}" desc')
     assert nilas.json("compact", "db.t", "--rewrite-all")["files_removed"] == 2
 
     (merged,) = nilas.data_files("db.t")
-    want = pq.ParquetFile(copies[0]).read()
     want = want.cast(pa.schema((field.name, foreign.widened(field.type)) for field in want.schema))
     assert_same_rows(checks.read_file(merged).select(want.column_names), pa.concat_tables([want, want]))
     if keys:

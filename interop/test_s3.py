@@ -24,7 +24,7 @@ def load(nilas, files, rows, *definition):
 
 
 def digest(duck, rows):
-    return duck.from_arrow(rows).aggregate(f"count(*), sum(hash({', '.join(rows.column_names)}))").fetchone()
+    return duck.from_arrow(rows).aggregate(f"count(*), sum(hash({', '.join(rows.column_names)}))").fetchall()
 
 
 def compact_within_two_gets(nilas, proxy, inputs, *flags):
