@@ -26,7 +26,6 @@ type Commit struct {
 	// MetadataPath is the directory of new manifests, or empty for "metadata" below the table.
 	MetadataPath      string
 	DeleteOldMetadata bool
-	PreviousVersions  int
 	// GC is false for a table that shares its files, which must then never be deleted.
 	GC bool
 }
@@ -44,7 +43,6 @@ func ForCommit(p iceberg.Properties) (Commit, error) {
 		SummaryPartitionLimit: int(r.number("write.summary.partition-limit")),
 		MetadataPath:          r.text("write.metadata.path"),
 		DeleteOldMetadata:     r.flag("write.metadata.delete-after-commit.enabled"),
-		PreviousVersions:      int(r.number("write.metadata.previous-versions-max")),
 		GC:                    r.flag("gc.enabled"),
 	}
 	return c, r.err

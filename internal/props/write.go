@@ -114,14 +114,10 @@ func (r *reader) level(codec string) *int {
 	return &level
 }
 
-// DataDir returns the directory below which a table's data files are written.
-func (w Write) DataDir(tableLocation string) string {
-	return strings.TrimRight(cmp.Or(w.dataPath, strings.TrimRight(tableLocation, "/")+"/data"), "/")
-}
-
 // FilePath returns where a new data file goes, as Java lays files out. partitionPath may be empty.
 func (w Write) FilePath(tableLocation, partitionPath, name string) string {
-	dir := w.DataDir(tableLocation)
+	tableLocation = strings.TrimRight(tableLocation, "/")
+	dir := strings.TrimRight(cmp.Or(w.dataPath, tableLocation+"/data"), "/")
 	if partitionPath != "" && (w.partitionedPath || !w.hashedPaths) {
 		name = partitionPath + "/" + name
 	}
@@ -131,7 +127,7 @@ func (w Write) FilePath(tableLocation, partitionPath, name string) string {
 	// Twenty bits of a hash spread the files over an object store's key ranges.
 	h := murmur3.StringSum32(name)
 	dir += fmt.Sprintf("/%04b/%04b/%04b/%08b", h>>16&15, h>>12&15, h>>8&15, h&255)
-	switch tableLocation = strings.TrimRight(tableLocation, "/"); {
+	switch {
 	case !strings.HasPrefix(dir, tableLocation):
 		levels := strings.Split(tableLocation, "/")
 		return dir + "/" + strings.Join(levels[max(len(levels)-2, 0):], "/") + "/" + name

@@ -47,8 +47,9 @@ func parseFields(s *syntax.Scanner) []iceberg.NestedField {
 	var fields []iceberg.NestedField
 	seen := map[string]bool{}
 	for more := true; more; more = s.Accept(",") {
-		pos, name := s.Token.Pos, ""
-		if name = s.Name(); seen[name] {
+		pos := s.Token.Pos
+		name := s.Name()
+		if seen[name] {
 			s.Fail(pos, "two columns are named %s", syntax.Excerpt(name))
 		}
 		if len(fields) == MaxColumns {
