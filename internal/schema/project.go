@@ -9,12 +9,19 @@ import (
 )
 
 // Narrow returns the fields that have one of ids, inside the structs around them.
-func Narrow(fields []iceberg.NestedField, ids []int) (kept []iceberg.NestedField) {
+func Narrow(fields []iceberg.NestedField, ids []int) []iceberg.NestedField {
+	if len(fields) == 0 {
+		return nil
+	}
+	return narrow(fields, slices.Sorted(slices.Values(ids)))
+}
+
+func narrow(fields []iceberg.NestedField, sortedIDs []int) (kept []iceberg.NestedField) {
 	for _, f := range fields {
-		if slices.Contains(ids, f.ID) {
+		if _, found := slices.BinarySearch(sortedIDs, f.ID); found {
 			kept = append(kept, f)
 		} else if parent, ok := f.Type.(*iceberg.StructType); ok {
-			if children := Narrow(parent.FieldList, ids); children != nil {
+			if children := narrow(parent.FieldList, sortedIDs); children != nil {
 				f.Type = &iceberg.StructType{FieldList: children}
 				kept = append(kept, f)
 			}

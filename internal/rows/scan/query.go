@@ -153,7 +153,16 @@ func (q *Query) Refiner() (*Refiner, error) {
 func (r *Refiner) Refine(ctx context.Context, batch arrow.RecordBatch, keep []bool) (arrow.RecordBatch, error) {
 	rows := int(batch.NumRows())
 	columns := make([]arrow.Array, len(r.ids))
+	// Looking each column up by itself would be quadratic in a wide table.
+	topLevel := make(map[int]arrow.Array, batch.NumCols())
+	for i, column := range slices.Backward(batch.Columns()) {
+		id, _ := schema.FieldID(batch.Schema().Field(i))
+		topLevel[id] = column
+	}
 	for i, id := range r.ids {
+		if columns[i] = topLevel[id]; columns[i] != nil {
+			continue
+		}
 		path := schema.Locate(batch, id)
 		if path == nil {
 			return nil, fmt.Errorf("a batch lacks the column %q", r.output.Field(i).Name)
