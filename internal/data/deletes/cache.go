@@ -49,6 +49,13 @@ func cached[T any](ctx context.Context, c *cache, key string, load func() (T, in
 	}
 }
 
+// room is how much more the cache takes before it is half full.
+func (c *cache) room() int64 {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return max(c.limit/2-c.size, 0)
+}
+
 func (c *cache) claim(key string) (e *entry, first bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

@@ -5,9 +5,11 @@ package deletes
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/records"
@@ -22,11 +24,19 @@ type Loader struct {
 	store  store.Store
 	budget *budget.Budget
 	cache  cache
+	index  index
+	// spill holds the positions that the cache has no room for. The garbage collector closes it.
+	spill func() (*budget.SpillFile, error)
 }
 
-// NewLoader returns a loader that keeps up to keep bytes. The deletes of one data file must fit b.
+// NewLoader returns a loader that keeps up to keep bytes. What fits neither there nor in b is spilled,
+// but for the bitmap of one data file.
 func NewLoader(s store.Store, b *budget.Budget, keep int64) *Loader {
-	return &Loader{store: s, budget: b, cache: cache{limit: keep, entries: map[string]*entry{}}}
+	return &Loader{
+		store: s, budget: b, spill: sync.OnceValues(b.Spill),
+		cache: cache{limit: keep, entries: map[string]*entry{}},
+		index: index{building: semaphore.NewWeighted(1), numbers: map[string]uint32{}},
+	}
 }
 
 // Request names a data file and the delete files that apply to it.
@@ -65,7 +75,7 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
 		case file.Content == iceberg.EntryContentPosDeletes:
 			err = l.addPositions(ctx, s, file, r)
 		case file.Content == iceberg.EntryContentEqDeletes:
-			err = l.addKeys(ctx, s, file, r)
+			err = s.group(file)
 		default:
 			err = errs.Invalid("%s is not a delete file", file.Path)
 		}
@@ -80,12 +90,8 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
 		s.positions.And(rows)
 	}
 	for _, g := range s.groups {
-		if size, worthwhile := g.unionSize(r.Rows); worthwhile && s.size+size <= l.budget.Limit()/2 {
-			if err := l.expect(s, size, r); err != nil {
-				return nil, err
-			}
-			g.unite()
-			s.size += size
+		if err := l.loadKeys(ctx, s, g, r); err != nil {
+			return nil, err
 		}
 	}
 	return s, nil

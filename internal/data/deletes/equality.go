@@ -2,6 +2,7 @@ package deletes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,66 +16,114 @@ import (
 )
 
 // keyOverhead is what a map spends on a key beyond its bytes.
-const keyOverhead = 48
+const keyOverhead = 64
 
 // keySet holds the rows of equality delete files, encoded by keyEncoder.
 type keySet map[string]struct{}
 
 // keyGroup holds the equality deletes that compare the same columns.
 type keyGroup struct {
-	ids  []int
-	sets []keySet
+	ids   []int
+	files []schema.DataFile
+	// columns is what to read of the files, and form tells its keys from those of other types.
+	columns *iceberg.Schema
+	form    string
+
+	// The keys are in sets or, if they do not fit in memory, spilled.
+	sets    []keySet
+	spilled *spilledKeys
 }
 
-func (l *Loader) addKeys(ctx context.Context, s *Set, file schema.DataFile, r Request) error {
+// group files an equality delete file under its columns.
+func (s *Set) group(file schema.DataFile) error {
 	ids := slices.Compact(slices.Sorted(slices.Values(file.EqualityIDs)))
-	if len(ids) == 0 || r.Keys == nil {
+	if len(ids) == 0 || s.keys == nil {
 		return errs.Invalid("%s holds equality deletes, but the columns to compare are not named", file.Path)
-	}
-	if err := l.expect(s, file.Rows*keyOverhead, r); err != nil {
-		return err
-	}
-	// A key that the file lacked would be read as null or its default, and delete the wrong rows.
-	sc := iceberg.NewSchema(0, required(schema.Narrow(r.Keys.Fields(), ids))...)
-	set, size, err := cached(ctx, &l.cache, file.Path+"\x00"+schema.FormatSchema(sc), func() (keySet, int64, error) {
-		return l.readKeys(ctx, file, ids, records.Options{Schema: sc, Mapping: r.Mapping})
-	})
-	if err != nil {
-		return err
 	}
 	i := slices.IndexFunc(s.groups, func(g *keyGroup) bool { return slices.Equal(g.ids, ids) })
 	if i < 0 {
-		i, s.groups = len(s.groups), append(s.groups, &keyGroup{ids: ids})
+		// A key that a file lacked would be read as null or its default, and delete the wrong rows.
+		columns := iceberg.NewSchema(0, required(schema.Narrow(s.keys.Fields(), ids))...)
+		i, s.groups = len(s.groups), append(s.groups, &keyGroup{ids: ids, columns: columns, form: "\x00" + schema.FormatSchema(columns)})
 	}
-	s.groups[i].sets = append(s.groups[i].sets, set)
-	s.size += size
-	return l.expect(s, 0, r)
+	s.groups[i].files = append(s.groups[i].files, file)
+	return nil
 }
 
-func (l *Loader) readKeys(ctx context.Context, file schema.DataFile, ids []int, o records.Options) (keySet, int64, error) {
+var errNoRoom = errors.New("the keys do not fit in memory")
+
+func (l *Loader) loadKeys(ctx context.Context, s *Set, g *keyGroup, r Request) (err error) {
+	before := s.size
+	// Keys that the cache cannot keep would be read again for every data file.
+	if err = l.holdKeys(ctx, s, g, r, min(l.cache.limit, l.budget.Limit()/2)); errors.Is(err, errNoRoom) {
+		g.sets, s.size = nil, before
+		g.spilled, err = l.spillKeys(ctx, s, g, r)
+	}
+	return err
+}
+
+// holdKeys fails with errNoRoom if s would grow past room.
+func (l *Loader) holdKeys(ctx context.Context, s *Set, g *keyGroup, r Request, room int64) error {
+	least := s.size
+	for _, file := range g.files {
+		least += file.Rows * keyOverhead
+	}
+	if least > room || l.index.has(g.files, g.form) {
+		return errNoRoom
+	}
+	for _, file := range g.files {
+		set, size, err := cached(ctx, &l.cache, file.Path+g.form, func() (set keySet, size int64, err error) {
+			set = keySet{}
+			err = l.readKeys(ctx, file, g, r, func(key []byte) error {
+				set[string(key)] = struct{}{}
+				if size += int64(len(key)) + keyOverhead; s.size+size > room {
+					return errNoRoom
+				}
+				return nil
+			})
+			return set, size, err
+		})
+		if err != nil {
+			return err
+		}
+		if g.sets, s.size = append(g.sets, set), s.size+size; s.size > room {
+			return errNoRoom
+		}
+		if err := l.expect(s, 0, r); err != nil {
+			return err
+		}
+	}
+	if size, worthwhile := g.unionSize(r.Rows); worthwhile && s.size+size <= l.budget.Limit()*3/4 {
+		if err := l.expect(s, size, r); err != nil {
+			return err
+		}
+		g.unite()
+		s.size += size
+	}
+	return nil
+}
+
+// readKeys passes each row of a delete file to add, which must not keep it.
+func (l *Loader) readKeys(ctx context.Context, file schema.DataFile, g *keyGroup, r Request, add func(key []byte) error) error {
 	f, err := l.open(ctx, file)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
-	set, size := make(keySet, file.Rows), int64(0)
-	for batch, err := range f.Read(ctx, o) {
+	for batch, err := range f.Read(ctx, records.Options{Schema: g.columns, Mapping: r.Mapping}) {
 		if err != nil {
-			return nil, 0, err
+			return err
 		}
-		encode, err := keyEncoder(o.Schema, batch.RecordBatch, ids)
+		encode, err := keyEncoder(g.columns, batch.RecordBatch, g.ids)
 		if err != nil {
-			return nil, 0, fmt.Errorf("%s: %w", file.Path, err)
+			return fmt.Errorf("%s: %w", file.Path, err)
 		}
 		for i := range int(batch.NumRows()) {
-			key := encode(i)
-			set[string(key)] = struct{}{}
-			size += int64(len(key)) + keyOverhead
-		}
-		if size > l.budget.Limit() {
-			return nil, 0, l.budget.TooSmall("holding the keys of "+file.Path, size/(batch.First+batch.NumRows())*file.Rows)
+			if err := add(encode(i)); err != nil {
+				return err
+			}
 		}
 	}
-	return set, size, nil
+	return nil
 }
 
 // unionSize returns what one set of all keys would take, and whether building it costs less than
@@ -105,6 +154,13 @@ func (g *keyGroup) apply(keys *iceberg.Schema, batch arrow.RecordBatch, keep []b
 			continue
 		}
 		key := encode(i)
+		if g.spilled != nil {
+			deleted, err := g.spilled.contains(key)
+			if err != nil {
+				return err
+			}
+			keep[i] = !deleted
+		}
 		for _, set := range g.sets {
 			if _, deleted := set[string(key)]; deleted {
 				keep[i] = false

@@ -1,7 +1,10 @@
 package deletes
 
 import (
+	"bufio"
 	"context"
+	"fmt"
+	"io"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -43,54 +46,110 @@ func (l *Loader) addVector(ctx context.Context, s *Set, file schema.DataFile, r 
 	return nil
 }
 
-// positionsByFile is a position delete file.
-type positionsByFile map[string]*roaring64.Bitmap
+// positionFile is a position delete file, by the path of the data file.
+type positionFile struct {
+	held    map[string]*roaring64.Bitmap
+	spilled map[string][]*io.SectionReader
+}
+
+// pathOverhead is about what a positionFile spends on a data file beyond its path and positions.
+const pathOverhead = 160
 
 func (l *Loader) addPositions(ctx context.Context, s *Set, file schema.DataFile, r Request) error {
-	// A bitmap takes at most two bytes a position, unless it is very sparse.
-	if err := l.expect(s, min(2*file.Rows, 4*file.Size), r); err != nil {
+	// A bitmap takes about two bytes a position at most.
+	if err := l.expect(s, min(2*file.Rows, l.cache.limit/2), r); err != nil {
 		return err
 	}
-	byFile, _, err := cached(ctx, &l.cache, file.Path, func() (positionsByFile, int64, error) { return l.readPositions(ctx, file) })
-	if positions := byFile[r.Path]; positions != nil {
-		before := s.positions.GetSizeInBytes()
-		s.positions.Or(positions)
-		s.size += int64(s.positions.GetSizeInBytes()) - int64(before)
+	f, _, err := cached(ctx, &l.cache, file.Path, func() (*positionFile, int64, error) { return l.readPositions(ctx, file) })
+	if err != nil {
+		return err
 	}
-	return err
+	before := s.positions.GetSizeInBytes()
+	if positions := f.held[r.Path]; positions != nil {
+		s.positions.Or(positions)
+	}
+	for _, stored := range f.spilled[r.Path] {
+		positions := roaring64.New()
+		if _, err := positions.ReadFrom(bufio.NewReader(io.NewSectionReader(stored, 0, stored.Size()))); err != nil {
+			return fmt.Errorf("reading a spill file: %w", err)
+		}
+		s.positions.Or(positions)
+	}
+	s.size += int64(s.positions.GetSizeInBytes()) - int64(before)
+	return l.expect(s, 0, r)
 }
 
 var positionMapping = iceberg.PositionalDeleteSchema.NameMapping()
 
-func (l *Loader) readPositions(ctx context.Context, file schema.DataFile) (positionsByFile, int64, error) {
+// readPositions spills a file that several data files share if it would crowd others out of the cache.
+func (l *Loader) readPositions(ctx context.Context, file schema.DataFile) (*positionFile, int64, error) {
 	f, err := l.open(ctx, file)
 	if err != nil {
 		return nil, 0, err
 	}
-	byFile := positionsByFile{}
+	out := &positionFile{held: map[string]*roaring64.Bitmap{}, spilled: map[string][]*io.SectionReader{}}
+	var rows int64 // held
 	for batch, err := range f.Read(ctx, records.Options{Schema: iceberg.PositionalDeleteSchema, Mapping: positionMapping}) {
 		if err != nil {
 			return nil, 0, err
 		}
-		paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
-		var current *roaring64.Bitmap
-		for i, position := range positions.Int64Values() {
-			if position < 0 || paths.IsNull(i) || positions.IsNull(i) {
-				return nil, 0, errs.Invalid("%s is damaged: row %d does not name a file and a position in it", file.Path, batch.First+int64(i)+1)
-			}
-			if path := paths.Value(i); i == 0 || path != paths.Value(i-1) {
-				if current = byFile[path]; current == nil {
-					current = roaring64.New()
-					byFile[strings.Clone(path)] = current
-				}
-			}
-			current.Add(uint64(position))
+		err = out.add(file.Path, batch)
+		if rows += batch.NumRows(); err == nil && 2*rows > l.cache.limit/4 && len(out.held)+len(out.spilled) > 1 {
+			rows, err = 0, l.spillPositions(out)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	if len(out.spilled) > 0 || len(out.held) > 1 && 2*rows > l.cache.room() {
+		if err := l.spillPositions(out); err != nil {
+			return nil, 0, err
 		}
 	}
 	var size int64
-	for path, positions := range byFile {
-		const overhead = 256
-		size += int64(len(path)) + int64(positions.GetSizeInBytes()) + overhead
+	for path, positions := range out.held {
+		size += int64(len(path)) + int64(positions.GetSizeInBytes()) + pathOverhead
 	}
-	return byFile, size, nil
+	for path := range out.spilled {
+		size += int64(len(path)) + pathOverhead
+	}
+	return out, size, nil
+}
+
+func (f *positionFile) add(name string, batch records.Batch) error {
+	paths, positions := batch.Column(0).(*array.String), batch.Column(1).(*array.Int64)
+	var current *roaring64.Bitmap
+	for i, position := range positions.Int64Values() {
+		if position < 0 || paths.IsNull(i) || positions.IsNull(i) {
+			return errs.Invalid("%s is damaged: row %d does not name a file and a position in it", name, batch.First+int64(i)+1)
+		}
+		if path := paths.Value(i); i == 0 || path != paths.Value(i-1) {
+			if current = f.held[path]; current == nil {
+				current = roaring64.New()
+				f.held[strings.Clone(path)] = current
+			}
+		}
+		current.Add(uint64(position))
+	}
+	return nil
+}
+
+func (l *Loader) spillPositions(f *positionFile) error {
+	spill, err := l.spill()
+	if err != nil {
+		return err
+	}
+	for path, positions := range f.held {
+		data, err := positions.ToBytes()
+		if err != nil {
+			return err
+		}
+		offset, err := spill.Append(data)
+		if err != nil {
+			return err
+		}
+		f.spilled[path] = append(f.spilled[path], io.NewSectionReader(spill, offset, int64(len(data))))
+	}
+	clear(f.held)
+	return nil
 }

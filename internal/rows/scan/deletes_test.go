@@ -12,12 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/nilas-io/nilas/internal/budget"
-	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/alter"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
-	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -111,20 +108,6 @@ func TestASharedDeleteFileIsReadOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, rows, 10)
 	assert.EqualValues(t, 10+1, meter.Counts().DataGets)
-}
-
-func TestEqualityDeletesBeyondTheBudgetAreRefused(t *testing.T) {
-	f := newFixture(t, 2, "k long", "", nil)
-	keys := make([]row, 50_000)
-	for i := range keys {
-		keys[i] = row{long(i)}
-	}
-	data := f.data(keys[0])
-	f.commit(data...)
-	f.commit(f.equality(data[0], []string{"k"}, keys...))
-	table, q := f.bind(now, "")
-	_, err := scan.NewReader(f.files, budget.New(2<<20, 1, "")).Count(t.Context(), table, q, nil)
-	assert.ErrorIs(t, err, errs.ErrBudget)
 }
 
 // modelRow is a row of (id, part, n) and where it is stored.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +19,8 @@ const (
 	// page that a stream would hold. So are all ranges of a row group up to smallRowGroup.
 	smallRange    = 1 << 20
 	smallRowGroup = 4 << 20
+	// largestFetch ends a run of neighbours, so that in a wide file each can be freed once it is decoded.
+	largestFetch = 16 << 20
 	// maxGap is the most unwanted bytes that are read to save a request.
 	maxGap = 32 << 10
 	// parallelGets bounds the requests that one reader has waiting for a response.
@@ -92,6 +95,8 @@ type window struct {
 	next   int64
 	stream io.ReadCloser
 	buffer []byte
+	// release, if set, gives up the window's share in a buffer that it was fetched into.
+	release func()
 }
 
 // peek returns the next n bytes, or all that are left. They are valid until the next peek.
@@ -123,7 +128,10 @@ func (w *window) close() {
 		_ = w.stream.Close() // Only read from.
 		w.stream = nil
 	}
-	w.data, w.buffer = nil, nil
+	if w.release != nil {
+		w.release()
+	}
+	w.data, w.buffer, w.release = nil, nil, nil
 }
 
 // load returns a range of the file.
@@ -165,7 +173,7 @@ func (f *File) fetch(ctx context.Context, windows []*window, m *meter) error {
 	group.SetLimit(parallelGets)
 	for len(small) > 0 {
 		whole, n := small[0].span, 1
-		for ; n < len(small) && small[n].from-whole.to <= maxGap; n++ {
+		for ; n < len(small) && small[n].from-whole.to <= maxGap && whole.len() < largestFetch; n++ {
 			whole.to = max(whole.to, small[n].to)
 		}
 		run := small[:n]
@@ -181,7 +189,14 @@ func (f *File) fetch(ctx context.Context, windows []*window, m *meter) error {
 			if err != nil {
 				return err
 			}
+			var users atomic.Int64
+			users.Store(int64(len(run)))
 			for _, w := range run {
+				w.release = func() {
+					if users.Add(-1) == 0 {
+						m.held.Add(-whole.len())
+					}
+				}
 				w.data, w.next = data[w.from-whole.from:w.to-whole.from], w.to
 			}
 			return nil

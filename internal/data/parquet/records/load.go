@@ -27,6 +27,8 @@ type pageLoader struct {
 	meter   *meter
 	codec   footer.Codec
 	windows []*window
+	// entrySize is what the decoder keeps for a dictionary's entry, beyond the size of its page.
+	entrySize int64
 	// levels is how many the chunk has beyond the pages seen so far.
 	levels int64
 }
@@ -49,14 +51,14 @@ func (p *pageLoader) load(buffer []byte) (out page) {
 	out.buffer = buffer
 	for out.Page == nil && out.err == nil && p.levels > 0 && len(p.windows) > 0 {
 		w := p.windows[0]
+		if offset := w.next - int64(len(w.data)); offset < w.to {
+			if err := p.read(w, &out); err != nil {
+				out.err = fmt.Errorf("page at byte %d: %w", offset, err)
+			}
+		}
 		if len(w.data) == 0 && w.next == w.to {
 			w.close()
 			p.windows = p.windows[1:]
-			continue
-		}
-		offset := w.next - int64(len(w.data))
-		if err := p.read(w, &out); err != nil {
-			out.err = fmt.Errorf("page at byte %d: %w", offset, err)
 		}
 	}
 	return out
@@ -113,8 +115,7 @@ func (p *pageLoader) dictionary(h footer.PageHeader, body []byte, out *page) err
 	if h.Values > h.UncompressedSize {
 		return fmt.Errorf("it claims %d values in %d bytes", h.Values, h.UncompressedSize)
 	}
-	// The decoder may keep a slice header for each value.
-	if err := p.meter.add(int64(h.Values) * 24); err != nil {
+	if err := p.meter.add(int64(h.Values) * p.entrySize); err != nil {
 		return err
 	}
 	var data []byte

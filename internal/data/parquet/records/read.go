@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
@@ -204,6 +206,9 @@ func (r *reader) start(ctx context.Context) error {
 			return c.wrap(errors.New("its chunk has another type than the schema"))
 		}
 		p := pageLoader{ctx: ctx, file: r.file, meter: m, codec: footer.Codec(chunk.Codec), levels: chunk.NumValues}
+		if t := c.node.descriptor.PhysicalType(); t == parquet.Types.ByteArray || t == parquet.Types.FixedLenByteArray {
+			p.entrySize = int64(unsafe.Sizeof(parquet.ByteArray{}))
+		}
 		for _, s := range chunks[i].bytes {
 			p.windows = append(p.windows, &window{span: s})
 		}

@@ -1,0 +1,113 @@
+package deletes
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math/bits"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/nilas-io/nilas/internal/budget"
+)
+
+// segment is a hash table on disk of the keys of some delete files: one run, cut into buckets by hash.
+// It never changes. Its spill file has no name, and is closed by the garbage collector once the last
+// set that uses it is gone.
+type segment struct {
+	spill *budget.SpillFile
+	files *roaring.Bitmap
+	keys  int64
+	// Bucket i lies between starts[i] and starts[i+1].
+	starts []int64
+	// bloom spares most absent keys a read. It is empty if there are too many keys for it to help.
+	bloom []uint64
+}
+
+// slot maps hashes evenly, and in their order, to n places.
+func slot(hash uint64, n int) int {
+	high, _ := bits.Mul64(hash, uint64(n))
+	return int(high)
+}
+
+func bloomBits(hash uint64) uint64 { return 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63) }
+
+// resident is the memory that a segment holds.
+func (s *segment) resident() int64 { return 8 * int64(len(s.starts)+len(s.bloom)) }
+
+// fill writes a segment whose files and keys are set, within memory bytes of resident memory.
+func (s *segment) fill(ctx context.Context, b *budget.Budget, memory int64, added *sorter, absorbed []*segment) (err error) {
+	const keysPerBucket, bitsPerKey, leastBitsPerKey = 16, 12, 3
+	words := memory/8 + 1
+	if bloom := min(s.keys*bitsPerKey/64+1, words*3/4); bloom*64 >= s.keys*leastBitsPerKey {
+		s.bloom, words = make([]uint64, bloom), words-bloom
+	}
+	buckets := int(min(s.keys/keysPerBucket+1, words))
+	s.starts = make([]int64, 0, buckets+1)
+	if s.spill, err = b.Spill(); err != nil {
+		return err
+	}
+	var runs []*io.SectionReader
+	for _, old := range absorbed {
+		runs = append(runs, io.NewSectionReader(old.spill, 0, old.spill.Size()))
+	}
+	w, size := bufio.NewWriterSize(s.spill, runBuffer), int64(0)
+	err = added.finish(ctx, runs, func(hash uint64, record []byte) error {
+		for bucket := slot(hash, buckets); len(s.starts) <= bucket; {
+			s.starts = append(s.starts, size)
+		}
+		if len(s.bloom) > 0 {
+			s.bloom[slot(hash, len(s.bloom))] |= bloomBits(hash)
+		}
+		size += int64(len(record))
+		_, err := w.Write(record)
+		return err
+	})
+	for len(s.starts) <= buckets {
+		s.starts = append(s.starts, size)
+	}
+	if err == nil {
+		err = w.Flush()
+	}
+	if err != nil {
+		s.spill.Close()
+	}
+	return err
+}
+
+// spilledKeys is the keys of some delete files, in segments that may hold other files too.
+type spilledKeys struct {
+	segments []*segment
+	files    *roaring.Bitmap
+	bucket   []byte
+}
+
+func (k *spilledKeys) contains(key []byte) (bool, error) {
+	hash := hashOf(key)
+	for _, s := range k.segments {
+		if mask := bloomBits(hash); len(s.bloom) > 0 && s.bloom[slot(hash, len(s.bloom))]&mask != mask {
+			continue
+		}
+		i := slot(hash, len(s.starts)-1)
+		size := int(s.starts[i+1] - s.starts[i])
+		k.bucket = slices.Grow(k.bucket[:0], size)[:size]
+		if _, err := s.spill.ReadAt(k.bucket, s.starts[i]); err != nil {
+			return false, fmt.Errorf("reading a spill file: %w", err)
+		}
+		// A search of the bytes is far quicker than a walk of the records, and settles most lookups.
+		if !bytes.Contains(k.bucket, key) {
+			continue
+		}
+		for rest := k.bucket; len(rest) > 0; {
+			var file uint32
+			var other []byte
+			if file, other, rest = cutRecord(rest); bytes.Equal(other, key) && k.files.Contains(file) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
