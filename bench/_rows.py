@@ -11,7 +11,7 @@ def digest(files: list[str], columns: list[str]) -> tuple[int, ...]:
     return duck.connect().execute(query, [files]).fetchall()[0]
 
 
-def check_sorted(file: str) -> None:
-    keys = pq.read_table(file, columns=telemetry.SORT_BY.split(", "))
+def check_sorted(file: str, sort_by: str = telemetry.SORT_BY) -> None:
+    keys = pq.read_table(file, columns=sort_by.split(", "))
     if not keys.equals(keys.sort_by([(name, "ascending") for name in keys.column_names])):
-        raise AssertionError(f"{file} is not sorted by {telemetry.SORT_BY}")
+        raise AssertionError(f"{file} is not sorted by {sort_by}")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from pyspark.sql import SparkSession
@@ -11,7 +12,7 @@ from interop.harness.nilas import Nilas
 from interop.harness.process import LOOPBACK
 
 
-def start(directory: Path) -> SparkSession:
+def start(directory: Path, overrides: Mapping[str, str] | None = None) -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP=LOOPBACK, SPARK_LOCAL_HOSTNAME=LOOPBACK, PYSPARK_PYTHON=sys.executable)
     jars = [paths.tool("jars/iceberg-spark-runtime-4.1_2.13.jar"), paths.tool("jars/sqlite-jdbc.jar")]
     settings = {
@@ -34,7 +35,7 @@ def start(directory: Path) -> SparkSession:
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.artifact.isolation.enabled": "false",
     }
-    return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    return SparkSession.builder.config(map={**settings, **(overrides or {})}).getOrCreate()
 
 
 def attach(shared: SparkSession, nilas: Nilas) -> SparkSession:

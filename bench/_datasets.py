@@ -1,0 +1,92 @@
+"""Tables of many small files, for the benchmarks of compaction."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from bench._rows import check_sorted, digest
+from bench.harness import Bench
+from interop.harness import paths, process, telemetry
+from interop.harness.nilas import Nilas
+from interop.harness.process import Run
+
+FILES, TABLE = 64, "bench.rows"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    rows: int
+    """About how many there are at scale 1."""
+    sort_by: str
+    """An order in which all files overlap."""
+    load: Callable[..., None]
+    """Takes the command, the numbers of rows and files, and flags for the ingests."""
+
+
+def _load_telemetry(nilas: Nilas, rows: int, files: int, *flags: str) -> None:
+    for seed in range(files):
+        nilas.ingest(TABLE, telemetry.generate(max(1, rows // files), seed), *flags)
+
+
+def _load_lineitem(nilas: Nilas, rows: int, files: int, *flags: str) -> None:
+    generator, factor = paths.tool("venv/bin/tpchgen-cli"), rows / LINEITEM.rows
+    options = [f"--scale-factor={factor:f}", "--tables=lineitem", f"--parts={files}", f"--output-dir={nilas.directory}"]
+    process.run([generator, "parquet", *options])
+    for part in range(1, files + 1):
+        file = nilas.directory / "lineitem" / f"lineitem.{part}.parquet"
+        nilas.run("ingest", TABLE, file, *flags)
+        file.unlink()
+
+
+TELEMETRY = Dataset("telemetry", 8_000_000, telemetry.SORT_BY, _load_telemetry)
+LINEITEM = Dataset("lineitem", 6_000_000, "l_shipdate, l_orderkey", _load_lineitem)
+DATASETS = TELEMETRY, LINEITEM
+
+
+class Contest:
+    """One table that every contestant compacts from the same start. Each result is checked against the input."""
+
+    def __init__(self, bench: Bench, data: Dataset, presorted: bool, *alterations: str) -> None:
+        """The files are written in the data's sort order if `presorted`; `alterations` are flags of `alter`."""
+        rows, flags = bench.scaled(data.rows), ["--sort-by", data.sort_by] if presorted else []
+        name = f"{data.name}-{'sorted' if presorted else 'unsorted'}-{FILES}-files-{rows}"
+        self.nilas, self._restore = bench.warehouse(name, lambda nilas: data.load(nilas, rows, FILES, *flags))
+        self._alterations = alterations
+        self._order = data.sort_by if presorted or "--sort-by" in alterations else None
+        self._inputs = self.nilas.data_files(TABLE)
+        if len(self._inputs) != FILES:
+            raise AssertionError(f"{len(self._inputs)} input files, want {FILES}")
+        self._columns = pq.read_schema(self._inputs[0]).names
+        self._digest = digest(self._inputs, self._columns)
+        self.output_size: dict[str, int] = {}
+
+    def contestants(self, compactors: Mapping[str, Callable[[], Run]]) -> dict[str, Callable[[], Run]]:
+        return {name: partial(self._attempt, name, compact) for name, compact in compactors.items()}
+
+    def _attempt(self, name: str, compact: Callable[[], Run]) -> Run:
+        if self._alterations:
+            self.nilas.run("alter", TABLE, *self._alterations)
+        run = compact()
+        outputs = self.nilas.data_files(TABLE)
+        if set(outputs) & set(self._inputs):
+            raise AssertionError(f"{name} left input files in the table")
+        if digest(outputs, self._columns) != self._digest:
+            raise AssertionError(f"{name} changed the rows")
+        if self._order:
+            for file in outputs:
+                check_sorted(file, self._order)
+        self.output_size[name] = sum(map(os.path.getsize, outputs))
+        self._restore()
+        return run
+
+
+def sample(bench: Bench, data: Dataset, directory: Path) -> Nilas:
+    """Returns the command on a table of the same kind and a sixteenth of the size, to warm a peer up on."""
+    nilas = bench.nilas(directory)
+    data.load(nilas, bench.scaled(data.rows // 16), FILES // 16, "--sort-by", data.sort_by)
+    return nilas
