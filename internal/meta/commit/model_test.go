@@ -63,7 +63,9 @@ func (m *model) holding(f schema.DataFile, ids ...int) schema.DataFile {
 // plan returns a change to the current version, and what it does to the rows if it commits.
 func (m *model) plan() (Change, func()) {
 	day := 1 + m.random.Int32N(2)
-	here := slices.DeleteFunc(m.read(), func(v visible) bool { return len(v.rows) == 0 || v.file.Partition.Key() != data("", day).Partition.Key() })
+	here := slices.DeleteFunc(m.read(), func(v visible) bool {
+		return len(v.rows) == 0 || v.file.Partition.Key() != data("", day).Partition.Key()
+	})
 	m.random.Shuffle(len(here), func(i, j int) { here[i], here[j] = here[j], here[i] })
 	kind := m.random.IntN(9)
 	if len(here) == 0 || kind < 3 {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -120,6 +121,33 @@ func TestOtherWritersCodecsAndSchemasAreRead(t *testing.T) {
 	} {
 		replace(t, o, files[0].Path, data)
 		assert.Equal(t, want, read(t, o, files[0]), name)
+	}
+}
+
+func TestFixedPartitionValuesAreReadAsJavaWritesThem(t *testing.T) {
+	o := newOutput(t, 2, "fixed[2]")
+	want := []Entry{entry(Added, "a", 30, 1, nil), entry(Added, "b", 30, 1, []byte{4, 0}), entry(Added, "c", 30, 1, []byte{0xff, 0x80})}
+	files, _ := listed(t, o, 1, write(t, o, want...))
+	ours := content(t, o, files[0].Path)
+	declaredFixed := func(text string) string {
+		return strings.Replace(text, `"bytes"],"default":null,"field-id":1000`, `{"type":"fixed","name":"f","size":2}],"default":null,"field-id":1000`, 1)
+	}
+	// Java's file has our bytes under the standard schema.
+	r, err := avro.NewReader(bytes.NewReader(recoded(t, ours, unchanged, ocf.WithBlockCount(1))))
+	require.NoError(t, err)
+	require.NotEqual(t, r.Header["avro.schema"], declaredFixed(r.Header["avro.schema"]))
+	var java bytes.Buffer
+	w := avro.NewWriter(&java, declaredFixed(r.Header["avro.schema"]), nil)
+	for range want {
+		_, record, err := r.Block()
+		require.NoError(t, err)
+		require.NoError(t, w.Append(func(b []byte) []byte { return append(b, record...) }))
+		require.NoError(t, w.Flush())
+	}
+	files[0].checksum = 0
+	for _, data := range [][]byte{ours, recoded(t, ours, declaredFixed), java.Bytes()} {
+		replace(t, o, files[0].Path, data)
+		assert.Equal(t, want, read(t, o, files[0]))
 	}
 }
 

@@ -89,7 +89,8 @@ func (t *Tree) PartitionPath(specID int, p schema.Partition) string {
 }
 
 // decode reads a partition tuple. Its values lie in the decoder's block, or in memory of their own.
-func (l *layout) decode(d *avro.Decoder, t *avro.Type) schema.Partition {
+// With sized, values of the type fixed have a length before them.
+func (l *layout) decode(d *avro.Decoder, t *avro.Type, sized bool) schema.Partition {
 	fields := d.Fields(t)
 	if len(fields) == 0 && len(l.ids) == 0 {
 		return nil
@@ -104,7 +105,7 @@ func (l *layout) decode(d *avro.Decoder, t *avro.Type) schema.Partition {
 			d.Skip(f.Type)
 			continue
 		}
-		values[i] = decodeValue(d, f.Type, l.types[i])
+		values[i] = decodeValue(d, f.Type, l.types[i], sized)
 		found++
 	}
 	if found < len(l.ids) && !l.spec.IsUnpartitioned() {
@@ -113,13 +114,15 @@ func (l *layout) decode(d *avro.Decoder, t *avro.Type) schema.Partition {
 	return values
 }
 
-func decodeValue(d *avro.Decoder, stored *avro.Type, t iceberg.Type) schema.Value {
+func decodeValue(d *avro.Decoder, stored *avro.Type, t iceberg.Type, sized bool) schema.Value {
 	var v schema.Value
 	switch kind, stored := schema.KindOf(t), d.Resolve(stored); {
 	case stored.Kind == avro.Long && (kind == schema.Int || kind == schema.Date):
 		v = schema.IntValue(nil, int32(d.Long(stored, 0)))
 	case stored.Kind == avro.Long:
 		v = schema.LongValue(nil, d.Long(stored, 0))
+	case stored.Kind == avro.Fixed && kind == schema.Fixed && sized:
+		v = d.Bytes(&avro.Type{Kind: avro.Bytes})
 	case stored.Kind == avro.Bytes && kind == schema.UUID:
 		v = d.Bytes(stored)
 		if id, err := uuid.ParseBytes(v); err == nil {
@@ -155,13 +158,13 @@ func avroType(t iceberg.Type, id int) string {
 	timestamp := func(unit string) string {
 		return fmt.Sprintf(`{"type":"long","logicalType":"timestamp-%s","adjust-to-utc":%t}`, unit, schema.Zoned(t))
 	}
-	switch t := t.(type) {
-	case iceberg.DecimalType:
+	if t, ok := t.(iceberg.DecimalType); ok {
 		return fixed(decimalSize(t), fmt.Sprintf(`,"logicalType":"decimal","precision":%d,"scale":%d`, t.Precision(), t.Scale()))
-	case iceberg.FixedType:
-		return fixed(t.Len(), "")
 	}
 	return map[schema.Kind]string{
+		// Java expects a length before a fixed whatever the file declares, so only bytes suits every reader.
+		schema.Fixed: avroBytes,
+
 		schema.Boolean: `"boolean"`, schema.Int: avroInt, schema.Long: avroLong, schema.Float: `"float"`, schema.Double: `"double"`,
 		schema.String: avroString, schema.Binary: avroBytes, schema.UUID: fixed(16, `,"logicalType":"uuid"`),
 		schema.Date: `{"type":"int","logicalType":"date"}`, schema.Time: `{"type":"long","logicalType":"time-micros"}`,
@@ -250,14 +253,14 @@ func (l *layout) appendTuple(b []byte, p schema.Partition) []byte {
 			continue
 		}
 		switch schema.KindOf(l.types[i]) {
-		case schema.String, schema.Binary:
+		case schema.String, schema.Binary, schema.Fixed:
 			b = avro.AppendBytes(b, v)
 		case schema.Decimal:
 			for range decimalSize(l.types[i].(iceberg.DecimalType)) - len(v) {
 				b = append(b, byte(int8(v[0])>>7))
 			}
 			b = append(b, v...)
-		case schema.Boolean, schema.Float, schema.Double, schema.UUID, schema.Fixed:
+		case schema.Boolean, schema.Float, schema.Double, schema.UUID:
 			b = append(b, v...)
 		default:
 			b = avro.AppendLong(b, schema.AsLong(v))

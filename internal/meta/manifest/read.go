@@ -51,7 +51,11 @@ func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error
 		files, rows [3]int64
 		e           Entry
 	)
+	probe := slices.ContainsFunc(d.layout.types, func(t iceberg.Type) bool { return schema.KindOf(t) == schema.Fixed })
 	for r.next() {
+		if probe && r.fresh() && !r.parses() {
+			d.sized, probe = true, false
+		}
 		if d.decode(r.typ, &e); r.Err != nil {
 			break
 		}
@@ -82,7 +86,9 @@ type entryDecoder struct {
 	manifest  *File
 	layout    *layout
 	nextRowID int64
-	columns   []schema.ColumnStats // scratch
+	// sized is for Java, which declares a partition value of the type fixed as such but writes a length before it.
+	sized   bool
+	columns []schema.ColumnStats // scratch
 }
 
 func (d *entryDecoder) decode(t *avro.Type, e *Entry) {
@@ -150,7 +156,7 @@ func (d *entryDecoder) decodeFile(t *avro.Type, file *schema.DataFile) {
 		case idFormat:
 			file.Format = fileFormat(d.Bytes(f.Type))
 		case idPartition:
-			file.Partition = d.layout.decode(d.Decoder, f.Type)
+			file.Partition = d.layout.decode(d.Decoder, f.Type, d.sized)
 		case idRows:
 			file.Rows = d.Long(f.Type, -1)
 		case idSize:

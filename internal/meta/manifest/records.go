@@ -107,6 +107,18 @@ func (r *records) next() bool {
 	return r.Err == nil
 }
 
+// fresh reports whether the current record is the first of its block.
+func (r *records) fresh() bool { return len(r.Data) == r.lastBlock }
+
+// parses reports whether the rest of the block is laid out as the file's schema says.
+func (r *records) parses() bool {
+	trial := r.Decoder
+	for n := r.left; n >= 0 && trial.Err == nil && len(trial.Data) > 0; n-- {
+		trial.Skip(r.typ)
+	}
+	return trial.Err == nil && len(trial.Data) == 0
+}
+
 func (r *records) err() error {
 	if r.Err != nil {
 		return r.damaged("%w", r.Err)
