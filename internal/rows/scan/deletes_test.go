@@ -12,9 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/job/alter"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -108,6 +110,28 @@ func TestASharedDeleteFileIsReadOnce(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, rows, 10)
 	assert.EqualValues(t, 10+1, meter.Counts().DataGets)
+}
+
+func TestEqualityDeletesBeyondTheBudgetSpill(t *testing.T) {
+	f := newFixture(t, 2, "k long", "", nil)
+	even := make([]row, 60_000)
+	for i := range even {
+		even[i] = row{long(2 * i)}
+	}
+	var data []schema.DataFile
+	var want []row
+	for i := range 6 {
+		odd := row{long(10_000*i + 1)}
+		data, want = append(data, f.data(even[10_000*i], odd)...), append(want, odd)
+	}
+	f.commit(data...)
+	f.commit(f.equality(data[0], []string{"k"}, even...))
+	table, q := f.bind(now, "")
+	small := budget.New(8<<20, 2, t.TempDir())
+	got, err := collect(q.Output, scan.NewReader(f.files, small).All(t.Context(), table, q, nil))
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+	assert.Positive(t, small.Spilled())
 }
 
 // modelRow is a row of (id, part, n) and where it is stored.
