@@ -215,7 +215,7 @@ func (w *converter) record(width int) *columns.Error {
 			fault = c.AppendNull()
 		case plain:
 			fault = c.AppendText(text)
-		case slices.Contains(null, string(text)) && !(f.Quoted && c.IsString()):
+		case slices.Contains(null, string(text)) && (!f.Quoted || !c.IsString()):
 			fault = c.AppendNull()
 		default:
 			if fault = c.CheckText(text); fault == nil {

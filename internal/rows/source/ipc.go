@@ -29,6 +29,7 @@ const ipcRows = 16384
 // ipcFile is an Arrow IPC file or stream.
 type ipcFile struct {
 	in     *input
+	memory bounded
 	reader interface {
 		Schema() *arrow.Schema
 		Read() (arrow.RecordBatch, error)
@@ -40,8 +41,8 @@ func (in *input) openArrow(ctx context.Context) (typedFile, error) {
 	if len(head) == 0 && len(in.source.files) != 1 {
 		return nil, nil
 	}
-	f, b := &ipcFile{in: in}, in.source.config.Budget
-	options := []ipc.Option{ipc.WithAllocator(bounded{memory.NewGoAllocator(), b}), ipc.WithBodySizeLimit(0)}
+	f := &ipcFile{in: in, memory: bounded{Allocator: memory.NewGoAllocator(), budget: in.source.config.Budget}}
+	options := []ipc.Option{ipc.WithAllocator(&f.memory), ipc.WithBodySizeLimit(0)}
 	if !bytes.HasPrefix(head, []byte("ARROW1")) {
 		return f, f.guard(func() (err error) {
 			f.reader, err = ipc.NewReader(ipccheck.Stream(in.text.Rest()), options...)
@@ -86,20 +87,23 @@ func (c countedAt) ReadAt(p []byte, offset int64) (int, error) {
 type bounded struct {
 	memory.Allocator
 	budget *budget.Budget
+	// refusal is kept here because arrow-go turns some panics into text.
+	refusal error
 }
 
-func (b bounded) check(size int) {
+func (b *bounded) check(size int) {
 	if int64(size) > b.budget.Limit() {
-		panic(b.budget.TooSmall("one Arrow batch", int64(size))) // an allocator has no other way; guard recovers
+		b.refusal = b.budget.TooSmall("one Arrow batch", int64(size))
+		panic(b.refusal) // an allocator has no other way; guard recovers
 	}
 }
 
-func (b bounded) Allocate(size int) []byte {
+func (b *bounded) Allocate(size int) []byte {
 	b.check(size)
 	return b.Allocator.Allocate(size)
 }
 
-func (b bounded) Reallocate(size int, old []byte) []byte {
+func (b *bounded) Reallocate(size int, old []byte) []byte {
 	b.check(size)
 	return b.Allocator.Reallocate(size, old)
 }
@@ -115,8 +119,8 @@ func (f *ipcFile) guard(step func() error) (err error) {
 		}
 		if complete, ok := errors.AsType[placed](err); ok {
 			err = complete.error
-		} else if errors.Is(err, errs.ErrBudget) {
-			err = fmt.Errorf("%s: %w", f.in.path, err)
+		} else if f.memory.refusal != nil {
+			err = fmt.Errorf("%s: %w, or write smaller batches (in pyarrow, max_chunksize)", f.in.path, f.memory.refusal)
 		} else if err != nil {
 			err = errs.Invalid("%s is damaged, cut short or not Arrow: %w", f.in.path, err)
 		}

@@ -66,8 +66,8 @@ func (s *Source) look(ctx context.Context, files []*file, sample bool) error {
 		if err != nil {
 			return err
 		}
-		if shape.Merge(r.shape); len(shape.Fields) > csvscan.MaxFields {
-			return errs.Invalid("%s has more than %d columns, which is the limit", s.name(), csvscan.MaxFields)
+		if shape.Merge(r.shape); len(shape.Fields) > csvscan.MaxFields || shape.Prune() > schema.MaxColumns {
+			return errs.Invalid("%s has more than %d columns or %d nested fields, which is the limit", s.name(), csvscan.MaxFields, schema.MaxColumns)
 		}
 		s.fault, complete = cmp.Or(s.fault, r.fault), complete && !r.partial
 		for _, f := range r.tangled {
@@ -198,6 +198,9 @@ func (w *surveyor) delimited(h *header, b *textio.Block) (tangled bool) {
 	return tangled
 }
 
+// pruneEvery is how many bytes of JSON may add fields to a shape unchecked.
+const pruneEvery = 64 << 10
+
 func (w *surveyor) objects(t *task, h *header, b *textio.Block) {
 	r := &w.json
 	note := func() {
@@ -209,11 +212,17 @@ func (w *surveyor) objects(t *task, h *header, b *textio.Block) {
 		return
 	}
 	var record jsonscan.Scanner
+	unpruned := 0
 	for r.Walk(b.Data, h.framing, b.First, b.Last); r.Next() && len(w.shape.Fields) <= csvscan.MaxFields; note() {
 		r.Value()
 		if raw := r.End(); r.Err == nil {
 			record.Reset(raw, 0)
 			w.reader.Record(&w.shape, &record)
+			unpruned += len(raw)
+		}
+		if unpruned > pruneEvery {
+			unpruned = 0
+			w.shape.Prune()
 		}
 	}
 	note()

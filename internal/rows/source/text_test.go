@@ -3,6 +3,7 @@ package source
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -177,6 +178,9 @@ func TestSmallFiles(t *testing.T) {
 			text:   `[{"a":1.50,"b":"7","c":1e400},{"a":{"x": [1]},"b":"8","c":1}]`,
 			schema: "a string, b string, c string", rows: `1.50|7|1e400;{"x": [1]}|8|1`,
 		},
+		"keys that are data": {
+			text: lines(1001, `{"m":{"k%d":1}}`+"\n"), schema: "m string", rows: strings.TrimSuffix(lines(1001, `{"k%d":1};`), ";"),
+		},
 		"new nested field": {text: `{"p":{"z":1,"X":2}}`, known: "p struct<x int>", schema: "p struct<x int, z long>", rows: "(2 1)"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -308,6 +312,18 @@ func TestRejectsSetRowsAsideAndKeepTheRest(t *testing.T) {
 		assert.Equal(t, []string{"a|[1]|1|∅", "e|[5]|5|∅"}, rows)
 		assert.Equal(t, c.want, got)
 	}
+}
+
+func TestKeysThatAreDataAtTwoDepthsStayText(t *testing.T) {
+	var text strings.Builder
+	for i := range 12_000 {
+		fmt.Fprintf(&text, `{"m":{"k%d":{"j%d":1}}}`+"\n", i%900, i)
+	}
+	s := open(t, config(t, files{"in": text.String()}, Options{}))
+	require.NoError(t, s.Survey(t.Context()))
+	got, err := create(t, s, "")
+	require.NoError(t, err)
+	assert.Equal(t, "m string", got.schema)
 }
 
 func TestGuessesAreReported(t *testing.T) {

@@ -145,9 +145,16 @@ func TestBadRowsOfParquetAreNamedOrSetAside(t *testing.T) {
 }
 
 func TestAnArrowBatchBeyondTheBudgetIsRefused(t *testing.T) {
-	data := asArrow(t, batchOf(t, `[{"s":"`+strings.Repeat("x", 2*smallBudget)+`"}]`, field("s", texts)), false)
-	_, err := create(t, open(t, config(t, files{"in": data}, Options{})), "")
-	assert.ErrorIs(t, err, errs.ErrBudget)
+	batch := batchOf(t, `[{"s":"`+strings.Repeat("x", 2*smallBudget)+`"}]`, field("s", texts))
+	var plain bytes.Buffer
+	w := ipc.NewWriter(&plain, ipc.WithSchema(batch.Schema()))
+	require.NoError(t, w.Write(batch))
+	require.NoError(t, w.Close())
+	for _, data := range []string{plain.String(), asArrow(t, batch, false), asArrow(t, batch, true)} {
+		_, err := create(t, open(t, config(t, files{"in": data}, Options{})), "")
+		require.ErrorIs(t, err, errs.ErrBudget)
+		assert.ErrorContains(t, err, "write smaller batches")
+	}
 }
 
 func TestDamagedArrowNeverPanics(t *testing.T) {

@@ -14,9 +14,12 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/literal"
 )
 
-// maxKeys is the most keys that a nested object can have and still be a struct. With more, the keys
-// are data, and the object is kept as JSON text.
-const maxKeys = 1000
+// A nested object is a struct if it has at most maxKeys keys, and maxFields at all depths. With more,
+// the keys are data, and the object is kept as JSON text.
+const (
+	maxKeys   = 1000
+	maxFields = 10_000
+)
 
 // Shape is all that was seen at one place in the records: a column, a field, or the records themselves.
 // The zero value has seen nothing. Shapes of parts of a source merge into that of the whole.
@@ -36,6 +39,8 @@ type Shape struct {
 	// declared lists the primitive types that Parquet and Arrow files gave.
 	declared []iceberg.Type
 	object   bool
+	// stated means that such a file gave the object's fields, which are then never too many.
+	stated bool
 	// crowded means that the object has too many keys to keep Fields.
 	crowded bool
 	// element is that of a list, or the value of a map if key is set.
@@ -175,9 +180,31 @@ func (r *Reader) value(s *Shape, in *jsonscan.Scanner) {
 }
 
 func (s *Shape) limit() {
-	if s.crowded || len(s.Fields) > maxKeys && !slices.ContainsFunc(s.Fields, func(f *Shape) bool { return f.declared != nil }) {
+	if s.crowded || len(s.Fields) > maxKeys {
+		s.crowd()
+	}
+}
+
+func (s *Shape) crowd() {
+	if !s.stated {
 		s.crowded, s.Fields, s.index, s.groups = true, nil, nil, nil
 	}
+}
+
+// Prune forgets the fields of the nested objects that have too many, and returns how many fields are left.
+func (s *Shape) Prune() (fields int) {
+	for _, inner := range append([]*Shape{s.element}, s.Fields...) {
+		if inner == nil {
+			continue
+		}
+		n := inner.Prune()
+		if n > maxFields && inner.object && !inner.stated {
+			inner.crowd()
+			n = 0
+		}
+		fields += 1 + n
+	}
+	return fields
 }
 
 func ensure(s **Shape) *Shape {
@@ -192,6 +219,7 @@ func (s *Shape) Declare(t iceberg.Type) {
 	switch t := t.(type) {
 	case *iceberg.StructType:
 		s.Open()
+		s.stated = true
 		for _, f := range t.FieldList {
 			s.Field([]byte(f.Name)).Declare(f.Type)
 		}
@@ -212,7 +240,7 @@ func (s *Shape) Merge(other *Shape) {
 	s.Kinds |= other.Kinds
 	s.values, s.words, s.word = s.values+other.values, s.words+other.words, cmp.Or(s.word, other.word)
 	s.Unnamed, s.Semicolons = s.Unnamed || other.Unnamed, s.Semicolons || other.Semicolons
-	s.object, s.crowded = s.object || other.object, s.crowded || other.crowded
+	s.object, s.stated, s.crowded = s.object || other.object, s.stated || other.stated, s.crowded || other.crowded
 	for _, t := range other.declared {
 		s.Declare(t)
 	}
