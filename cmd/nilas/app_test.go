@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -142,7 +141,7 @@ func TestBarAndColourNeedATerminal(t *testing.T) {
 	shown := func(terminal bool, env map[string]string) string {
 		var stderr bytes.Buffer
 		c := newConsole(process{stderr: &stderr, stderrTerminal: terminal, getenv: func(name string) string { return env[name] }})
-		c.showFrom = time.Time{}
+		c.delay = 0
 		c.progress(nilas.Progress{Stage: "reading", Done: 1 << 20, Total: 4 << 20})
 		c.warn("odd \x1b[2J value")
 		return stderr.String()

@@ -13,36 +13,40 @@ import (
 	"github.com/nilas-io/nilas"
 )
 
-// barDelay keeps the bar from flashing up in a short command.
+// barDelay keeps the bar from flashing up in a short stage, and from showing a rate before there is one.
 const barDelay = 300 * time.Millisecond
 
 // console shares stderr between the progress bar and messages. It is safe for concurrent use.
 type console struct {
 	w                io.Writer
 	terminal, colour bool
-	showFrom         time.Time
+	delay            time.Duration
 
 	mu    sync.Mutex
 	bar   *progressbar.ProgressBar
-	stage nilas.Progress // what the bar shows, with Done left out
+	stage nilas.Progress // what the bar shows
 }
 
 func newConsole(p process) *console {
 	terminal := p.stderrTerminal && p.getenv("TERM") != "dumb"
-	return &console{w: p.stderr, terminal: terminal, colour: terminal && p.getenv("NO_COLOR") == "", showFrom: time.Now().Add(barDelay)}
+	return &console{w: p.stderr, terminal: terminal, colour: terminal && p.getenv("NO_COLOR") == "", delay: barDelay}
 }
 
 func (c *console) progress(p nilas.Progress) {
-	if !c.terminal || time.Now().Before(c.showFrom) {
+	if !c.terminal {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	done := p.Done
-	if p.Done = 0; c.bar == nil || p != c.stage {
+	switch {
+	case c.bar == nil || p.Table != c.stage.Table || p.Stage != c.stage.Stage || (p.Total > 0) != (c.stage.Total > 0):
 		c.clearLocked()
-		c.stage, c.bar = p, c.newBar(p)
+		c.bar = c.newBar(p)
+	case p.Total > 0 && p.Total != c.stage.Total: // a merge in passes finds more to do
+		c.bar.ChangeMax64(p.Total)
 	}
+	c.stage = p
 	if p.Total > 0 {
 		done = min(done, p.Total-1) // a full bar would end its line
 	}
@@ -55,7 +59,7 @@ func (c *console) newBar(p nilas.Progress) *progressbar.ProgressBar {
 		total = -1
 	}
 	return progressbar.NewOptions64(total,
-		progressbar.OptionSetWriter(c.w),
+		progressbar.OptionSetWriter(lateWriter{c.w, time.Now().Add(c.delay)}),
 		progressbar.OptionSetDescription(p.Stage),
 		progressbar.OptionSetWidth(20),
 		progressbar.OptionShowBytes(true),
@@ -65,6 +69,19 @@ func (c *console) newBar(p nilas.Progress) *progressbar.ProgressBar {
 		progressbar.OptionSetSpinnerChangeInterval(0),
 		progressbar.OptionThrottle(100*time.Millisecond),
 	)
+}
+
+// lateWriter drops what is written before a time.
+type lateWriter struct {
+	w    io.Writer
+	from time.Time
+}
+
+func (l lateWriter) Write(p []byte) (int, error) {
+	if time.Now().Before(l.from) {
+		return len(p), nil
+	}
+	return l.w.Write(p)
 }
 
 // clear takes the bar off the screen, until there is more progress.

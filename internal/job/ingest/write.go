@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,9 +25,11 @@ func (j *Job) write(ctx context.Context, p plan) ([]schema.DataFile, *Result, er
 	if j.DryRun {
 		files = store.Discard(files)
 	}
+	var runs runProgress
 	w, err := write.New(write.Config{
 		Schema: p.columns, Spec: t.Spec(), Order: t.Order(),
 		Location: t.Metadata.Location(), Props: t.Metadata.Properties(), Store: files, Budget: j.Budget,
+		Progress: func(read, more int64) { runs.read.Add(read); runs.total.Add(more) },
 	})
 	if err != nil {
 		return nil, nil, err
@@ -37,7 +40,7 @@ func (j *Job) write(ctx context.Context, p plan) ([]schema.DataFile, *Result, er
 	if err := j.read(ctx, p, res, w); err != nil {
 		return nil, nil, err
 	}
-	ctx, stop := j.showWriting(ctx)
+	ctx, stop := j.showWriting(ctx, &runs)
 	defer stop()
 	written, err := w.Close(ctx)
 	return written, res, err
@@ -109,8 +112,12 @@ func filteredValues(p plan, batch arrow.RecordBatch, row int) string {
 	return ", where " + strings.Join(values, " and ") + ","
 }
 
-// showWriting reports the bytes written under the returned context until stop is called.
-func (j *Job) showWriting(ctx context.Context) (_ context.Context, stop func()) {
+// runProgress is how far the merge of sorted runs has come, in bytes.
+type runProgress struct{ read, total atomic.Int64 }
+
+// showWriting reports on the making of files until stop is called. Without runs to merge there is no total, and
+// it shows the bytes written under the returned context.
+func (j *Job) showWriting(ctx context.Context, runs *runProgress) (_ context.Context, stop func()) {
 	ctx, meter := store.Measure(ctx)
 	done := make(chan struct{})
 	var reporter sync.WaitGroup
@@ -120,7 +127,11 @@ func (j *Job) showWriting(ctx context.Context) (_ context.Context, stop func()) 
 			case <-done:
 				return
 			case <-tick:
-				j.Progress("writing", meter.Counts().BytesWritten, -1)
+				if total := runs.total.Load(); total > 0 {
+					j.Progress("merging", runs.read.Load(), total)
+				} else {
+					j.Progress("writing", meter.Counts().BytesWritten, -1)
+				}
 			}
 		}
 	})
