@@ -14,7 +14,7 @@ from interop.harness import paths, process, telemetry
 from interop.harness.nilas import Nilas
 from interop.harness.process import Run
 
-FILES, TABLE = 64, "bench.rows"
+FILES, TABLE = 64, "bench.facts"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def _load_telemetry(nilas: Nilas, rows: int, files: int, *flags: str) -> None:
 
 
 def _load_lineitem(nilas: Nilas, rows: int, files: int, *flags: str) -> None:
-    generator, factor = paths.tool("venv/bin/tpchgen-cli"), rows / LINEITEM.rows
+    # The generator fails at a scale that leaves no supplier.
+    generator, factor = paths.tool("venv/bin/tpchgen-cli"), max(rows / LINEITEM.rows, 0.001)
     options = [f"--scale-factor={factor:f}", "--tables=lineitem", f"--parts={files}", f"--output-dir={nilas.directory}"]
     process.run([generator, "parquet", *options])
     for part in range(1, files + 1):

@@ -4,6 +4,7 @@ Spark is started and warmed up on a smaller table before it is timed. Nilas's ti
 are 128 MiB, since with the default of 512 MiB Spark would sort these tables in one task, on one core.
 """
 
+import os
 import time
 from functools import partial
 from pathlib import Path
@@ -36,17 +37,18 @@ def rewrite(shared: SparkSession, nilas: Nilas) -> Run:
     """Times the procedure alone. The peak is that of the JVM's whole life."""
     session = spark.attach(shared, nilas)
     session.table(TABLE).schema  # noqa: B018 - connects to the catalog
-    jvm: Any = session._jvm
-    java = jvm.ProcessHandle.current()
+    gateway: Any = shared.sparkContext._gateway
+    java = Path(f"/proc/{gateway.proc.pid}")  # Spark's launch scripts replace themselves with the JVM
 
     def cpu() -> float:
-        return float(java.info().totalCpuDuration().get().toMillis()) / 1000
+        user, system = (java / "stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     began, cpu_before = time.monotonic(), cpu()
     arguments = f"table => '{TABLE}', strategy => 'sort', options => map('rewrite-all', 'true')"
     session.sql(f"CALL system.rewrite_data_files({arguments})").collect()
     wall = time.monotonic() - began
-    peak = Path(f"/proc/{java.pid()}/status").read_text().split("VmHWM:")[1].split()[0]
+    peak = (java / "status").read_text().split("VmHWM:")[1].split()[0]
     return Run(0, b"", "", wall, cpu() - cpu_before, int(peak) * 1024)
 
 
