@@ -19,21 +19,31 @@ CASES = [
 ]
 
 
+@pytest.fixture(params=CASES)
+def case(request, testdata, tmp_path):
+    """Returns a file and its rows. Checkouts may turn CRLF into LF, so the cases named for it get it back."""
+    name = request.param
+    text = (testdata / "csv" / f"{name}.csv").read_bytes()
+    if name.endswith("_crlf"):
+        text = text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    file = tmp_path / f"{name}.csv"
+    file.write_bytes(text)
+    return file, json.loads((testdata / "csv" / f"{name}.json").read_bytes())
+
+
 def test_every_case_is_listed(testdata):
     assert sorted(file.stem for file in (testdata / "csv").glob("*.csv")) == sorted(CASES)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_values_arrive_as_text(nilas, testdata, name):
-    want = json.loads((testdata / "csv" / f"{name}.json").read_bytes())
+def test_values_arrive_as_text(nilas, case):
+    file, want = case
     columns = ", ".join(f'"{column}" string' for column in want[0])
-    nilas.run("ingest", "db.t", testdata / "csv" / f"{name}.csv", "--schema", columns)
+    nilas.run("ingest", "db.t", file, "--schema", columns)
     assert nilas.table("db.t").scan().to_arrow().to_pylist() == want
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_inferred_types_keep_the_values(nilas, testdata, name):
-    want = json.loads((testdata / "csv" / f"{name}.json").read_bytes())
-    got = nilas.scan(testdata / "csv" / f"{name}.csv").to_pylist()
+def test_inferred_types_keep_the_values(nilas, case):
+    file, want = case
+    got = nilas.scan(file).to_pylist()
     # A quoted empty field among numbers is null.
     assert [{column: "" if value is None else str(value) for column, value in row.items()} for row in got] == want
