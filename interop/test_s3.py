@@ -91,7 +91,7 @@ def test_a_stream_cut_half_way_resumes(nilas_s3, s3_proxy, duck):
         assert size // 4 < cut.sent < size
         assert start(resumed) == start(cut) + cut.sent
         assert "if-match" in resumed.headers
-    assert report["io"]["data_gets"] == 3 * len(inputs)
+    assert (report["io"]["data_gets"], report["io"]["resumes"]) == (2 * len(inputs), len(inputs))
     assert digest(duck, nilas_s3.table("db.t").scan().to_arrow()) == digest(duck, want)
 
 
