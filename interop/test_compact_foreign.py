@@ -1,5 +1,6 @@
 """Tables and files of other writers hold the same rows after compaction, as Spark and PyIceberg read them."""
 
+import re
 import shutil
 import uuid
 
@@ -35,7 +36,7 @@ def test_table_of_another_engine(name, nilas, spark, testdata):
         directory.chmod(0o755)
     metadata = nilas.directory / foreign.CASES[name]["metadata"]
     # One table has a snapshot id beyond 64 bits, which no engine could commit on top of.
-    metadata.write_text(metadata.read_text().replace("9876543210123456789", "987654321012345678"))
+    metadata.write_text(re.sub(r"(?<!snap-)9876543210123456789", "987654321012345678", metadata.read_text()))
     # Another test holds what Nilas reads here to the rows that the tables' authors state.
     want = nilas.scan(metadata)
     assert want.num_rows == foreign.CASES[name]["rows"]
@@ -48,6 +49,7 @@ def test_table_of_another_engine(name, nilas, spark, testdata):
     assert_same_rows(nilas.scan("db.t"), want, "Nilas")
     assert_same_rows(table.scan().to_arrow(), want, "PyIceberg")
     checks.assert_sort_first(nilas, "db.t", want.column_names[1:2])
+    spark.conf.set("spark.sql.caseSensitive", "true")
     # Spark has no time type.
     if pa.time64("us") not in want.schema.types:
         assert_same_rows(spark.table("db.t").toArrow(), want, "Spark")
@@ -58,7 +60,7 @@ def delete_by_equality(spark, name, path, keys, partition=None):
     pq.write_table(pa.table([keys], pa.schema([pa.field("id", pa.int64(), metadata={"PARQUET:field_id": "1"})])), path)
     iceberg, gateway = spark._jvm.org.apache.iceberg, spark.sparkContext._gateway
     table, ids = (
-        iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, name),
+        spark_peer.java_table(spark, name),
         gateway.new_array(gateway.jvm.int, 1),
     )
     ids[0] = 1

@@ -7,10 +7,7 @@ from pyiceberg import expressions as ice
 
 from interop.harness import checks
 from interop.harness.rows import assert_same_rows
-
-
-def java_table(spark):
-    return spark._jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, "db.t")
+from interop.harness.spark import java_table
 
 
 def test_row_ids_are_unique_and_last_from_an_upgrade_on(nilas, spark, tmp_path):
@@ -45,8 +42,8 @@ def test_old_rows_keep_the_initial_default_and_new_ones_get_the_write_default(ni
     nilas.ingest("db.t", pa.table({"id": [1, 2]}), "--format-version=3", "--sort-by=id")
     iceberg = spark._jvm.org.apache.iceberg
     string, literal = getattr(iceberg.types, "Types$StringType").get(), iceberg.expressions.Expressions.lit
-    java_table(spark).updateSchema().addColumn("state", string, literal("old")).commit()
-    java_table(spark).updateSchema().updateColumnDefault("state", literal("new")).commit()
+    java_table(spark, "db.t").updateSchema().addColumn("state", string, literal("old")).commit()
+    java_table(spark, "db.t").updateSchema().updateColumnDefault("state", literal("new")).commit()
     nilas.ingest("db.t", pa.table({"id": [3]}))
     nilas.run("ingest", "db.t", "-", stdin="id,state\n4,\n5,given\n")
 
@@ -84,17 +81,17 @@ def test_a_type_that_cannot_be_carried_is_refused_by_name(kind, nilas, spark):
     for row in (1, 2):
         nilas.ingest("db.t", pa.table({"id": [row, row + 10]}), "--format-version=3")
     added = spark._jvm.org.apache.iceberg.types.Types.fromTypeName(kind)
-    java_table(spark).updateSchema().addColumn("payload", added).commit()
-    before = java_table(spark).operations().current().metadataFileLocation()
+    java_table(spark, "db.t").updateSchema().addColumn("payload", added).commit()
+    before = java_table(spark, "db.t").operations().current().metadataFileLocation()
 
     for command in (["compact"], ["delete", "--where=id = 1"], ["scan"], ["ingest", "-"]):
         stderr = nilas.run(command[0], "db.t", *command[1:], stdin="id\n3\n", code=1).stderr
         assert "payload" in stderr
         assert kind in stderr
-    assert java_table(spark).operations().current().metadataFileLocation() == before
+    assert java_table(spark, "db.t").operations().current().metadataFileLocation() == before
 
     # What needs no value of the column still works, and keeps the column.
     assert nilas.run("scan", "db.t", "--select=id", "--where=id > 11").stdout == "id\n12\n"
     nilas.run("rewrite-manifests", "db.t")
     nilas.run("delete", "db.t", "--where=true")
-    assert java_table(spark).schema().findType("payload").equals(added)
+    assert java_table(spark, "db.t").schema().findType("payload").equals(added)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -61,3 +62,9 @@ def attach(shared: SparkSession, nilas: Nilas) -> SparkSession:
         session.conf.set(f"spark.sql.catalog.default.{key}", value)
     session.conf.set("spark.sql.defaultCatalog", "default")
     return session
+
+
+def java_table(session: SparkSession, name: str) -> Any:
+    """Loads a table in Iceberg's Java library, for what Spark's SQL cannot do."""
+    jvm: Any = session._jvm
+    return jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(session._jsparkSession, f"default.{name}")
