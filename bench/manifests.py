@@ -1,7 +1,6 @@
 """Deletes one partition of a 100,000-file table, beside PyIceberg, and rewrites the table's manifests."""
 
 import datetime
-import shutil
 from pathlib import Path
 
 from bench.harness import MIB, Bench
@@ -43,16 +42,10 @@ def _files(nilas: Nilas) -> int:
 def run(bench: Bench) -> None:
     count = max(bench.scaled(FILES), 10_000)
 
-    def generate(directory: Path) -> None:
-        warehouse = bench.nilas(directory).warehouse
-        process.run([process.go_program("bench/history"), "files", warehouse, count], timeout=3600)
-        shutil.copytree(warehouse, directory / "original")
+    def fill(nilas: Nilas) -> None:
+        process.run([process.go_program("bench/history"), "files", nilas.warehouse, count], timeout=3600)
 
-    nilas = bench.nilas(bench.cached(f"manifests-{count}", generate))
-
-    def reset() -> None:
-        shutil.rmtree(nilas.warehouse, ignore_errors=True)
-        shutil.copytree(nilas.directory / "original", nilas.warehouse)
+    nilas, reset = bench.warehouse(f"manifests-{count}", fill)
 
     def delete(stage: str) -> Run:
         near, far = _manifests(nilas)
