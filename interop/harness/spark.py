@@ -67,4 +67,6 @@ def attach(shared: SparkSession, nilas: Nilas) -> SparkSession:
 def java_table(session: SparkSession, name: str) -> Any:
     """Loads a table in Iceberg's Java library, for what Spark's SQL cannot do."""
     jvm: Any = session._jvm
+    # Catalogs are looked up in the settings of the thread's active session.
+    jvm.org.apache.spark.sql.SparkSession.setActiveSession(session._jsparkSession)
     return jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(session._jsparkSession, f"default.{name}")
