@@ -140,6 +140,18 @@ func TestInputsThatCannotBeStreamedStillTakeTwoGets(t *testing.T) {
 	}
 }
 
+func TestAStaleSizeCostsNoFurtherGet(t *testing.T) {
+	tb := newTable(t, keyAndPayload, "k", smallPages)
+	inputs, rows := overlapping(tb, 4, 15_000)
+	inputs[0].Size++
+	inputs[1].Size--
+	inputs[2].Size *= 3
+	inputs[3].Size = 100
+	outputs, _, counts := tb.merge(inputs)
+	require.EqualValues(t, 7, counts.DataGets)
+	tb.requireRows(rows, outputs)
+}
+
 func TestMoreInputsThanFitMergeInPassesAndKeepTiesInOrder(t *testing.T) {
 	for _, sortBy := range []string{"k", ""} {
 		for _, files := range []int{9, 15, 70} {

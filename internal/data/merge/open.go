@@ -18,7 +18,8 @@ import (
 
 // File is a stored Parquet file to be merged.
 type File struct {
-	Path       string
+	Path string
+	// Size may be stale, as tools that rewrite files leave it and other engines allow. Rows must be right.
 	Size, Rows int64
 	// Sorted is the file's claim to be in the table's order, which is checked.
 	Sorted bool
@@ -62,8 +63,8 @@ func (j *job) openFile(ctx context.Context, f *File) (*input, error) {
 		err = j.spool(ctx, in)
 	default:
 		tail, version, err = j.readTail(ctx, f)
-		// If the footer is larger than the guess, the second GET has to take the whole file.
-		if length, _ := footer.Length(tail, f.Size); length > int64(len(tail)) {
+		// If the footer is not where it was expected, the second GET has to take the whole file.
+		if length, _ := footer.Length(tail, f.Size); err == nil && (tail == nil || length > int64(len(tail))) {
 			err = j.spool(ctx, in)
 		}
 	}
@@ -81,12 +82,16 @@ func (j *job) openFile(ctx context.Context, f *File) (*input, error) {
 	return in, j.prepare(ctx, in, version)
 }
 
+// readTail returns nothing if the file does not have the size recorded.
 func (j *job) readTail(ctx context.Context, f *File) (tail []byte, version string, err error) {
-	object, err := get(ctx, j.Store, f, store.Range{Offset: f.Size - j.tailGuess()})
+	object, err := j.Store.Get(store.ForData(ctx), f.Path, store.Range{Offset: f.Size - j.tailGuess()})
 	if err != nil {
 		return nil, "", err
 	}
 	defer object.Release()
+	if object.Size != f.Size {
+		return nil, "", nil
+	}
 	tail = make([]byte, j.tailGuess())
 	if _, err := io.ReadFull(object, tail); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", f.Path, err)
@@ -94,23 +99,14 @@ func (j *job) readTail(ctx context.Context, f *File) (tail []byte, version strin
 	return tail, object.Version, nil
 }
 
-func get(ctx context.Context, s store.Store, f *File, r store.Range) (*store.Object, error) {
-	object, err := s.Get(store.ForData(ctx), f.Path, r)
-	if err == nil && object.Size != f.Size {
-		object.Release()
-		return nil, fmt.Errorf("%s has %d bytes, but the table records %d: it is truncated or was replaced", f.Path, object.Size, f.Size)
-	}
-	return object, err
-}
-
 // fetch brings a whole file into a stash with one GET.
 func fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (budget.Piece, error) {
-	object, err := get(ctx, s, f, store.Range{})
+	object, err := s.Get(store.ForData(ctx), f.Path, store.Range{})
 	if err != nil {
 		return budget.Piece{}, err
 	}
 	defer object.Release()
-	piece, err := stash.Copy(object, f.Size)
+	piece, err := stash.Copy(object, object.Size)
 	if err != nil {
 		return piece, fmt.Errorf("%s: %w", f.Path, err)
 	}

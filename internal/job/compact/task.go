@@ -193,14 +193,22 @@ func (r *runner) input(split scan.Split) *merge.File {
 			}
 			r.resolving.Lock()
 			defer r.resolving.Unlock()
-			return r.reader.Deleted(ctx, split, data)
+			return r.reader.Deleted(ctx, held(split, data), data)
 		}
 	}
 	return input
 }
 
 func (r *runner) decode(ctx context.Context, f *merge.File, data *io.SectionReader) scan.Batches {
-	return r.reader.ReadHeld(ctx, r.query, r.splits[f.Path], data)
+	return r.reader.ReadHeld(ctx, r.query, held(r.splits[f.Path], data), data)
+}
+
+// held returns the split of one file with the size that the file proved to have.
+func held(split scan.Split, data *io.SectionReader) scan.Split {
+	f := split.Files[0]
+	f.Size, f.Length = data.Size(), data.Size()
+	split.Files = []scan.File{f}
+	return split
 }
 
 func (r *runner) merge(ctx context.Context, config write.Config) (result Result, err error) {
