@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
@@ -85,7 +86,10 @@ func formatFloat(f float64, k Kind) string {
 		layout = 'f'
 	}
 	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, layout, -1, floatBits(k)), "E")
-	if !strings.Contains(digits, ".") {
+	if whole := !strings.Contains(digits, "."); whole && scientific {
+		// Two digits are written in any case, so they are the closest two: 4.9E-324.
+		digits, exponent, _ = strings.Cut(strconv.FormatFloat(f, layout, 1, floatBits(k)), "E")
+	} else if whole {
 		digits += ".0"
 	}
 	if !scientific {
@@ -109,6 +113,20 @@ func formatDecimal(v Value, scale int) string {
 		return "-" + digits
 	}
 	return digits
+}
+
+// withExponentIfTiny turns the text of a decimal below 0.000001 into Java's: 0.0000000129 is 1.29E-8.
+func withExponentIfTiny(plain string) string {
+	sign, fraction, _ := strings.Cut(plain, "0.")
+	digits := cmp.Or(strings.TrimLeft(fraction, "0"), "0")
+	exponent := len(fraction) - len(digits) + 1
+	if exponent <= 6 || sign != "" && sign != "-" {
+		return plain
+	}
+	if len(digits) > 1 {
+		digits = digits[:1] + "." + digits[1:]
+	}
+	return fmt.Sprintf("%s%sE-%d", sign, digits, exponent)
 }
 
 // PartitionTypes returns the type of each field of a spec. It is nil for a field whose source column was dropped,
@@ -157,6 +175,8 @@ func PartitionPath(spec iceberg.PartitionSpec, sc *iceberg.Schema, p Partition) 
 		text := FormatPartitionValue(field.Transform, types[i], p[i])
 		if k := KindOf(types[i]); p[i] != nil && (k == Binary || k == Fixed) {
 			text = base64.StdEncoding.EncodeToString(p[i])
+		} else if p[i] != nil && k == Decimal {
+			text = withExponentIfTiny(text)
 		}
 		level := javaEscapes.Replace(url.QueryEscape(field.Name) + "=" + url.QueryEscape(text))
 		if len(level) > maxSegment {
