@@ -48,7 +48,7 @@ func durationFlag(to *time.Duration) parsedFlag {
 		if err != nil || d < 0 || d > math.MaxInt64/unit || days && strings.ContainsAny(hours, "hms") {
 			return errors.New("want a duration such as 30s, 5m, 12h or 7d")
 		}
-		*to = d * unit
+		*to = time.Duration(int64(d) * int64(unit))
 		return nil
 	}}
 }

@@ -193,7 +193,7 @@ func TestWrongDefinitionsAndFlagsCreateNothing(t *testing.T) {
 	path := c.file("a.csv", "id,name\n1,a\n")
 	for want, flags := range map[string][]string{
 		"--schema":        {"--schema", "id lng"},
-		"--sort-by":       {"--sort-by", "nmae"},
+		"--sort-by":       {"--sort-by", "nome"},
 		"--partition-by":  {"--partition-by", "day(name)"},
 		"--key":           {"--key", "absent"},
 		"must be 2 or 3":  {"--format-version", "4"},

@@ -79,7 +79,7 @@ func TestConformCastsOnlyWithoutLoss(t *testing.T) {
 		{from: pair, values: `[{"a":1}]`, to: "struct<a int>", fail: `column "v.b": the table has no such column`},
 	} {
 		t.Run(c.from.String()+" to "+c.to, func(t *testing.T) {
-			arr, _, err := array.FromJSON(memory.DefaultAllocator, c.from, strings.NewReader(c.values), array.WithUseNumber())
+			arr, _, err := array.FromJSON(memory.DefaultAllocator, c.from, strings.NewReader(c.values))
 			require.NoError(t, err)
 			got, err := conform(t, "v "+c.to, arr)
 			if c.fail != "" {

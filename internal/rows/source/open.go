@@ -52,7 +52,7 @@ type counter struct {
 func (c *counter) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
 	c.n += int64(n)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+	if err != nil && err != io.EOF { // A wrapped EOF is a failure.
 		err = placed{err}
 	}
 	return n, err

@@ -26,7 +26,7 @@ func field(name string, t arrow.DataType) arrow.Field {
 
 func batchOf(t testing.TB, rows string, fields ...arrow.Field) arrow.RecordBatch {
 	t.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	require.NoError(t, err)
 	return batch
 }

@@ -46,7 +46,7 @@ func (c *column) open(p *pages, rows []span) {
 	c.values.drop(c.values.len())
 	c.pages, c.ahead, c.done = p, rows, false
 	c.levels, c.def, c.rep, c.starts, c.pinned, c.charged = 0, c.def[:0], c.rep[:0], c.starts[:0], 0, 0
-	c.reader = file.NewColumnReader(c.node.descriptor, p, memory.DefaultAllocator, nil)
+	c.reader = file.NewColumnReader(c.node.descriptor, p, memory.DefaultAllocator, nil) //nolint:staticcheck // Nothing else decodes pages that we supply.
 }
 
 // rows is the number of whole rows queued.

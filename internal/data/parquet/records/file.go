@@ -5,6 +5,7 @@
 package records
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -122,7 +123,7 @@ func (f *File) readFooter(ctx context.Context) (err error) {
 func (f *File) parseFooter(ctx context.Context, data []byte) error {
 	allocate(&f.footer.FileMetaData)
 	transport := thrift.NewTMemoryBuffer()
-	transport.Buffer.Write(data)
+	transport.Buffer = bytes.NewBuffer(data)
 	// No list or string can be longer than the footer.
 	limits := &thrift.TConfiguration{MaxMessageSize: int32(min(len(data)+1, 1<<31-1))}
 	if err := f.footer.Read(ctx, thrift.NewTCompactProtocolConf(transport, limits)); err != nil {

@@ -173,7 +173,7 @@ func TestFieldsAreMatchedByIDAtEveryDepth(t *testing.T) {
 
 func fromJSON(t *testing.T, rows string, fields ...arrow.Field) arrow.RecordBatch {
 	t.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	require.NoError(t, err)
 	return batch
 }

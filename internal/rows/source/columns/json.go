@@ -56,12 +56,13 @@ func (c *Column) nullWord(b []byte) bool {
 
 // appendBare adds a number or a boolean. A string column also takes an object or an array, as it is written.
 func (c *Column) appendBare(b []byte) *Error {
-	if c.kind == schema.Long {
+	switch c.kind {
+	case schema.Long:
 		if v, ok := literal.Int(b); ok {
 			c.append64(v)
 			return nil
 		}
-	} else if c.kind == schema.Double {
+	case schema.Double:
 		if v, ok := literal.Float(b, '.'); ok {
 			c.append64(int64(math.Float64bits(v)))
 			return nil

@@ -217,7 +217,7 @@ func (r *Reader) fill() error {
 	for len(r.data) < cap(r.data) && !r.eof {
 		n, err := r.src.Read(r.data[len(r.data):cap(r.data)])
 		r.data = r.data[:len(r.data)+n]
-		if r.eof = err == io.EOF; err != nil && !r.eof { //nolint:errorlint // a wrapped EOF is a failure
+		if r.eof = err == io.EOF; err != nil && !r.eof { // A wrapped EOF is a failure.
 			if r.Compressed && errors.Is(err, io.ErrUnexpectedEOF) {
 				return fmt.Errorf("the compressed data is cut short: %w", err)
 			}

@@ -52,7 +52,7 @@ func (s *slice) next() (c byte, end bool, err error) {
 		return c, c == '\n', err
 	}
 	after, err := s.src.Peek(1)
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+	if err == io.EOF { // A wrapped EOF is a failure.
 		err = nil
 	}
 	return c, len(after) == 0 || after[0] != '\n', err
