@@ -25,7 +25,7 @@ type DeleteOptions struct {
 	// Files are paths of the table's data files.
 	Files []string
 
-	// MetadataOnly fails instead of rewriting a file that also holds rows which stay.
+	// MetadataOnly fails instead of cutting a file that also holds rows which stay.
 	MetadataOnly bool
 	// IgnoreMissing skips the Files that the table does not have, which are otherwise ErrNotFound.
 	IgnoreMissing bool
@@ -33,7 +33,8 @@ type DeleteOptions struct {
 }
 
 // Delete removes rows in one commit. Files that hold nothing else are dropped from the table, and files that do
-// are rewritten. No file is erased: earlier snapshots still have the rows.
+// are rewritten, or get delete files if the table's write.delete.mode is merge-on-read. No file is erased:
+// earlier snapshots still have the rows.
 //
 // It returns ErrConflict if another writer has meanwhile added or removed rows that it may concern.
 func (t *Table) Delete(ctx context.Context, opts DeleteOptions) (Report, error) {
@@ -62,7 +63,7 @@ func (c *call) deleteJob(t *catalog.Table, dryRun bool) *rowdelete.Job {
 // discount turns the rows of the files that a commit added and removed into rows as a reader sees them.
 func (r *Report) discount(removal rowdelete.Removal) {
 	r.RowsAdded -= removal.Kept
-	r.RowsRemoved -= removal.Kept + removal.Hidden
+	r.RowsRemoved -= removal.Kept + removal.Hidden - removal.Marked
 }
 
 func (o DeleteOptions) prepare(ctx context.Context, job *rowdelete.Job) (rowdelete.Removal, error) {
@@ -82,15 +83,7 @@ func (o DeleteOptions) prepare(ctx context.Context, job *rowdelete.Job) (rowdele
 	if err != nil {
 		return rowdelete.Removal{}, err
 	}
-	job.Rewrite = func(path string) error {
-		if o.MetadataOnly {
-			return errs.Invalid("the filter matches only some rows of %s, which would have to be rewritten: make the filter follow the partitions, or leave out --metadata-only", path)
-		}
-		if mode := job.Table.Metadata.Properties()[table.WriteDeleteModeKey]; strings.EqualFold(mode, table.WriteModeMergeOnRead) {
-			return errs.Unsupported("table %s asks for %s deletes, and Nilas would rewrite %s instead: allow that with alter --set %s=%s",
-				job.Table.Name, mode, path, table.WriteDeleteModeKey, table.WriteModeCopyOnWrite)
-		}
-		return nil
-	}
+	job.MetadataOnly = o.MetadataOnly
+	job.MergeOnRead = strings.EqualFold(job.Table.Metadata.Properties()[table.WriteDeleteModeKey], table.WriteModeMergeOnRead)
 	return job.Where(ctx, where)
 }

@@ -143,7 +143,7 @@ def test_rows_deleted_beside_a_compactor_stay_deleted(nilas):
 
 
 @pytest.mark.parametrize("nilas", ["rest"], indirect=True)
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [2, 3])
 def test_shares_a_rest_table_with_spark(version, nilas, namespace, shared_spark):
     name, spark = f"{namespace}.t", spark_peer.attach(shared_spark, nilas)
     nilas.ingest(name, ids(1, 2, 3), "--partition-by=truncate(10, id)", "--format-version", version)

@@ -9,7 +9,6 @@ from pyspark.sql.functions import expr
 from interop.harness import checks
 from interop.harness.rows import assert_same_rows
 
-COLUMNS = "id long, region string, ts timestamptz, score int"
 START = datetime(2026, 1, 1, tzinfo=UTC)
 # Sizes differ between writers, and are checked against the files instead.
 SUMMARY = [
@@ -48,6 +47,11 @@ SERIES = [
     ("delete", "id >= 0"),
     ("append", batch(700, ["eu"])),
 ]
+
+
+def create(spark, table, properties):
+    columns = "id long, region string, ts timestamp, score int"
+    spark.sql(f"CREATE TABLE {table} ({columns}) USING iceberg PARTITIONED BY (region) TBLPROPERTIES ({properties})")
 
 
 def by_nilas(nilas, table, step):
@@ -97,16 +101,12 @@ def state(nilas, name):
     return {"operation": snapshot.summary.operation.value, **summary, "entries": sorted(entries)}
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [["--format-version=1"], ["--set=commit.manifest.min-count-to-merge=3"], ["--format-version=2"]],
-    ids=str,
-)
-def test_same_rows_entries_and_summaries_as_spark(settings, nilas, spark):
+@pytest.mark.parametrize(("version", "merge_from"), [(1, 100), (2, 3)])
+def test_same_rows_entries_and_summaries_as_spark(version, merge_from, nilas, spark):
     # In each of the last two tables, every step but the first carries on from the other engine's.
     tables = {"db.spark": [False, False], "db.nilas": [True, True], "db.odd": [False, True], "db.even": [True, False]}
     for table in tables:
-        nilas.run("create", table, "--schema", COLUMNS, "--partition-by", "region", *settings)
+        create(spark, table, f"'format-version' = {version}, 'commit.manifest.min-count-to-merge' = {merge_from}")
     for i, step in enumerate(SERIES):
         for table, turns in tables.items():
             by_nilas(nilas, table, step) if turns[i % 2] else by_spark(spark, table, step)
@@ -118,9 +118,7 @@ def test_same_rows_entries_and_summaries_as_spark(settings, nilas, spark):
 
 
 def test_maintains_a_table_that_spark_created(nilas, spark):
-    spark.sql(
-        "CREATE TABLE db.t (id long, region string, ts timestamp, score int) USING iceberg PARTITIONED BY (region)"
-    )
+    create(spark, "db.t", "'format-version' = 2")
     spark.sql("ALTER TABLE db.t WRITE ORDERED BY score DESC, id")
     parts = [batch(first, ["eu", "us"]) for first in range(0, 500, 100)]
     for part in parts[:3]:

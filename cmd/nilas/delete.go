@@ -17,7 +17,8 @@ func newDelete(a *app) *cobra.Command {
 		Long: `Delete rows, partitions or files from a table, in one commit.
 
 A file that holds only such rows is dropped without being rewritten. From any other, the rows that stay are
-copied to a new file. Earlier snapshots keep the rows, so rollback undoes a delete.`,
+copied to a new file; if the table's write.delete.mode is merge-on-read, the deleted ones are marked instead.
+Earlier snapshots keep the rows, so rollback undoes a delete.`,
 		Example: `  nilas delete logs.events --where "ts < '2026-01-01'" --metadata-only
   nilas delete logs.events --where 'user_id = 42' --dry-run
   nilas delete logs.events --partition ts_day=2026-01-02,region=eu`,
@@ -35,7 +36,7 @@ copied to a new file. Earlier snapshots keep the rows, so rollback undoes a dele
 			}
 			summary := fmt.Sprintf("%s %s from %s: %s removed", did(&rep, "Deleted", "Would delete"), count(rep.RowsRemoved, "row"), rep.Table, count(rep.FilesRemoved, "file"))
 			if rep.FilesAdded > 0 {
-				summary += fmt.Sprintf(", %s written with the rows that stay", count(rep.FilesAdded, "file"))
+				summary += fmt.Sprintf(", %s written", count(rep.FilesAdded, "file"))
 			}
 			return a.changed(&rep, &rep, summary+".")
 		}),
@@ -45,7 +46,7 @@ copied to a new file. Earlier snapshots keep the rows, so rollback undoes a dele
 	f.StringVar(&opts.Timezone, "timezone", "", "`ZONE` of times in the filter that have no offset (default UTC)")
 	f.StringArrayVar(&opts.Partitions, "partition", nil, "delete the partition `K=V[,K=V]`; repeatable")
 	f.StringArrayVar(&opts.Files, "file", nil, "delete the data file at `PATH`; repeatable")
-	f.BoolVar(&opts.MetadataOnly, "metadata-only", false, "fail if a file would have to be rewritten")
+	f.BoolVar(&opts.MetadataOnly, "metadata-only", false, "fail if a file also holds rows that stay")
 	f.BoolVar(&opts.IgnoreMissing, "ignore-missing", false, "skip a --file that is not in the table")
 	addDryRunFlag(cmd, &opts.DryRun)
 	cmd.MarkFlagsOneRequired("where", "partition", "file")

@@ -115,11 +115,34 @@ func TestDeleteRefusesAndChangesNothing(t *testing.T) {
 	assert.Equal(t, stored, c.storedFiles())
 }
 
-func TestDeleteDoesNotRewriteATableThatAsksForMergeOnRead(t *testing.T) {
-	c := visits(t)
-	c.ok("alter", "t", "--set", "write.delete.mode=merge-on-read")
-	assert.Contains(t, c.fails(1, "delete", "t", "--where", "id = 2"), "write.delete.mode=copy-on-write")
-	assert.EqualValues(t, 1, c.json("delete", "t", "--where", "id = 4")["rows_removed"])
+func TestDeleteMergeOnReadMarksRowsAndKeepsTheFile(t *testing.T) {
+	c := newCLI(t)
+	c.ok("ingest", "t", c.file("a.csv", "id,p\n1,a\n2,a\n3,a\n4,a\n5,a\n6,a\n7,b\n"), "--partition-by", "p", "--set", "write.delete.mode=merge-on-read")
+	file := c.column("_file", "--where", "id = 1")
+	for _, step := range []struct {
+		version, where, left string
+		rows, removed, added float64
+	}{
+		{"2", "id IN (2, 7)", "13456", 2, 1, 1},
+		{"2", "id IN (2, 3)", "1456", 1, 0, 1},
+		{"3", "id = 4", "156", 1, 0, 1},
+		// The new vector replaces the earlier one.
+		{"3", "id = 6", "15", 1, 1, 1},
+	} {
+		c.ok("alter", "t", "--format-version", step.version)
+		stored := c.storedFiles()
+		assert.Contains(t, c.fails(1, "delete", "t", "--where", step.where, "--metadata-only"), "p=a")
+		dry := c.json("delete", "t", "--where", step.where, "--dry-run")
+		require.Equal(t, stored, c.storedFiles())
+		for _, rep := range []map[string]any{dry, c.json("delete", "t", "--where", step.where)} {
+			assert.Equal(t, []any{step.rows, 0.0, step.removed, step.added}, []any{rep["rows_removed"], rep["rows_added"], rep["files_removed"], rep["files_added"]}, step.where)
+		}
+		assert.Equal(t, step.left, strings.Join(c.column("id"), ""))
+		assert.Equal(t, file, c.column("_file", "--where", "id = 1"))
+	}
+	rep := c.json("delete", "t", "--where", "id IN (1, 5)")
+	assert.Equal(t, []any{2.0, 0.0}, []any{rep["rows_removed"], rep["files_added"]})
+	assert.Empty(t, c.column("id"))
 }
 
 func TestDeleteFileTakesAnySpellingAndNeedsNoFile(t *testing.T) {

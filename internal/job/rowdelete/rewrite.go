@@ -17,11 +17,6 @@ import (
 // rewrite writes the live rows of the cut files that do not match, in the table's current schema, partitioning
 // and order. It fails unless exactly wantKept rows are left.
 func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut []scan.Task, wantKept int64) ([]schema.DataFile, error) {
-	if j.Rewrite != nil {
-		if err := j.Rewrite(cut[0].File.Path); err != nil {
-			return nil, err
-		}
-	}
 	fields := at.Columns.Fields()
 	if at.Metadata.Version() >= 3 {
 		fields = append(fields, unclaimed(at.Columns, iceberg.RowID()), unclaimed(at.Columns, iceberg.LastUpdatedSequenceNumber()))
@@ -35,15 +30,8 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut
 		return nil, err
 	}
 	reading := j.Budget.Limit() / 3
-	config := write.Config{
-		Schema: q.Output, Spec: at.Spec(), Order: at.Order(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
-		// The rows are not new, and the cap on new rows would break compacted files up again.
-		Compaction: true,
-		Store:      at.Store, Budget: j.Budget.Share(j.Budget.Limit() - reading),
-	}
-	if j.DryRun {
-		config.Store = store.Discard(at.Store)
-	}
+	config := j.writing(at, j.Budget.Limit()-reading)
+	config.Schema = q.Output
 	w, err := write.New(config)
 	if err != nil {
 		return nil, err
@@ -69,6 +57,19 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut
 			"nothing was changed: rewrite the files with compact --rewrite-all, then delete again", kept, wantKept)
 	}
 	return w.Close(ctx)
+}
+
+func (j *Job) writing(at *scan.Table, memory int64) write.Config {
+	config := write.Config{
+		Schema: at.Columns, Spec: at.Spec(), Order: at.Order(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
+		// The rows are not new, and the cap on new rows would break compacted files up again.
+		Compaction: true,
+		Store:      at.Store, Budget: j.Budget.Share(memory),
+	}
+	if j.DryRun {
+		config.Store = store.Discard(at.Store)
+	}
+	return config
 }
 
 // without returns the rows for which f is false or, as for a null, unknown.

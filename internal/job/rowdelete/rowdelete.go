@@ -1,5 +1,5 @@
 // Package rowdelete removes rows from a table: whole files by changing metadata alone, and part of a file by
-// writing its other rows anew.
+// writing its other rows anew or by marking the deleted ones.
 //
 // Where, Partitions and Files each prepare a Removal, and Commit applies one. A removal is serializable: it
 // conflicts with any commit since planning that touched a file which may hold the rows that it is about.
@@ -18,9 +18,9 @@ import (
 // Job is the table to delete from, and what deleting may use.
 type Job struct {
 	Table *catalog.Table
-	// Rewrite, if set, is asked before any file is written, with the path of one that has to be cut. Its error
-	// ends the job.
-	Rewrite func(path string) error
+	// MergeOnRead hides the matching rows of a file that also holds others, instead of rewriting it, and
+	// MetadataOnly refuses to do either.
+	MergeOnRead, MetadataOnly bool
 	// DryRun does all the work but stores and commits nothing.
 	DryRun bool
 
@@ -34,6 +34,8 @@ type Removal struct {
 	commit.Change
 	// Of the rows in the removed files, Kept are in the added ones, and Hidden were deleted already.
 	Kept, Hidden int64
+	// Marked counts the rows that the added delete files hide anew.
+	Marked int64
 }
 
 // Commit applies a removal. If that surely failed, it deletes the files that the removal wrote.

@@ -98,8 +98,12 @@ func TestRemovalIsSerializable(t *testing.T) {
 	}{
 		"cut":               {where("id = 3"), []int64{1, 5}},
 		"cut beside a miss": {where("id = 3 OR id = 12"), []int64{1, 5}},
-		"whole":             {where("id < 10"), nil},
-		"partition":         {func(f *fixture, j *Job) (Removal, error) { return j.Partitions(f.Context(), []string{"tens=0"}) }, nil},
+		"mark": {func(f *fixture, j *Job) (Removal, error) {
+			j.MergeOnRead = true
+			return where("id = 3")(f, j)
+		}, []int64{1, 5}},
+		"whole":     {where("id < 10"), nil},
+		"partition": {func(f *fixture, j *Job) (Removal, error) { return j.Partitions(f.Context(), []string{"tens=0"}) }, nil},
 	}
 	// Each race returns the rows of the first partition afterwards, or nil if it leaves that alone.
 	races := map[string]func(*fixture) []int64{
@@ -114,6 +118,12 @@ func TestRemovalIsSerializable(t *testing.T) {
 		"a compaction": func(f *fixture) []int64 {
 			f.commit(commit.Change{Operation: commit.Replace, Removed: []schema.DataFile{f.fileOf(1)}, Added: f.write(1, 3, 5)})
 			return []int64{1, 3, 5}
+		},
+		"a mark in the same file": func(f *fixture) []int64 {
+			job := f.job()
+			job.MergeOnRead = true
+			must(job.Commit(f.Context(), must(where("id = 5")(f, job))))
+			return []int64{1, 3}
 		},
 		"a delete from the same file": func(f *fixture) []int64 {
 			must(f.job().Commit(f.Context(), must(where("id = 5")(f, f.job()))))

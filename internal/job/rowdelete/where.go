@@ -16,7 +16,7 @@ import (
 )
 
 // Where prepares the removal of the rows for which f is true; a nil f selects every row. Where metadata cannot
-// decide a file, the filter's columns are read, so that only the files which do hold such a row are rewritten.
+// decide a file, the filter's columns are read, so that only the files which do hold such a row are cut.
 func (j *Job) Where(ctx context.Context, f *filter.Filter) (Removal, error) {
 	at, err := j.snapshot()
 	if err != nil {
@@ -44,11 +44,6 @@ func (j *Job) Where(ctx context.Context, f *filter.Filter) (Removal, error) {
 	r := Removal{Change: commit.Change{Operation: commit.Overwrite}}
 	candidates := len(undecided)
 	undecided = slices.DeleteFunc(undecided, func(task scan.Task) bool { return matches[task.File.Path] == 0 })
-	if len(undecided) == candidates {
-		r.RemoveWhere = []*filter.Filter{f}
-	} else if err := r.nameWholeFiles(at.Plan(ctx, f, nil), f); err != nil {
-		return Removal{}, err
-	}
 	if r.Hidden, err = j.countHidden(ctx, at, withDeletes); err != nil {
 		return Removal{}, err
 	}
@@ -59,13 +54,27 @@ func (j *Job) Where(ctx context.Context, f *filter.Filter) (Removal, error) {
 	var cut []scan.Task
 	for _, task := range undecided {
 		path := task.File.Path
-		r.Removed = append(r.Removed, task.File)
-		r.Hidden += task.File.Rows - live[path]
-		if kept := live[path] - matches[path]; kept > 0 {
-			r.Kept, cut = r.Kept+kept, append(cut, task)
+		kept := live[path] - matches[path]
+		if kept > 0 {
+			cut = append(cut, task)
+		}
+		if kept == 0 || !j.MergeOnRead {
+			r.Removed = append(r.Removed, task.File)
+			r.Kept, r.Hidden = r.Kept+kept, r.Hidden+task.File.Rows-live[path]
 		}
 	}
-	if len(cut) > 0 {
+	if len(r.Removed) == candidates {
+		r.RemoveWhere = []*filter.Filter{f}
+	} else if err := r.nameWholeFiles(at.Plan(ctx, f, nil), f); err != nil {
+		return Removal{}, err
+	}
+	switch {
+	case len(cut) == 0:
+	case j.MetadataOnly:
+		err = errs.Invalid("the filter matches only some rows of %s, which metadata alone cannot remove: make the filter follow the partitions, or leave out --metadata-only", cut[0].File.Path)
+	case j.MergeOnRead:
+		err = j.mark(ctx, at, f, cut, &r)
+	default:
 		r.Added, err = j.rewrite(ctx, at, f, cut, r.Kept)
 	}
 	return r, err

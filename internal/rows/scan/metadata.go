@@ -21,10 +21,13 @@ const (
 // FileColumn holds the path of each row's data file.
 var FileColumn = iceberg.NestedField{ID: fileID, Name: "_file", Type: iceberg.PrimitiveTypes.String}
 
+// PositionColumn holds each row's position in its data file.
+var PositionColumn = iceberg.NestedField{ID: positionID, Name: "_pos", Type: iceberg.PrimitiveTypes.Int64}
+
 // metadataColumns are optional because files lack them.
 var metadataColumns = []iceberg.NestedField{
 	FileColumn,
-	{ID: positionID, Name: "_pos", Type: iceberg.PrimitiveTypes.Int64},
+	PositionColumn,
 	iceberg.RowID(),
 	iceberg.LastUpdatedSequenceNumber(),
 }
