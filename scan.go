@@ -109,7 +109,7 @@ func (c *Catalog) ScanSplit(split Split, opts ScanOptions) (*Scan, error) {
 	return &Scan{cat: c, name: "split", opts: opts, rows: rows}, nil
 }
 
-// Close frees what a scan of plain files holds. A table's scan holds nothing.
+// Close frees what was kept of a stream, and the delete files that Read has spilled. Reading must have ended.
 func (s *Scan) Close() { s.rows.close() }
 
 // Schema returns the columns of the batches. For text files it may have to read them to learn their types.

@@ -33,7 +33,11 @@ func (s *splitScanner) query(context.Context, *call) (*scan.Query, error) { retu
 
 func (s *splitScanner) rows(ctx context.Context, c *call, q *scan.Query) scan.Batches {
 	if s.split.Table != nil {
-		return scan.NewReader(c.cat.files, c.budget).Read(ctx, q, s.split)
+		return func(yield func(arrow.RecordBatch, error) bool) {
+			reader := scan.NewReader(c.cat.files, c.budget)
+			defer reader.Close()
+			reader.Read(ctx, q, s.split)(yield)
+		}
 	}
 	config := source.Config{Store: c.cat.files, Budget: c.budget, Where: s.split.Where, Warn: c.cat.warn}
 	return q.Refine(ctx, source.ReadSplit(ctx, config, s.split, source.ReadOptions{Columns: q.Columns()}))

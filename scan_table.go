@@ -90,4 +90,4 @@ func (s *tableScanner) explain(ctx context.Context, c *call) (Explanation, error
 	return e, err
 }
 
-func (*tableScanner) close() {}
+func (s *tableScanner) close() { s.shared.Close() }

@@ -25,18 +25,38 @@ type Loader struct {
 	budget *budget.Budget
 	cache  cache
 	index  index
-	// spill holds the positions that the cache has no room for. The garbage collector closes it.
-	spill func() (*budget.SpillFile, error)
+
+	mutex sync.Mutex
+	// positions holds those that the cache has no room for. It is nil until it is needed.
+	positions *budget.SpillFile
 }
 
 // NewLoader returns a loader that keeps up to keep bytes. What fits neither there nor in b is spilled,
-// but for the bitmap of one data file.
+// but for the bitmap of one data file. The caller closes it.
 func NewLoader(s store.Store, b *budget.Budget, keep int64) *Loader {
 	return &Loader{
-		store: s, budget: b, spill: sync.OnceValues(b.Spill),
+		store: s, budget: b,
 		cache: cache{limit: keep, entries: map[string]*entry{}},
 		index: index{building: semaphore.NewWeighted(1), numbers: map[string]uint32{}},
 	}
+}
+
+// Close frees the loader's spill files; those that a set still uses go when it is closed. No Load may be
+// running, or follow.
+func (l *Loader) Close() {
+	l.index.close()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.positions.Close()
+}
+
+func (l *Loader) spill() (_ *budget.SpillFile, err error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.positions == nil {
+		l.positions, err = l.budget.Spill()
+	}
+	return l.positions, err
 }
 
 // Request names a data file and the delete files that apply to it.
@@ -59,7 +79,7 @@ type Set struct {
 	size      int64
 }
 
-// Load reads the delete files, or takes them from the cache.
+// Load reads the delete files, or takes them from the cache. The caller closes the set.
 func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
 	s := &Set{positions: roaring64.New(), keys: r.Keys}
 	hasVector := slices.ContainsFunc(r.Deletes, isVector)
@@ -91,10 +111,21 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
 	}
 	for _, g := range s.groups {
 		if err := l.loadKeys(ctx, s, g, r); err != nil {
+			s.Close()
 			return nil, err
 		}
 	}
 	return s, nil
+}
+
+// Close gives up the set's share in spill files. After it, only what Positions returned may be used.
+func (s *Set) Close() {
+	for _, g := range s.groups {
+		if g.spilled != nil {
+			release(g.spilled.segments...)
+			g.spilled.segments = nil
+		}
+	}
 }
 
 // expect checks that s may grow by n bytes.

@@ -36,7 +36,7 @@ type index struct {
 	segments []*segment
 }
 
-// plan is what a list of delete files needs of the index.
+// plan is what a list of delete files needs of the index. It holds its segments, and those to absorb.
 type plan struct {
 	spilledKeys
 	// missing are the files that no segment has.
@@ -75,6 +75,7 @@ func (x *index) plan(files []schema.DataFile, form string) *plan {
 			others = append(others, s)
 			continue
 		}
+		s.users.Add(1)
 		p.segments = append(p.segments, s)
 		for _, n := range roaring.And(s.files, p.files).ToArray() {
 			delete(p.missing, n)
@@ -94,18 +95,35 @@ func (x *index) plan(files []schema.DataFile, form string) *plan {
 			p.keys, n = smaller, i+1
 		}
 	}
-	p.absorb, p.segments = p.segments[:n], p.segments[n:]
+	p.absorb, p.segments = p.segments[:n:n], p.segments[n:]
 	return p
 }
 
 func (p *plan) ready() bool { return len(p.missing) == 0 && len(p.absorb) == 0 }
 
+func (p *plan) release() { release(slices.Concat(p.segments, p.absorb)...) }
+
+func (x *index) close() {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	release(x.segments...)
+	x.segments = nil
+}
+
 // add replaces the absorbed segments, and forgets the least recently used ones beyond memory bytes.
 func (x *index) add(s *segment, p *plan, memory int64) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
-	x.segments = append(slices.DeleteFunc(x.segments, func(old *segment) bool { return slices.Contains(p.absorb, old) }), s)
-	p.segments = append(p.segments, s)
+	x.segments = slices.DeleteFunc(x.segments, func(old *segment) bool {
+		absorbed := slices.Contains(p.absorb, old)
+		if absorbed {
+			release(old)
+		}
+		return absorbed
+	})
+	release(p.absorb...)
+	s.users.Store(2)
+	x.segments, p.segments, p.absorb = append(x.segments, s), append(p.segments, s), nil
 	var resident int64
 	for _, s := range x.segments {
 		resident += s.resident()
@@ -115,15 +133,18 @@ func (x *index) add(s *segment, p *plan, memory int64) {
 			i++
 		} else {
 			resident, x.segments = resident-old.resident(), slices.Delete(x.segments, i, i+1)
+			release(old)
 		}
 	}
 }
 
 // spillKeys returns the keys of a group's files from the index, and first adds what it lacks.
-func (l *Loader) spillKeys(ctx context.Context, s *Set, g *keyGroup, r Request) (*spilledKeys, error) {
-	if p := l.index.plan(g.files, g.form); p.ready() {
+func (l *Loader) spillKeys(ctx context.Context, s *Set, g *keyGroup, r Request) (_ *spilledKeys, err error) {
+	p := l.index.plan(g.files, g.form)
+	if p.ready() {
 		return &p.spilledKeys, nil
 	}
+	p.release()
 	// This may wait for other readers, so it comes before the lock that they may need.
 	memory := min(l.budget.Limit()/3, largestSort)
 	if err := l.expect(s, memory, r); err != nil {
@@ -133,10 +154,14 @@ func (l *Loader) spillKeys(ctx context.Context, s *Set, g *keyGroup, r Request) 
 		return nil, err
 	}
 	defer l.index.building.Release(1)
-	p := l.index.plan(g.files, g.form)
-	if p.ready() {
+	if p = l.index.plan(g.files, g.form); p.ready() {
 		return &p.spilledKeys, nil
 	}
+	defer func() {
+		if err != nil {
+			p.release()
+		}
+	}()
 	const roomPerKey = 64
 	sorter, err := newSorter(l.budget, int(min(memory, p.keys*roomPerKey+4*runBuffer)))
 	if err != nil {

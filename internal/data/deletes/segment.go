@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -15,9 +16,11 @@ import (
 )
 
 // segment is a hash table on disk of the keys of some delete files: one run, cut into buckets by hash.
-// It never changes. Its spill file has no name, and is closed by the garbage collector once the last
-// set that uses it is gone.
+// It never changes.
 type segment struct {
+	// users counts the index, plans and sets that hold it. The last one closes the spill file.
+	users atomic.Int64
+
 	spill *budget.SpillFile
 	files *roaring.Bitmap
 	keys  int64
@@ -25,6 +28,14 @@ type segment struct {
 	starts []int64
 	// bloom spares most absent keys a read. It is empty if there are too many keys for it to help.
 	bloom []uint64
+}
+
+func release(segments ...*segment) {
+	for _, s := range segments {
+		if s.users.Add(-1) == 0 {
+			s.spill.Close()
+		}
+	}
 }
 
 // slot maps hashes evenly, and in their order, to n places.

@@ -86,12 +86,14 @@ func TestKeysBeyondMemoryAreExactAndReadOnce(t *testing.T) {
 
 			b := budget.New(768<<10, 2, t.TempDir())
 			loader := deletes.NewLoader(files, b, c.keep)
+			defer loader.Close()
 			ctx, meter := store.Measure(t.Context())
 			check := func(from, to int) error {
 				set, err := loader.Load(ctx, deletes.Request{Path: "data", Rows: file.Rows(), Deletes: all[from:to], Keys: keyColumns})
 				if err != nil {
 					return err
 				}
+				defer set.Close()
 				got, err := set.Resolve(ctx, file, records.Options{})
 				if err != nil {
 					return err

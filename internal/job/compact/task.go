@@ -148,6 +148,7 @@ func (t *Task) Run(ctx context.Context, s store.Store, b *budget.Budget, progres
 	// the merge opens or decodes files, which leaves room for that.
 	reading := b.Limit() / 5 * 2
 	r.reader = scan.NewReader(s, b.Share(reading))
+	defer r.reader.Close()
 	if t.Repartition {
 		b = b.Share(b.Limit() - reading)
 	} else if deletes {

@@ -26,15 +26,23 @@ type Batches = iter.Seq2[arrow.RecordBatch, error]
 type Reader struct {
 	store   store.Store
 	budget  *budget.Budget
+	cache   int64
 	deletes *deletes.Loader
 }
 
-// NewReader returns a reader whose cache takes a quarter of b and whose reading takes the rest.
+// NewReader returns a reader whose cache takes a quarter of b and whose reading takes the rest. A caller
+// of Read, ReadHeld or Deleted closes it; the other methods keep nothing once they end.
 func NewReader(s store.Store, b *budget.Budget) *Reader {
 	cache := b.Limit() / 4
-	b = b.Share(b.Limit() - cache)
-	return &Reader{store: s, budget: b, deletes: deletes.NewLoader(s, b, cache)}
+	return newReader(s, b.Share(b.Limit()-cache), cache)
 }
+
+func newReader(s store.Store, b *budget.Budget, cache int64) *Reader {
+	return &Reader{store: s, budget: b, cache: cache, deletes: deletes.NewLoader(s, b, cache)}
+}
+
+// Close frees what was spilled of delete files, once all reading has ended.
+func (r *Reader) Close() { r.deletes.Close() }
 
 // BindSplit returns the query that a split of a table was planned for.
 func BindSplit(s Split) (*Query, error) {
@@ -65,6 +73,7 @@ func (r *Reader) Deleted(ctx context.Context, s Split, held io.ReaderAt) (*roari
 	if err != nil {
 		return nil, err
 	}
+	defer set.Close()
 	if len(set.KeyIDs()) == 0 {
 		return set.Positions(), nil
 	}
@@ -114,6 +123,7 @@ func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *Fi
 	if err != nil {
 		return false, err
 	}
+	defer deleted.Close()
 	o := options(q, c, f, deleted.KeyIDs())
 	if out.grow != nil {
 		o.Grow = func(total int64) error { return out.grow(total + deleted.Size()) }

@@ -25,14 +25,20 @@ func (r *Reader) All(ctx context.Context, t *Table, q *Query, progress Progress)
 
 // ReadTasks is All for chosen tasks. A task whose Match is All is not tested against the query's filter.
 func (r *Reader) ReadTasks(ctx context.Context, t *Table, q *Query, tasks iter.Seq2[Task, error], progress Progress) Batches {
-	return inOrder(ctx, r.budget, t.singles(q, tasks), progress, func(ctx context.Context, s Split, out outlet) error {
-		return r.read(ctx, q, s, out)
-	})
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		pass := newReader(r.store, r.budget, r.cache)
+		defer pass.Close()
+		inOrder(ctx, r.budget, t.singles(q, tasks), progress, func(ctx context.Context, s Split, out outlet) error {
+			return pass.read(ctx, q, s, out)
+		})(yield)
+	}
 }
 
 // Count counts the query's rows. It opens no file that has no deletes and in which every row is known to match.
 func (r *Reader) Count(ctx context.Context, t *Table, q *Query, progress Progress) (int64, error) {
 	q = q.Counting()
+	pass := newReader(r.store, r.budget, r.cache)
+	defer pass.Close()
 	var total int64
 	toRead := func(yield func(Task, error) bool) {
 		for task, err := range t.Plan(ctx, q.Filter, nil) {
@@ -46,7 +52,7 @@ func (r *Reader) Count(ctx context.Context, t *Table, q *Query, progress Progres
 	// One batch for each piece, so that no reader waits for its turn.
 	counts := inOrder(ctx, r.budget, t.singles(q, toRead), progress, func(ctx context.Context, s Split, out outlet) error {
 		var rows int64
-		err := r.read(ctx, q, s, outlet{grow: out.grow, emit: func(batch arrow.RecordBatch) bool {
+		err := pass.read(ctx, q, s, outlet{grow: out.grow, emit: func(batch arrow.RecordBatch) bool {
 			rows += batch.NumRows()
 			return true
 		}})
