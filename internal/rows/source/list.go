@@ -63,7 +63,7 @@ func (s *Source) list(ctx context.Context, paths []string) error {
 	}
 	p := &pruner{source: s, off: s.config.Where == ""}
 	files, err := s.walk(ctx, dirs, p)
-	if err == nil && p.misled() {
+	if err == nil && p.misled(files) {
 		s.keys, s.ruledOut, p = infer.Shape{}, 0, &pruner{source: s, off: true}
 		files, err = s.walk(ctx, dirs, p)
 	}

@@ -92,6 +92,15 @@ func TestNothingIsPrunedByATypeThatADeeperLevelOverturns(t *testing.T) {
 	assert.Contains(t, paths(open(t, c)), "k=9/a.csv")
 }
 
+func TestNothingIsPrunedByATypeThatAFilesColumnOverturns(t *testing.T) {
+	c := config(t, files{"k=9/a.csv": "v\n1\n", "k=10/a.csv": "v\n2\n", "old/a.csv": "v,k\n3,x\n"}, Options{})
+	c.Where = "k > '10'"
+	got, err := create(t, open(t, c), "")
+	require.NoError(t, err)
+	assert.Equal(t, "v long, k string", got.schema)
+	assert.Contains(t, got.rows, "1|9")
+}
+
 func TestGlobs(t *testing.T) {
 	c := config(t, files{"a.csv": "", "b.json": "", "_c.csv": "", "d/e.csv": "", "d/f/g.csv": "", "d/_h/i.csv": "", "x[1].csv": "", "y[1]/z.csv": ""}, Options{})
 	for glob, want := range map[string][]string{

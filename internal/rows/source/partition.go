@@ -70,7 +70,9 @@ type pruner struct {
 	// off rules out nothing, and blind does not even note the values.
 	off, blind bool
 	// used lists the types by which something was ruled out.
-	used   []*iceberg.Schema
+	used []*iceberg.Schema
+	// asked holds the keys that the filter names.
+	asked  []string
 	spares []entry
 }
 
@@ -100,6 +102,11 @@ func (p *pruner) prune(entries []entry) []entry {
 		return entries
 	}
 	p.used = append(p.used, sc)
+	for _, id := range where.IDs() {
+		if key, ok := sc.FindFieldByID(id); ok && !slices.Contains(p.asked, key.Name) {
+			p.asked = append(p.asked, key.Name)
+		}
+	}
 	out := false
 	last = nil
 	return slices.DeleteFunc(entries, func(e entry) bool {
@@ -160,10 +167,15 @@ func rulesOut(where *filter.Filter, sc *iceberg.Schema, builder *columns.Builder
 }
 
 // misled reports whether a key has changed its type since something was ruled out, as when it also
-// occurs at a deeper level.
-func (p *pruner) misled() bool {
+// occurs at a deeper level, or still may, because one of the files that are left could have it as a column.
+func (p *pruner) misled(files []entry) bool {
 	if len(p.spares) == 0 {
 		return false
+	}
+	for _, key := range p.asked {
+		if slices.ContainsFunc(files, func(e entry) bool { return !hasKey(e.constants, key) }) {
+			return true
+		}
 	}
 	final, _ := p.source.keySchema()
 	for _, sc := range p.used {
