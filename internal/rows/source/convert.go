@@ -69,6 +69,7 @@ func (w *converter) text(t *task, h *header, b *textio.Block) (err error) {
 	if fault := w.builder.SetConstants(h.constants); fault != nil {
 		return w.refuse("the path of "+h.path, fault)
 	}
+	w.builder.SetCommaSeparated(h.layout != nil && h.layout.Delimiter == ',')
 	step := w.objects
 	switch {
 	case h.layout != nil && len(h.layout.Names) > 0:

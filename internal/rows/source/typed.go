@@ -152,8 +152,12 @@ func inMicroseconds(t iceberg.Type) iceberg.Type {
 
 func (w *converter) typed(t *task, in *input) error {
 	f, err := in.openTyped(t.ctx)
-	if err != nil || f == nil {
+	if err != nil {
 		return err
+	}
+	if f == nil {
+		t.pending.warnings = append(t.pending.warnings, in.path+" has no bytes and was skipped; its writer may have failed")
+		return nil
 	}
 	if err := w.flush(t); err != nil {
 		return err

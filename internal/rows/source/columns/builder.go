@@ -39,6 +39,8 @@ type Builder struct {
 	wanted    []*Column
 	schema    *arrow.Schema
 	constants []boundConstant
+	// guessedComma lists the columns whose decimal comma was detected, not asked for.
+	guessedComma []*Column
 }
 
 type boundConstant struct {
@@ -72,6 +74,9 @@ func New(c Config) (*Builder, error) {
 			return nil, err
 		}
 		out, b.wanted = append(out, field), append(b.wanted, b.root.children[i])
+		if column := b.root.children[i]; column.hint.Style.Mark == literal.Comma && !column.hint.Style.MarkGiven {
+			b.guessedComma = append(b.guessedComma, column)
+		}
 	}
 	b.schema = arrow.NewSchema(out, nil)
 	return b, nil
@@ -85,6 +90,18 @@ func (b *Builder) Rows() int { return b.root.n }
 
 // Size is the memory that the rows take.
 func (b *Builder) Size() int { return b.root.size() }
+
+// SetCommaSeparated says whether the rows from now on are from such a file. There, 1.234 is ambiguous
+// even if other files have shown a decimal comma.
+func (b *Builder) SetCommaSeparated(commas bool) {
+	mark := literal.Comma
+	if commas {
+		mark = literal.Torn
+	}
+	for _, c := range b.guessedComma {
+		c.hint.Style.Mark, c.mark = mark, mark.Byte()
+	}
+}
 
 // SetConstants gives columns a value in all rows from now on, whatever the rows say.
 func (b *Builder) SetConstants(constants []Constant) *Error {
