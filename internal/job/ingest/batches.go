@@ -4,12 +4,12 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -35,25 +35,33 @@ func (in arrowInput) Infer(_ context.Context, known *iceberg.Schema) (*iceberg.S
 
 // overlay returns own with the names and types of the known fields that match, then the other known ones.
 func overlay(own, known []iceberg.NestedField) []iceberg.NestedField {
-	out, rest := slices.Clone(own), []iceberg.NestedField(nil)
-	for _, k := range known {
-		i := slices.IndexFunc(own, func(f iceberg.NestedField) bool { return f.Name == k.Name })
-		if i < 0 {
-			i = slices.IndexFunc(own, func(f iceberg.NestedField) bool {
-				exact := slices.ContainsFunc(known, func(o iceberg.NestedField) bool { return o.Name == f.Name })
-				return !exact && strings.EqualFold(strings.TrimSpace(f.Name), strings.TrimSpace(k.Name))
-			})
-		}
-		if i < 0 {
-			rest = append(rest, k)
+	out, taken := slices.Clone(own), make([]bool, len(known))
+	names, spelled := columns.NewNames(known), map[string]bool{}
+	for _, f := range own {
+		spelled[f.Name] = true
+	}
+	for i, f := range own {
+		match, err := names.Find(f.Name)
+		if err != nil || taken[match] || known[match].Name != f.Name && spelled[known[match].Name] {
 			continue
 		}
-		if children := schema.Children(k.Type); len(children) > 0 && schema.KindOf(k.Type) == schema.KindOf(own[i].Type) {
-			k.Type = schema.WithChildren(k.Type, overlay(schema.Children(own[i].Type), children))
+		out[i], taken[match] = known[match], true
+		if t := out[i].Type; nestAlike(t, f.Type) {
+			out[i].Type = schema.WithChildren(t, overlay(schema.Children(f.Type), schema.Children(t)))
 		}
-		out[i] = k
 	}
-	return append(out, rest...)
+	for i, k := range known {
+		if !taken[i] {
+			out = append(out, k)
+		}
+	}
+	return out
+}
+
+// nestAlike reports whether both types are structs, both lists or both maps.
+func nestAlike(a, b iceberg.Type) bool {
+	_, nested := a.(iceberg.NestedType)
+	return nested && a.Type() == b.Type()
 }
 
 func (in arrowInput) Read(ctx context.Context, sc *iceberg.Schema, _ func(source.Reject) error) iter.Seq2[arrow.RecordBatch, error] {

@@ -81,7 +81,7 @@ func (u *union) fields(prefix string, have, others []iceberg.NestedField) []iceb
 			u.added = append(u.added, prefix+other.Name)
 			continue
 		}
-		if children := schema.Children(have[i].Type); len(children) > 0 && schema.KindOf(have[i].Type) == schema.KindOf(other.Type) {
+		if children := schema.Children(have[i].Type); nestAlike(have[i].Type, other.Type) {
 			out[i].Type = schema.WithChildren(have[i].Type, u.fields(prefix+other.Name+".", children, schema.Children(other.Type)))
 		}
 	}

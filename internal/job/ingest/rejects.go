@@ -47,8 +47,12 @@ func (f *rejectFile) add(row source.Reject) error {
 	if f.count++; f.count <= f.Max {
 		return nil
 	}
-	return errors.Join(errs.Invalid("more than %d rows are bad, the last at %s line %d (%s); %s lists them: fix the input or raise --max-rejects",
-		f.Max, row.File, row.Line, row.Reason, f.Path), f.commit())
+	unit, number := "line", row.Line
+	if row.Row > 0 {
+		unit, number = "row", row.Row
+	}
+	return errors.Join(errs.Invalid("more than %d rows are bad, the last at %s %s %d (%s); %s lists them: fix the input or raise --max-rejects",
+		f.Max, row.File, unit, number, row.Reason, f.Path), f.commit())
 }
 
 // commit writes the file also when it is empty, so that one from an earlier run cannot pass for this run's.

@@ -1,0 +1,47 @@
+package ingest
+
+import (
+	"testing"
+
+	"github.com/apache/iceberg-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+func TestKnownColumnsKeepTheirTypes(t *testing.T) {
+	parse := func(text string) []iceberg.NestedField {
+		sc, err := schema.ParseSchema(text)
+		require.NoError(t, err)
+		return sc.Fields()
+	}
+	format := func(fields []iceberg.NestedField) string {
+		sc, err := schema.New(fields)
+		require.NoError(t, err)
+		return schema.FormatSchema(sc)
+	}
+	for _, c := range []struct{ own, known, want string }{
+		{"B int, x int", "a string, b long", "b long, x int, a string"},
+		{"s list<struct<A: int, b: int>>", "s list<struct<a: long>>", "s list<struct<a: long, b: int>>"},
+		{"s map<string, int>", "s list<struct<key: string, value: int>>", "s list<struct<key: string, value: int>>"},
+		{"s list<int>", "s map<string, long>", "s map<string, long>"},
+		{"s list<int>", "s struct<a: int>", "s struct<a: int>"},
+	} {
+		assert.Equal(t, format(parse(c.want)), format(overlay(parse(c.own), parse(c.known))), c.own)
+	}
+
+	var u union
+	u.fields("", parse("s struct<a: int>"), parse("s list<int>"))
+	assert.Empty(t, u.added)
+}
+
+func TestTooManyRejectsNamesTheLineOrRow(t *testing.T) {
+	for want, row := range map[string]source.Reject{"a line 7 ": {File: "a", Line: 7}, "a row 8 ": {File: "a", Row: 8}} {
+		f, err := Rejects{Store: store.NewMemory(), Path: "/bad"}.create(t.Context())
+		require.NoError(t, err)
+		assert.ErrorContains(t, f.add(row), want)
+	}
+}
