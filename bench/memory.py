@@ -108,4 +108,4 @@ def run(bench: Bench) -> None:
         tenth = _measure(bench, shape, size // 10) if bench.scale >= 1 else None
         full = _measure(bench, shape, size)
         if tenth:
-            bench.figure(f"{shape.name}: time of ten times as many", full.wall / tenth.wall, "x", at_most=15)
+            bench.figure(f"{shape.name}: CPU time of ten times as many", full.cpu / tenth.cpu, "x", at_most=15)

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -124,6 +125,9 @@ func (t Task) decodeSome(ctx context.Context, files []*File, stash *budget.Stash
 			read := int64(float64(in.file.Size) * float64(rows) / float64(max(in.file.Rows, 1)))
 			t.advance(read - reported)
 			reported = read
+		}
+		if rows > in.file.Rows || rows < in.file.Rows && in.file.Deleted == nil {
+			return fmt.Errorf("%s gave %d rows, but the table records %d", in.file.Path, rows, in.file.Rows)
 		}
 		t.advance(in.file.Size - reported)
 	}

@@ -2,12 +2,14 @@ package merge
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -23,6 +25,11 @@ func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Dr
 	for attempt := 0; !good && attempt < maxRecuts; attempt++ {
 		better := m.newDraft(b, m.final)
 		err := m.recut(ctx, b, draft, better)
+		if errors.Is(err, errs.ErrBudget) {
+			// Files of an awkward size are better than none.
+			better.Close()
+			break
+		}
 		draft.Close()
 		if draft = better; err != nil {
 			return err

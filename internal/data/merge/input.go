@@ -28,8 +28,9 @@ type input struct {
 	// open starts a read of the chunks.
 	open func(context.Context) chunkSource
 
-	// file is nil for a run.
+	// One of file and run is nil.
 	file *File
+	run  *Run
 	// data is nil unless the whole file is at hand.
 	data *io.SectionReader
 }

@@ -189,24 +189,29 @@ func openAll(ctx context.Context, sources []source) ([]*input, error) {
 }
 
 // stretches estimates the output's size. Inputs that are merged by keys may interleave in any way.
-func (j *job) stretches(inputs []*input) (all []parquet.Stretch, total parquet.Stretch) {
+func (j *job) stretches(inputs []*input) (all []parquet.Stretch) {
 	for _, in := range inputs {
 		all = append(all, parquet.Stretch{Rows: in.rows, Bytes: in.bytes})
-		total.Rows, total.Bytes = total.Rows+in.rows, total.Bytes+in.bytes
 	}
 	if len(j.keys) > 0 {
-		all = []parquet.Stretch{total}
+		all = []parquet.Stretch{total(all)}
 	}
-	return all, total
+	return all
 }
 
 // toRun returns what takes the place of inputs in the next round.
 func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
-	stretches, total := j.stretches(inputs)
+	stretches := j.stretches(inputs)
 	draft := j.newDraft(j.budget, j.scratch)
 	defer draft.Close()
-	if err := j.pass(ctx, j.budget, inputs, j.keys, draft, []int64{total.Rows}); err != nil {
+	if err := j.pass(ctx, j.budget, inputs, j.keys, draft, []int64{total(stretches).Rows}); err != nil {
 		return j.restart(inputs, err)
+	}
+	for _, in := range inputs {
+		// The task's own runs have to last, in case it is tried again.
+		if in.run != nil && in.run.file == j.spill.file {
+			in.run.file.Free(in.run.offset, in.run.size)
+		}
 	}
 	run, err := j.storeRun(j.budget, &j.spill, draft, j.scratch, stretches)
 	return []source{j.runSource(run)}, err
@@ -217,8 +222,7 @@ func (j *job) toDraft(ctx context.Context, inputs []*input) ([]source, error) {
 	if len(inputs) == 0 {
 		return nil, nil
 	}
-	stretches, _ := j.stretches(inputs)
-	if err := j.pass(ctx, j.budget, inputs, j.keys, j.draft, j.limits.cut(stretches)); err != nil {
+	if err := j.pass(ctx, j.budget, inputs, j.keys, j.draft, j.limits.cut(j.stretches(inputs))); err != nil {
 		return j.restart(inputs, err)
 	}
 	return nil, nil

@@ -76,6 +76,13 @@ func (l Limits) cut(stretches []parquet.Stretch) (groups []int64) {
 	}
 }
 
+func total(stretches []parquet.Stretch) (sum parquet.Stretch) {
+	for _, s := range stretches {
+		sum.Rows, sum.Bytes = sum.Rows+s.Rows, sum.Bytes+s.Bytes
+	}
+	return sum
+}
+
 // ruler measures rows off a list of stretches.
 type ruler struct {
 	stretches []parquet.Stretch

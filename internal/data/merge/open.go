@@ -204,7 +204,7 @@ func (j *job) match(in *input) []int {
 }
 
 func (j *job) openRun(run Run) (*input, error) {
-	in := &input{name: "spilled run", bytes: run.bytes}
+	in := &input{name: "spilled run", bytes: run.bytes, run: &run}
 	in.readFrom(run.data(), j.advance)
 	f, err := j.readFooter(in.data)
 	if err != nil {

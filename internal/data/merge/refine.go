@@ -111,6 +111,16 @@ func (r *refiner) emit(entry uint16) {
 	}
 }
 
+// emitRepeats writes, in one go, further rows of an input that have the key of its last.
+func (r *refiner) emitRepeats(h *head, input uint16) {
+	tail := r.out.tail
+	n := h.cursor.SkipRepeats(int(min(h.left, int64(orderChunk-1-len(tail)))))
+	for range n {
+		tail = append(tail, input)
+	}
+	h.left, r.out.tail = h.left-int64(n), tail
+}
+
 func (r *refiner) spill() {
 	r.catchUp()
 	r.fail(r.out.store())
@@ -222,7 +232,9 @@ func (r *refiner) mergeValues(w node) {
 		}
 		// While an input repeats its key, it stays the winner.
 		for repeats := true; repeats; entry = input {
-			r.emit(entry)
+			if r.emit(entry); entry == input {
+				r.emitRepeats(h, input)
+			}
 			w = r.node(h, slot, r.read(h))
 			repeats = w.word == lastWord && w.tag < spent && (!h.more || bytes.Equal(h.value, r.last))
 		}

@@ -41,12 +41,15 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 	}
 	// A small run is compressed as the table's files are, which makes it its own sample.
 	options, stretches := m.final, []parquet.Stretch(nil)
-	if rawSize(buffer, rows) >= worthSampling {
-		var err error
-		if stretches, err = m.sample(ctx, b, buffer, rows); err != nil {
+	if raw := rawSize(buffer, rows); raw >= worthSampling {
+		ratio, err := spill.ratio(func() (float64, error) {
+			sampled, err := m.sample(ctx, b, buffer, rows)
+			return total(sampled).Bytes / float64(raw), err
+		})
+		if err != nil {
 			return Run{}, err
 		}
-		options = m.scratch
+		options, stretches = m.scratch, []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
 	}
 	draft, err := m.fill(ctx, b, buffer, rows, options, []int64{int64(len(rows))})
 	if err != nil {

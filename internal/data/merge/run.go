@@ -20,6 +20,21 @@ type Run struct {
 type Spill struct {
 	mu   sync.Mutex
 	file *budget.SpillFile
+	// lastRatio is how far the latest sample was compressed, and has served so many runs.
+	lastRatio float64
+	served    int
+}
+
+// ratio returns how far rows compress, which it measures only now and then.
+func (s *Spill) ratio(measure func() (float64, error)) (ratio float64, err error) {
+	const runsPerSample = 8
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.served%runsPerSample == 0 {
+		s.lastRatio, err = measure()
+	}
+	s.served++
+	return s.lastRatio, err
 }
 
 // Close frees the runs' disk space.
@@ -36,10 +51,7 @@ func (m *Merger) storeRun(b *budget.Budget, s *Spill, draft *parquet.Draft, opti
 			return run, err
 		}
 	}
-	run = Run{file: s.file, offset: s.file.Size()}
-	for _, stretch := range stretches {
-		run.bytes += stretch.Bytes
-	}
+	run = Run{file: s.file, offset: s.file.Size(), bytes: total(stretches).Bytes}
 	w := parquet.NewFileWriter(s.file, m.layout, options, true)
 	for _, g := range draft.Groups() {
 		if err := w.Add(g); err != nil {

@@ -49,6 +49,9 @@ func (d *Draft) storePage(l *Leaf, p *Page, effort *codec.Effort, c *chunk, dst 
 	if s.min != nil || s.nans == 0 {
 		dst.stats = new(s.forFooter(l))
 	}
+	if m := d.options.Metrics[l.ID]; !m.Bounds || m.Width > 0 {
+		s.shorten(l, max(m.Width, footerBoundLength))
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stats.add(l, s)

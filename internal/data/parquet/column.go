@@ -36,9 +36,14 @@ type ColumnWriter struct {
 	dict   *dictionary
 	known  int
 	values *valueSet
+	// scratch holds values on their way into the set.
+	scratch []byte
 	// page is being built, with its values in buffer or index. It takes at most pageRows.
 	page     *Page
 	pageRows int
+
+	// single is Write's cursor.
+	single [1]Cursor
 
 	effort     *codec.Effort
 	effortLeft int
@@ -74,7 +79,8 @@ var firstInput [4096]uint16
 
 // Write appends the rows of a page.
 func (w *ColumnWriter) Write(p *Page) error {
-	cursors := []Cursor{{Leaf: w.leaf}}
+	cursors := w.single[:]
+	cursors[0].Leaf = w.leaf
 	cursors[0].load(p)
 	for cursors[0].left > 0 {
 		if err := w.Gather(cursors, firstInput[:min(cursors[0].left, len(firstInput))]); err != nil {

@@ -44,6 +44,8 @@ type valueSet struct {
 	slots []uint64
 	// indices has, for each id, 1 + the value's index in the current chunk's dictionary, or 0.
 	indices []int32
+	// touched keeps the compiler from dropping loads whose purpose is to fill the cache.
+	touched byte
 }
 
 func newValueSet(l *Leaf) *valueSet {
@@ -64,8 +66,42 @@ func hashValue(v []byte) uint32 {
 }
 
 // id returns the id of a PLAIN value. Values are equal if their bytes are, so -0 and NaNs survive.
-func (s *valueSet) id(v []byte) int32 {
-	hash, mask := hashValue(v), uint32(len(s.slots)-1)
+func (s *valueSet) id(v []byte) int32 { return s.find(v, hashValue(v)) }
+
+// appendIDs appends the id of each PLAIN value in data. A lookup misses the cache twice, at its slot and at
+// its value, so those of a few values at a time are touched first, which lets the misses overlap.
+func (s *valueSet) appendIDs(ids []int32, l *Leaf, data []byte) []int32 {
+	var (
+		hashes [32]uint32
+		ends   [len(hashes) + 1]int
+	)
+	for len(data) > 0 {
+		n, mask := 0, uint32(len(s.slots)-1)
+		for ; n < len(hashes) && ends[n] < len(data); n++ {
+			ends[n+1] = ends[n] + l.size(data[ends[n]:])
+			hashes[n] = hashValue(data[ends[n]:ends[n+1]])
+		}
+		var candidates [len(hashes)]int32
+		for i, hash := range hashes[:n] {
+			candidates[i] = int32(s.slots[hash&mask])
+		}
+		if s.count > 0 {
+			touched := s.touched
+			for _, candidate := range candidates[:n] {
+				touched += s.at(max(candidate-1, 0))[0]
+			}
+			s.touched = touched
+		}
+		for i, hash := range hashes[:n] {
+			ids = append(ids, s.find(data[ends[i]:ends[i+1]], hash))
+		}
+		data = data[ends[n]:]
+	}
+	return ids
+}
+
+func (s *valueSet) find(v []byte, hash uint32) int32 {
+	mask := uint32(len(s.slots) - 1)
 	i := hash & mask
 	for ; s.slots[i] != 0; i = (i + 1) & mask {
 		if slot := s.slots[i]; uint32(slot>>32) == hash && s.holds(int32(slot)-1, v) {
@@ -117,33 +153,44 @@ func (w *ColumnWriter) crowded() bool { return len(w.values.data) > w.options.Di
 
 // nextID reads the cursor's next value that is not null and returns its id.
 func (w *ColumnWriter) nextID(c *Cursor) int32 {
-	if c.translatedBy != w.values && !w.translate(c) {
+	if !c.hasID(w.values) && !w.translate(c) {
 		return w.values.id(c.plain())
 	}
 	c.value++
 	return c.ids[c.value-1]
 }
 
-// translate turns the indices of the cursor's page into ids, if it has any and there is room for them.
+func (c *Cursor) hasID(in *valueSet) bool { return c.value < len(c.ids) && c.translatedBy == in }
+
+// translate gives ids to the cursor's next values, if that is worth it.
 func (w *ColumnWriter) translate(c *Cursor) bool {
-	from := c.page.dict
-	if from == nil {
+	from, index := c.page.dict, c.page.index
+	switch {
+	case from == nil && len(w.chunk.pages) > 0 && !w.crowded():
+		// The chunk's dictionary has paid so far. From here on the set stands in as the page's.
+		c.ids = w.values.appendIDs(c.ids[:0], w.leaf, c.page.data[c.value:])
+		c.page.dict, c.page.index, c.value, c.indexedBySet = w.values.dictionary, c.ids, 0, true
+	case from == nil || c.indexedBySet:
 		return false
-	}
-	if c.remapFrom != from || c.remapTo != w.values {
-		if w.crowded() {
-			return false
+	case (c.remapFrom != from || c.remapTo != w.values) && w.crowded():
+		// There is no room for the whole dictionary, so take only a few values that are about to be written.
+		const few, fewBytes = 128, 4 << 10
+		w.scratch = w.scratch[:0]
+		for i := c.value; i < min(len(index), c.value+few) && len(w.scratch) < fewBytes; i++ {
+			w.scratch = append(w.scratch, from.at(index[i])...)
 		}
-		c.remap, c.remapFrom, c.remapTo = slices.Grow(c.remap[:0], from.count), from, w.values
-		for i := range int32(from.count) {
-			c.remap = append(c.remap, w.values.id(from.at(i)))
+		c.ids = w.values.appendIDs(slices.Grow(c.ids[:0], len(index))[:c.value], w.leaf, w.scratch)
+	default:
+		if c.remapFrom != from || c.remapTo != w.values {
+			c.remap = w.values.appendIDs(slices.Grow(c.remap[:0], from.count), w.leaf, from.data)
+			c.remapFrom, c.remapTo = from, w.values
 		}
+		ids, remap := slices.Grow(c.ids[:0], len(index))[:len(index)], c.remap
+		for i := c.value; i < len(index); i++ {
+			ids[i] = remap[index[i]]
+		}
+		c.ids = ids
 	}
-	index, remap := c.page.index, c.remap
-	ids := slices.Grow(c.ids[:0], len(index))[:len(index)]
-	for i := c.value; i < len(index); i++ {
-		ids[i] = remap[index[i]]
-	}
-	c.ids, c.translatedBy = ids, w.values
+	c.translatedBy = w.values
 	return true
 }

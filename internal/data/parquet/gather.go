@@ -41,7 +41,7 @@ func (w *ColumnWriter) gatherFlat(cursors []Cursor, order []uint16) (n int, err 
 
 		switch {
 		case dict != nil:
-			if c.translatedBy == w.values {
+			if c.hasID(w.values) {
 				if i := w.values.indices[c.ids[c.value]]; i != 0 {
 					c.value++
 					index = append(index, i-1)

@@ -125,9 +125,11 @@ type Cursor struct {
 	page Page
 	// left counts the page's unread rows. value is an offset in its data, or a position in its index.
 	left, level, value int
-	// ids is the page's index in terms of the set translatedBy, if that is not nil.
+	// ids is the page's index, from value on and as far as it goes, in terms of the set translatedBy.
 	ids          []int32
 	translatedBy *valueSet
+	// indexedBySet is set if the page was PLAIN, and now has ids for its index.
+	indexedBySet bool
 	// remap has the id in remapTo of each entry of remapFrom.
 	remap     []int32
 	remapFrom *dictionary
@@ -135,7 +137,7 @@ type Cursor struct {
 }
 
 func (c *Cursor) load(p *Page) {
-	c.page, c.left, c.level, c.value, c.translatedBy = *p, p.Rows, 0, 0, nil
+	c.page, c.left, c.level, c.value, c.translatedBy, c.indexedBySet = *p, p.Rows, 0, 0, nil, false
 }
 
 // Fill makes sure that there is a row to read.
@@ -167,6 +169,20 @@ func (c *Cursor) Value() []byte {
 		}
 	}
 	return c.Leaf.bare(c.plain())
+}
+
+// SkipRepeats follows a Value that was not null. It passes over up to limit rows that are cheap to
+// recognise as the same, and returns how many.
+func (c *Cursor) SkipRepeats(limit int) (n int) {
+	if c.page.dict == nil || len(c.page.def) > 0 {
+		return 0
+	}
+	last, rest := c.page.index[c.value-1], c.page.index[c.value:][:min(limit, c.left)]
+	for n < len(rest) && rest[n] == last {
+		n++
+	}
+	c.left, c.value = c.left-n, c.value+n
+	return n
 }
 
 // plain reads the next value that is not null.

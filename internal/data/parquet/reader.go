@@ -176,10 +176,11 @@ func (c *ChunkReader) setDictionary(data []byte, count int) error {
 	if c.dict != nil || c.leaf.element.Type == footer.Boolean || count > len(data) {
 		return errors.New("a dictionary page is damaged or out of place")
 	}
-	if _, ok := c.leaf.span(data, count); !ok {
+	size, ok := c.leaf.span(data, count)
+	if !ok {
 		return errShortPage
 	}
-	c.dict = &dictionary{data: data, count: count, width: c.leaf.width}
+	c.dict = &dictionary{data: data[:size], count: count, width: c.leaf.width}
 	if c.leaf.width == 0 {
 		offsets := make([]uint32, count+1)
 		for i := range count {

@@ -148,21 +148,27 @@ func floatBounds[T int32 | int64](data []byte, magnitude, infinity T) (lower, up
 // footerBoundLength is how many characters or bytes of a bound the footer and the page index keep.
 const footerBoundLength = 64
 
+// shorten cuts the bounds of strings and binary to a length, and so lets go of the whole values.
+func (s *stats) shorten(l *Leaf, length int) {
+	if l.width > 0 || s.min == nil {
+		return
+	}
+	if lower := schema.TruncateLower(l.Type, s.min, length); lower != nil && !bytes.Equal(lower, s.min) {
+		s.min, s.loose = bytes.Clone(lower), true
+	}
+	if upper := schema.TruncateUpper(l.Type, s.max, length); upper != nil && !bytes.Equal(upper, s.max) {
+		s.max, s.loose = bytes.Clone(upper), true
+	}
+}
+
 // forFooter returns the statistics as Parquet wants them.
 func (s *stats) forFooter(l *Leaf) footer.Statistics {
-	f := footer.Statistics{Nulls: s.nulls, Min: s.min, Max: s.max}
-	switch {
-	case s.min == nil:
-	case l.Kind == sortkey.Float:
+	short := *s
+	short.shorten(l, footerBoundLength)
+	f := footer.Statistics{Nulls: s.nulls, Min: short.min, Max: short.max}
+	if s.min != nil && l.Kind == sortkey.Float {
 		// A zero bound must admit both zeros.
 		f.Min, f.Max = withZeroSign(s.min, 0x80), withZeroSign(s.max, 0)
-	case l.width == 0:
-		if lower := schema.TruncateLower(l.Type, s.min, footerBoundLength); lower != nil {
-			f.Min = bytes.Clone(lower)
-		}
-		if upper := schema.TruncateUpper(l.Type, s.max, footerBoundLength); upper != nil {
-			f.Max = bytes.Clone(upper)
-		}
 	}
 	f.MinExact, f.MaxExact = !s.loose && bytes.Equal(f.Min, s.min), !s.loose && bytes.Equal(f.Max, s.max)
 	return f

@@ -39,6 +39,8 @@ type chooser struct {
 	maxBytes, maxRows int64
 	schema            *iceberg.Schema
 	order             schema.SortOrder
+	// deferred counts the files that were worth rewriting, but not in the group that had room for them.
+	deferred int
 }
 
 // choose returns the groups among files of one partition.
@@ -59,10 +61,11 @@ func (c *chooser) choose(files []*file) (groups []Group) {
 		for ; n < len(left) && bytes+left[n].Size <= c.maxBytes && rows+left[n].Rows <= c.maxRows; n++ {
 			bytes, rows = bytes+left[n].Size, rows+left[n].Rows
 		}
-		if part := c.pick(left[:n], ranges); part.Inputs > 0 {
+		part := c.pick(left[:n], ranges)
+		if part.Inputs > 0 {
 			groups = append(groups, part)
 		}
-		left = left[n:]
+		left, c.deferred = left[n:], c.deferred+n-part.Inputs
 	}
 	return groups
 }

@@ -58,6 +58,7 @@ func TestChoosing(t *testing.T) {
 		{"light overlap", "a:1000:0-9 b:1000:0-9", "", 0},
 		{"heavy overlap", "a:1000:0-9 b:1000:1-9 c:1000:2-8 d:1000:9-20", "a b c: overlap -> 3", 0},
 		{"overlap with what small files become", "a:1000:0-9 b:1000:0-9 c:500:0-9 d:500:0-9", "a b c d: overlap small -> 3", 0},
+		{"overlap with many small files", "a:1000:0-9 b:1000:0-9" + strings.Repeat(" c:700:0-9", 6), "a b c c c c c c: overlap small -> 7", 0},
 		{"one run whose bounds look alike", "A1:1000:0-9 A2:1000:0-9 A3:1000:0-9", "", 0},
 		{"a big run is not rewritten for two files", bigRun + "b:1000:0-60 c:1000:0-60", "", 0},
 		{"a big run is rewritten for its like", bigRun + "b:1000:0-60 c:1000:0-60 d:1000:0-60", "A1 A2 A3 A4 A5 A6 b c d: overlap -> 9", 0},

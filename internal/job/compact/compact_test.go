@@ -11,11 +11,13 @@ import (
 	icebergtable "github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/compact"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/schema/rowtest"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -65,6 +67,7 @@ func TestOptionsSelectFilesAndNeverRows(t *testing.T) {
 	limited := tb.plan(compact.Options{MaxBytes: 3 * size})
 	require.Len(t, limited.Groups, 1)
 	require.Equal(t, 2, limited.Deferred)
+	require.Equal(t, 4, tb.plan(compact.Options{MaxBytes: size + size/2}).Deferred)
 	tb.compact(compact.Options{Where: "k >= 20"})
 	require.ElementsMatch(t, []string{"10 20 30", "1", "11"}, tb.files())
 }
@@ -78,6 +81,32 @@ func TestDeletesAreAppliedAndRetired(t *testing.T) {
 	tb.compact(compact.Options{})
 	require.Equal(t, []string{"1 2 3 4 7"}, tb.files())
 	require.Equal(t, "0", tb.summary("total-delete-files"))
+}
+
+func TestASharedDeleteLeavesNothingForASecondRun(t *testing.T) {
+	tb := newTable(t, "", 2, iceberg.Properties{"nilas.compact.target-row-num-per-file": "3"})
+	first := tb.add(1, 2, 3)
+	tb.add(4, 5, 6)
+	tb.deleteKey(3)
+	tb.deletePosition(first[0], 0)
+	tb.deleteKey(4)
+	tb.compact(compact.Options{})
+	require.Empty(t, tb.plan(compact.Options{}).Groups)
+}
+
+func TestGroupsTooLargeForTheirShareRunAloneAfterwards(t *testing.T) {
+	tb := newTable(t, "p", 2, iceberg.Properties{"write.parquet.dict-size-bytes": "1"})
+	wider := iceberg.NewSchema(1, append(tb.Schema().Fields(), iceberg.NestedField{ID: 3, Name: "v", Type: iceberg.PrimitiveTypes.Binary})...)
+	var err error
+	tb.Table, err = commit.Metadata(t.Context(), tb.Table, func(*catalog.Table) ([]icebergtable.Update, error) {
+		return []icebergtable.Update{icebergtable.NewAddSchemaUpdate(wider), icebergtable.NewSetCurrentSchemaUpdate(-1)}, nil
+	})
+	require.NoError(t, err)
+	tb.rest, tb.budget = rowtest.Row{make([]byte, 8<<20)}, budget.New(512<<20, 1, t.TempDir())
+	tb.add(0, 1, 2, 3, 4)
+	tb.add(10, 11, 12, 13, 14)
+	require.Equal(t, 5, tb.compact(compact.Options{}).Restarts)
+	require.ElementsMatch(t, []string{"0 10", "1 11", "2 12", "3 13", "4 14"}, tb.files())
 }
 
 func TestAFileWhoseRowsAreAllDeletedLeavesNoOutput(t *testing.T) {

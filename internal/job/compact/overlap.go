@@ -72,7 +72,7 @@ type span struct {
 	// run is shared by files that were written by one merge. They do not overlap, whatever their
 	// bounds, which are cut short and cover only one key, suggest.
 	run string
-	// file is nil for the chosen files.
+	// file is nil, and run empty, for the chosen files. They are rewritten in any case.
 	file *file
 }
 
@@ -123,7 +123,7 @@ func (r keyRanges) heavy(spans []span) (found []span) {
 			}
 		}
 		switch {
-		case sizes[largest] > tierRatio*(total-sizes[largest]):
+		case largest != "" && sizes[largest] > tierRatio*(total-sizes[largest]):
 			cluster = r.heavy(slices.DeleteFunc(slices.Clone(cluster), func(s span) bool { return s.run == largest }))
 		case deep*deepSpans < len(cluster):
 			cluster = nil

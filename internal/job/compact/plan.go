@@ -50,6 +50,8 @@ type Plan struct {
 	target Target
 	// deletes holds each delete file once. Files refer to it by position.
 	deletes []schema.DataFile
+	// reach has, for each, the rows of the data files that it applies to.
+	reach []int64
 }
 
 // Group is files that are rewritten together.
@@ -113,9 +115,50 @@ func NewPlan(ctx context.Context, t *catalog.Table, o Options) (*Plan, error) {
 		maxBytes: min(cmp.Or(o.MaxBytes, maxGroupBytes), maxGroupBytes), maxRows: merger.MaxRows(o.Memory),
 		schema: t.Schema(), order: t.Order(),
 	}
-	p.group(c, files)
-	p.limit(o.MaxBytes)
+	// Once the chosen files are gone, their shared deletes count against the others, which may choose more.
+	const rounds = 8
+	for round, chosen := 0, -1; round < rounds && chosen < p.inputs(); round++ {
+		chosen = p.inputs()
+		p.spreadDeletes(files)
+		p.Groups, c.deferred = nil, 0
+		if p.group(c, files); len(p.deletes) == 0 {
+			break
+		}
+	}
+	if o.MaxBytes > 0 {
+		p.Deferred = c.deferred
+	}
+	p.limit(o)
 	return p, nil
+}
+
+func (p *Plan) inputs() (n int) {
+	for _, g := range p.Groups {
+		n += g.Inputs
+	}
+	return n
+}
+
+// spreadDeletes estimates the deleted rows of the files that are in no group yet. Metadata does not say
+// where a shared delete file strikes, so its rows are spread evenly.
+func (p *Plan) spreadDeletes(files []*file) {
+	reach, chosen := slices.Clone(p.reach), map[*file]bool{}
+	for _, g := range p.Groups {
+		for _, f := range g.files {
+			chosen[f] = true
+			for _, n := range f.deletes {
+				reach[n] -= f.Rows
+			}
+		}
+	}
+	for _, f := range files {
+		if !chosen[f] {
+			f.deleted = 0
+			for _, n := range f.deletes {
+				f.deleted += float64(p.deletes[n].Rows) * float64(f.Rows) / float64(max(reach[n], 1))
+			}
+		}
+	}
 }
 
 // list returns the files that may be rewritten, oldest first.
@@ -133,8 +176,6 @@ func (p *Plan) list(ctx context.Context, where *filter.Filter, minAge time.Durat
 	var (
 		files []*file
 		known = map[manifest.FileID]int{}
-		// reach is, for each delete file, the rows of the data files that it applies to.
-		reach []int64
 	)
 	for task, err := range p.table.Plan(ctx, where, nil) {
 		if err != nil {
@@ -152,22 +193,16 @@ func (p *Plan) list(ctx context.Context, where *filter.Filter, minAge time.Durat
 			n, ok := known[manifest.IDOf(&d)]
 			if !ok {
 				d.Columns = nil
-				n, p.deletes, reach = len(p.deletes), append(p.deletes, d), append(reach, 0)
+				n, p.deletes, p.reach = len(p.deletes), append(p.deletes, d), append(p.reach, 0)
 				known[manifest.IDOf(&d)] = n
 			}
-			f.deletes, reach[n] = append(f.deletes, n), reach[n]+f.Rows
+			f.deletes, p.reach[n] = append(f.deletes, n), p.reach[n]+f.Rows
 		}
 		switch {
 		case f.Format != iceberg.ParquetFile || len(f.KeyMetadata) > 0 || slices.ContainsFunc(task.Deletes, unreadable):
 			p.Skipped++
 		case !recent[task.SnapshotID]:
 			files = append(files, f)
-		}
-	}
-	// Metadata does not say where a shared delete file strikes, so its rows are spread evenly.
-	for _, f := range files {
-		for _, n := range f.deletes {
-			f.deleted += float64(p.deletes[n].Rows) * float64(f.Rows) / float64(max(reach[n], 1))
 		}
 	}
 	return files, nil
@@ -217,9 +252,14 @@ func byPartition(files []*file) (partitions [][]*file) {
 	return partitions
 }
 
-// limit puts the groups that retire the most files for their bytes first, and keeps those within maxBytes.
-func (p *Plan) limit(maxBytes int64) {
+// limit keeps the groups that MaxBytes allows. Those that retire the most files for their bytes come
+// first or, so that one run after another gets through everything, the oldest.
+func (p *Plan) limit(o Options) {
+	maxBytes := o.MaxBytes
 	slices.SortStableFunc(p.Groups, func(a, b Group) int {
+		if o.RewriteAll {
+			return cmp.Compare(a.files[0].age, b.files[0].age)
+		}
 		return cmp.Compare(a.Bytes/int64(a.Inputs), b.Bytes/int64(b.Inputs))
 	})
 	if maxBytes == 0 {

@@ -122,11 +122,20 @@ func (p *Plan) runTasks(ctx context.Context, b *budget.Budget, progress func(rea
 		// Decoded rows take several times the space of their files.
 		expansion = 16
 	)
+	run := func(g *Group, memory int64) finished {
+		f := finished{Group: g}
+		task, err := p.task(g)
+		if f.err = err; err == nil {
+			f.Result, f.err = task.Run(ctx, p.table.Store, b.Share(memory), progress)
+		}
+		return f
+	}
+	// A group that its share proves too small for waits until it can have all the memory.
+	cramped := make([]bool, len(p.Groups))
 	var tasks errgroup.Group
 	tasks.SetLimit(4 * b.Threads())
 	for i := range p.Groups {
-		g := &p.Groups[i]
-		memory := min(leastMemory+expansion*g.Bytes, b.Limit())
+		memory := min(leastMemory+expansion*p.Groups[i].Bytes, b.Limit())
 		if len(p.Groups) == 1 {
 			memory = b.Limit()
 		}
@@ -134,26 +143,22 @@ func (p *Plan) runTasks(ctx context.Context, b *budget.Budget, progress func(rea
 			break
 		}
 		tasks.Go(func() error {
-			result, err := p.runGroup(ctx, g, b, memory, progress)
-			if errors.Is(err, errs.ErrBudget) && memory < b.Limit() && b.Acquire(ctx, b.Limit(), "a compaction") == nil {
-				result, err = p.runGroup(ctx, g, b, b.Limit(), progress)
-				result.Restarts++
+			f := run(&p.Groups[i], memory)
+			b.Release(memory)
+			if cramped[i] = errors.Is(f.err, errs.ErrBudget) && memory < b.Limit(); !cramped[i] {
+				results <- f
 			}
-			results <- finished{g, result, err}
 			return nil
 		})
 	}
 	_ = tasks.Wait() // none returns an error
-}
-
-// runGroup runs a group's task in memory that has been acquired, and releases it.
-func (p *Plan) runGroup(ctx context.Context, g *Group, b *budget.Budget, memory int64, progress func(read, more int64)) (Result, error) {
-	defer b.Release(memory)
-	task, err := p.task(g)
-	if err != nil {
-		return Result{}, err
+	for i := range p.Groups {
+		if cramped[i] && ctx.Err() == nil {
+			f := run(&p.Groups[i], b.Limit())
+			f.Restarts++
+			results <- f
+		}
 	}
-	return task.Run(ctx, p.table.Store, b.Share(memory), progress)
 }
 
 // commitStep commits groups together or, if they conflict and may be parted, one by one. It deletes the

@@ -31,6 +31,8 @@ type table struct {
 	dir    string
 	faults *store.Faulty
 	budget *budget.Budget
+	// rest has the values of any further columns.
+	rest rowtest.Row
 }
 
 func newTable(t *testing.T, partitionBy string, version int, properties iceberg.Properties) *table {
@@ -77,7 +79,7 @@ func (tb *table) add(keys ...int) []schema.DataFile {
 	require.NoError(tb.t, err)
 	var rows []rowtest.Row
 	for _, k := range keys {
-		rows = append(rows, rowtest.Row{long(k % 10), long(k)})
+		rows = append(rows, append(rowtest.Row{long(k % 10), long(k)}, tb.rest...))
 	}
 	require.NoError(tb.t, w.Write(tb.t.Context(), rowtest.Batch(tb.Schema(), rows)))
 	files, err := w.Close(tb.t.Context())

@@ -4,6 +4,7 @@ package write
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
@@ -145,20 +147,33 @@ func (w *Writer) eachBuffered(ctx context.Context, plan func(*partition) job) er
 	return sideBySide(ctx, w.writing, writeMemory, buffered, plan)
 }
 
-// sideBySide plans a job for each partition, in order, and runs as many at once as can each have least bytes.
+// sideBySide plans a job for each partition, in order, and runs as many at once as can each have least
+// bytes. One that finds its share too small, which is before it has output anything, runs again alone.
 func sideBySide(ctx context.Context, b *budget.Budget, least int64, partitions []*partition, plan func(*partition) job) error {
 	// Small files wait for the disk or the network more than they compute.
 	n := max(1, min(int64(len(partitions)), int64(4*b.Threads()), b.Limit()/least))
-	jobs, ctx := errgroup.WithContext(ctx)
+	cramped := make([]job, len(partitions))
+	jobs, running := errgroup.WithContext(ctx)
 	jobs.SetLimit(int(n))
-	for _, p := range partitions {
+	for i, p := range partitions {
 		run := plan(p)
 		jobs.Go(func() error {
-			if err := ctx.Err(); err != nil {
+			if err := running.Err(); err != nil {
 				return err
 			}
-			return run(ctx, b.Share(b.Limit()/n))
+			err := run(running, b.Share(b.Limit()/n))
+			if errors.Is(err, errs.ErrBudget) && n > 1 {
+				cramped[i] = run
+				return nil
+			}
+			return err
 		})
 	}
-	return jobs.Wait()
+	err := jobs.Wait()
+	for _, run := range cramped {
+		if run != nil && err == nil {
+			err = run(ctx, b)
+		}
+	}
+	return err
 }

@@ -143,6 +143,18 @@ func TestSpillingChangesNothingButTheMemory(t *testing.T) {
 	}
 }
 
+func TestPartitionsOfHugeValuesAreWrittenWhateverTheirShare(t *testing.T) {
+	c := newConfig(t, "p long, v binary", "p", "v", iceberg.Properties{"write.parquet.row-group-size-bytes": "1000000", "write.parquet.compression-codec": "uncompressed"})
+	c.Budget = c.Budget.Share(100 << 20)
+	var rows []rowtest.Row
+	for i := range 12 {
+		rows = append(rows, rowtest.Row{long(i % 2), bytes.Repeat([]byte{byte(i)}, 7<<20)}, rowtest.Row{long(i % 2), []byte{byte(i)}})
+	}
+	files := mustWrite(t, c, rows, 1)
+	require.Positive(t, c.Budget.Spilled())
+	require.Equal(t, []int64{12, 12}, []int64{files[0].Rows, files[1].Rows})
+}
+
 func TestEveryRowLiesInItsPartitionAndWithinItsFilesBounds(t *testing.T) {
 	for _, partitionBy := range strings.Split("b|f|d9|d20|u|bin|s|truncate(2, s)|bucket(3, d18)|truncate(10, i)|year(day)|bucket(2, fx)", "|") {
 		c := newConfig(t, rowtest.Primitives, partitionBy, "", iceberg.Properties{"write.metadata.metrics.default": "full"})

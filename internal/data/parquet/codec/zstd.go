@@ -1,10 +1,8 @@
 package codec
 
 import (
-	"encoding/binary"
 	"sync"
 
-	"github.com/klauspost/compress/huff0"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -13,7 +11,7 @@ import (
 // of zstd's time. The zero value is ready, and safe for concurrent use.
 type Effort struct {
 	once sync.Once
-	// level is 0 for entropy coding alone.
+	// level is 0 for no search.
 	level zstd.EncoderLevel
 }
 
@@ -33,7 +31,7 @@ func (e *Effort) compress(dst, src []byte) []byte {
 	case sampled:
 		return dst
 	case e.level == 0:
-		return appendLiterals(dst, src)
+		return appendUnsearched(dst, src)
 	default:
 		return compressZstd(dst, src, e.level)
 	}
@@ -41,7 +39,7 @@ func (e *Effort) compress(dst, src []byte) []byte {
 
 // sample settles the level and returns src compressed.
 func (e *Effort) sample(dst, src []byte) []byte {
-	literals := len(appendLiterals(dst, src))
+	unsearched := len(appendUnsearched(dst, src))
 	deep := false
 	if len(src) >= 2*deepSample {
 		part := src[len(src)-deepSample:]
@@ -53,11 +51,11 @@ func (e *Effort) sample(dst, src []byte) []byte {
 		e.level = zstd.SpeedDefault
 	}
 	dst = compressZstd(dst, src, e.level)
-	if !saves(len(dst), literals, searchGain) {
+	if !saves(len(dst), unsearched, searchGain) {
 		e.level = 0
 	}
-	if literals < len(dst) {
-		return appendLiterals(dst[:0], src)
+	if unsearched < len(dst) {
+		return appendUnsearched(dst[:0], src)
 	}
 	return dst
 }
@@ -77,49 +75,4 @@ func compressZstd(dst, src []byte, level zstd.EncoderLevel) []byte {
 	}
 	defer zstdEncoders[level].Put(enc)
 	return enc.EncodeAll(src, dst)
-}
-
-var huffmanScratch = sync.Pool{New: func() any { return &huff0.Scratch{Reuse: huff0.ReusePolicyNone} }}
-
-// appendLiterals appends a standard zstd frame (RFC 8878) whose blocks hold Huffman-coded literals and
-// no sequences.
-func appendLiterals(dst, src []byte) []byte {
-	const (
-		magic           = 0xFD2FB528
-		singleSegment   = 1 << 5
-		fourByteSize    = 2 << 6
-		blockSize       = 128 << 10
-		smallestCoded   = 256
-		rawBlock        = 0 << 1
-		compressedBlock = 2 << 1
-		// codedLiterals marks four Huffman streams with two sizes of 18 bits, in a header of 5 bytes.
-		codedLiterals  = 2 | 3<<2
-		literalsHeader = 5
-	)
-	scratch := huffmanScratch.Get().(*huff0.Scratch)
-	defer huffmanScratch.Put(scratch)
-	put := func(v, width int) {
-		dst = binary.LittleEndian.AppendUint64(dst, uint64(v))[:len(dst)+width]
-	}
-	put(magic, 4)
-	put(singleSegment|fourByteSize, 1)
-	put(len(src), 4)
-	for last := 0; last == 0; {
-		block := src[:min(len(src), blockSize)]
-		if src = src[len(block):]; len(src) == 0 {
-			last = 1
-		}
-		if len(block) >= smallestCoded {
-			coded, _, err := huff0.Compress4X(block, scratch)
-			if size := literalsHeader + len(coded) + 1; err == nil && size < len(block) {
-				put(last|compressedBlock|size<<3, 3)
-				put(codedLiterals|len(block)<<4|len(coded)<<22, literalsHeader)
-				dst = append(append(dst, coded...), 0) // no sequences follow
-				continue
-			}
-		}
-		put(last|rawBlock|len(block)<<3, 3)
-		dst = append(dst, block...)
-	}
-	return dst
 }

@@ -1,0 +1,169 @@
+package codec
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"sync"
+
+	"github.com/klauspost/compress/huff0"
+)
+
+// frame builds a standard zstd frame (RFC 8878) without searching for matches.
+type frame struct {
+	out     []byte
+	huffman huff0.Scratch
+	// literals and sequences are scratch space for a block.
+	literals, sequences []byte
+}
+
+var frames = sync.Pool{New: func() any { return &frame{huffman: huff0.Scratch{Reuse: huff0.ReusePolicyNone}} }}
+
+const (
+	blockSize = 128 << 10
+	// prefixSize is that of the length before a PLAIN string.
+	prefixSize = 4
+)
+
+// appendUnsearched appends src as Huffman-coded literals. The one repetition that it knows is the prefix of
+// strings that all have the same length, as ids and hashes do, which would spoil the code for the rest.
+func appendUnsearched(dst, src []byte) []byte {
+	const (
+		magic         = 0xFD2FB528
+		singleSegment = 1 << 5
+		fourByteSize  = 2 << 6
+	)
+	f := frames.Get().(*frame)
+	defer frames.Put(f)
+	f.out = dst
+	f.put(magic, 4)
+	f.put(singleSegment|fourByteSize, 1)
+	f.put(len(src), 4)
+	if start, length := equalStrings(src); length > 0 {
+		// After the first prefix, each string and the prefix of the next are a sequence.
+		stride := length + prefixSize
+		f.plain(src[:start+prefixSize], false)
+		src = src[start+prefixSize:]
+		// The first sequence states its offset, and the others ask for the same again.
+		const repeatOffset, statedOffset = 1, 3
+		for count, offset := 1, stride+statedOffset; len(src) > length; count, offset = min(len(src), blockSize)/stride, repeatOffset {
+			f.strings(src[:count*stride], length, offset)
+			src = src[count*stride:]
+		}
+	}
+	f.plain(src, true)
+	dst, f.out = f.out, nil
+	return dst
+}
+
+// equalStrings finds the PLAIN strings of one length with which src ends, if they are most of it.
+func equalStrings(src []byte) (start, length int) {
+	const shortest, longest, fewest = 8, 255, 16
+	for length = shortest; length <= longest; length++ {
+		stride := length + prefixSize
+		for start = len(src); start >= stride && binary.LittleEndian.Uint32(src[start-stride:]) == uint32(length); {
+			start -= stride
+		}
+		if start < len(src)/2 && len(src)-start >= fewest*stride {
+			return start, length
+		}
+	}
+	return 0, 0
+}
+
+// put appends the low bytes of v.
+func (f *frame) put(v, width int) {
+	f.out = binary.LittleEndian.AppendUint64(f.out, uint64(v))[:len(f.out)+width]
+}
+
+// plain appends src as blocks without sequences.
+func (f *frame) plain(src []byte, last bool) {
+	for more := true; more; {
+		block := src[:min(len(src), blockSize)]
+		src = src[len(block):]
+		more = len(src) > 0
+		if !f.compressed(block, []byte{0}, len(block), last && !more) {
+			f.header(0, len(block), last && !more)
+			f.out = append(f.out, block...)
+		}
+	}
+}
+
+func (f *frame) header(kind, size int, last bool) {
+	if f.put(kind<<1|size<<3, 3); last {
+		f.out[len(f.out)-3] |= 1
+	}
+}
+
+// compressed appends a block of literals and an encoded sequences section, if it is smaller than limit.
+func (f *frame) compressed(literals, sequences []byte, limit int, last bool) bool {
+	const (
+		compressedBlock = 2
+		smallestCoded   = 256
+		// rawLiterals has a size of 20 bits, and codedLiterals four Huffman streams with two sizes of 18.
+		rawLiterals, rawHeader     = 0 | 3<<2, 3
+		codedLiterals, codedHeader = 2 | 3<<2, 5
+	)
+	header, width := rawLiterals|len(literals)<<4, rawHeader
+	if len(literals) >= smallestCoded {
+		if coded, _, err := huff0.Compress4X(literals, &f.huffman); err == nil && len(coded)+codedHeader < len(literals) {
+			literals, header, width = coded, codedLiterals|len(literals)<<4|len(coded)<<22, codedHeader
+		}
+	}
+	size := width + len(literals) + len(sequences)
+	if size >= limit {
+		return false
+	}
+	f.header(compressedBlock, size, last)
+	f.put(header, width)
+	f.out = append(append(f.out, literals...), sequences...)
+	return true
+}
+
+// strings appends a block of strings that are each followed by a copy of the prefix before them. Since all
+// sequences are alike, their codes take no bits, and only the extra bits of the codes are written.
+func (f *frame) strings(block []byte, length, offset int) {
+	stride := length + prefixSize
+	count := len(block) / stride
+	f.literals = f.literals[:0]
+	for i := 0; i < len(block); i += stride {
+		f.literals = append(f.literals, block[i:i+length]...)
+	}
+
+	const allRunLength, leastMatch = 1<<6 | 1<<4 | 1<<2, 3
+	s := append(f.sequences[:0], byte(count))
+	if count >= 128 {
+		s = append(s[:0], byte(count>>8+128), byte(count))
+	}
+	lengthCode, lengthBits := literalsCode(length)
+	offsetBits := bits.Len(uint(offset)) - 1
+	s = append(s, allRunLength, lengthCode, byte(offsetBits), prefixSize-leastMatch)
+	extra := uint64(length&(1<<lengthBits-1) | offset&(1<<offsetBits-1)<<lengthBits)
+	var pending uint64
+	n := 0
+	for range count {
+		for pending, n = pending|extra<<n, n+lengthBits+offsetBits; n >= 8; pending, n = pending>>8, n-8 {
+			s = append(s, byte(pending))
+		}
+	}
+	f.sequences = append(s, byte(pending|1<<n)) // the highest bit ends the stream
+	// A block of one string is larger than the string, but it has to state the offset.
+	f.compressed(f.literals, f.sequences, blockSize, false)
+}
+
+// literalsCode returns the code for a number of literals, and how many of its low bits follow the code.
+func literalsCode(n int) (code byte, extraBits int) {
+	switch {
+	case n < 16:
+		return byte(n), 0
+	case n < 24:
+		return byte(8 + n/2), 1
+	case n < 32:
+		return byte(14 + n/4), 2
+	case n < 48:
+		return byte(18 + n/8), 3
+	case n < 64:
+		return 24, 4
+	default:
+		return byte(18 + bits.Len(uint(n))), bits.Len(uint(n)) - 1
+	}
+}
