@@ -5,7 +5,7 @@ export NILAS_TOOLS
 
 PYTHON := $(NILAS_TOOLS)/venv/bin/python
 
-.PHONY: build test race tools lint lint-go lint-python interop bench clean
+.PHONY: build test race tools lint lint-go lint-python interop bench budget clean
 
 build:
 	go build -o bin/nilas ./cmd/nilas
@@ -36,6 +36,10 @@ interop: tools build
 # make bench ARGS='compact --scale 0.1'
 bench: tools build
 	"$(PYTHON)" -m bench $(ARGS)
+
+# Small versions of the benchmarks of the memory budget, on fresh inputs.
+budget: tools build
+	data=$$(mktemp -d); trap 'rm -rf "$$data"' EXIT; "$(PYTHON)" -m bench memory deletes --scale 0.04 --data "$$data"
 
 clean:
 	rm -rf bin
