@@ -30,6 +30,7 @@ func (j *Job) mark(ctx context.Context, at *scan.Table, f *filter.Filter, cut []
 	}
 	reading := j.Budget.Limit() / 2
 	reader := scan.NewReader(at.Store, j.Budget.Share(reading))
+	defer reader.Close()
 	w, err := write.NewDeletes(j.writing(at, j.Budget.Limit()-reading), version >= 3)
 	if err != nil {
 		return err

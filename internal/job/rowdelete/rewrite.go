@@ -39,7 +39,9 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut
 	defer w.Abort()
 
 	var kept int64
-	for batch, err := range scan.NewReader(at.Store, j.Budget.Share(reading)).ReadTasks(ctx, at, q, all(cut), j.stage("rewriting", cut)) {
+	reader := scan.NewReader(at.Store, j.Budget.Share(reading))
+	defer reader.Close()
+	for batch, err := range reader.ReadTasks(ctx, at, q, all(cut), j.stage("rewriting", cut)) {
 		if err == nil {
 			batch, err = without(ctx, refiner, f, batch)
 		}

@@ -128,7 +128,9 @@ func (j *Job) countMatches(ctx context.Context, at *scan.Table, f *filter.Filter
 		return nil, err
 	}
 	matches := map[string]int64{}
-	for batch, err := range scan.NewReader(at.Store, j.Budget).ReadTasks(ctx, at, q.Where(f), all(tasks), j.stage("searching", tasks)) {
+	reader := scan.NewReader(at.Store, j.Budget)
+	defer reader.Close()
+	for batch, err := range reader.ReadTasks(ctx, at, q.Where(f), all(tasks), j.stage("searching", tasks)) {
 		if err != nil {
 			return nil, err
 		}

@@ -30,8 +30,8 @@ type Reader struct {
 	deletes *deletes.Loader
 }
 
-// NewReader returns a reader whose cache takes a quarter of b and whose reading takes the rest. A caller
-// of Read, ReadHeld or Deleted closes it; the other methods keep nothing once they end.
+// NewReader returns a reader whose cache takes a quarter of b and whose reading takes the rest. The caller
+// closes it, unless it uses only All, Count and Explain, which keep nothing once they end.
 func NewReader(s store.Store, b *budget.Budget) *Reader {
 	cache := b.Limit() / 4
 	return newReader(s, b.Share(b.Limit()-cache), cache)

@@ -20,18 +20,18 @@ type Progress func(done int64)
 
 // All reads the query's rows on all cores, in the order of Plan. It starts before planning has ended.
 func (r *Reader) All(ctx context.Context, t *Table, q *Query, progress Progress) Batches {
-	return r.ReadTasks(ctx, t, q, t.Plan(ctx, q.Filter, nil), progress)
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		pass := newReader(r.store, r.budget, r.cache)
+		defer pass.Close()
+		pass.ReadTasks(ctx, t, q, t.Plan(ctx, q.Filter, nil), progress)(yield)
+	}
 }
 
 // ReadTasks is All for chosen tasks. A task whose Match is All is not tested against the query's filter.
 func (r *Reader) ReadTasks(ctx context.Context, t *Table, q *Query, tasks iter.Seq2[Task, error], progress Progress) Batches {
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		pass := newReader(r.store, r.budget, r.cache)
-		defer pass.Close()
-		inOrder(ctx, r.budget, t.singles(q, tasks), progress, func(ctx context.Context, s Split, out outlet) error {
-			return pass.read(ctx, q, s, out)
-		})(yield)
-	}
+	return inOrder(ctx, r.budget, t.singles(q, tasks), progress, func(ctx context.Context, s Split, out outlet) error {
+		return r.read(ctx, q, s, out)
+	})
 }
 
 // Count counts the query's rows. It opens no file that has no deletes and in which every row is known to match.
