@@ -2,6 +2,7 @@ package nilas
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
@@ -10,15 +11,21 @@ import (
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/job/rowdelete"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// DeleteOptions choose what to delete by exactly one of Where, Partitions and Files.
+// DeleteOptions choose what to delete by exactly one of Where, From, Partitions and Files.
 type DeleteOptions struct {
 	// Where is a filter. As in SQL, a row for which it is unknown because of a null stays. "true" selects every row.
 	Where string
-	// Timezone is the zone of times in Where that have no offset; the default is UTC.
+	// Timezone is the zone of times in Where and From that have no offset; the default is UTC.
 	Timezone string
+	// From is a source as Catalog.Scan takes it, of any size. A row goes if it equals one of the source's in all
+	// the top-level columns that On names. As in SQL, a null equals nothing. Input says how to read plain files.
+	From  string
+	On    []string
+	Input InputOptions
 	// Partitions each give partition fields and their values, such as "ts_day=2026-01-02,region=eu". A field
 	// that is left out matches any value. The value null is null, and one in single quotes is taken as it is.
 	Partitions []string
@@ -33,14 +40,14 @@ type DeleteOptions struct {
 }
 
 // Delete removes rows in one commit. Files that hold nothing else are dropped from the table, and files that do
-// are rewritten, or get delete files if the table's write.delete.mode is merge-on-read. No file is erased:
-// earlier snapshots still have the rows.
+// are rewritten or, if write.delete.mode is merge-on-read, get a delete file.
+// No file is erased: earlier snapshots still have the rows.
 //
 // It returns ErrConflict if another writer has meanwhile added or removed rows that it may concern.
 func (t *Table) Delete(ctx context.Context, opts DeleteOptions) (Report, error) {
 	ctx, call := t.begin(ctx)
 	job := call.deleteJob(t.current(), opts.DryRun)
-	removal, err := opts.prepare(ctx, job)
+	removal, err := opts.prepare(ctx, call, job)
 	if err != nil {
 		return Report{}, err
 	}
@@ -63,17 +70,33 @@ func (c *call) deleteJob(t *catalog.Table, dryRun bool) *rowdelete.Job {
 // discount turns the rows of the files that a commit added and removed into rows as a reader sees them.
 func (r *Report) discount(removal rowdelete.Removal) {
 	r.RowsAdded -= removal.Kept
-	r.RowsRemoved -= removal.Kept + removal.Hidden - removal.Marked
+	r.RowsRemoved += removal.Marked - removal.Kept - removal.Hidden
 }
 
-func (o DeleteOptions) prepare(ctx context.Context, job *rowdelete.Job) (rowdelete.Removal, error) {
-	switch byRow, byPartition, byFile := strings.TrimSpace(o.Where) != "", len(o.Partitions) > 0, len(o.Files) > 0; {
-	case byPartition && !byRow && !byFile:
+func (o DeleteOptions) prepare(ctx context.Context, c *call, job *rowdelete.Job) (rowdelete.Removal, error) {
+	ways := []bool{strings.TrimSpace(o.Where) != "", o.From != "", len(o.Partitions) > 0, len(o.Files) > 0}
+	switch {
+	case len(slices.DeleteFunc(ways, func(chosen bool) bool { return !chosen })) != 1:
+		return rowdelete.Removal{}, errs.Invalid("choose what to delete by exactly one of a filter, a source of keys, partitions and files")
+	case (o.From != "") != (len(o.On) > 0):
+		return rowdelete.Removal{}, errs.Invalid("a source of keys and the columns to match it on go together")
+	case len(o.Partitions) > 0:
 		return job.Partitions(ctx, o.Partitions)
-	case byFile && !byRow && !byPartition:
+	case len(o.Files) > 0:
 		return job.Files(ctx, o.Files, o.IgnoreMissing)
-	case !byRow || byPartition || byFile:
-		return rowdelete.Removal{}, errs.Invalid("choose what to delete by exactly one of a filter, partitions and files")
+	}
+	mode := job.Table.Metadata.Properties().Get(table.WriteDeleteModeKey, table.WriteModeCopyOnWrite)
+	if err := props.Validate(map[string]string{table.WriteDeleteModeKey: mode}); err != nil {
+		return rowdelete.Removal{}, err
+	}
+	job.MergeOnRead = strings.EqualFold(strings.TrimSpace(mode), table.WriteModeMergeOnRead)
+	if o.MetadataOnly {
+		job.Rewrite = func(path string) error {
+			return errs.Invalid("only some rows of %s match, so it cannot be dropped as a whole: choose rows by their partitions, or leave out --metadata-only", path)
+		}
+	}
+	if o.From != "" {
+		return c.deleteFrom(ctx, job, o)
 	}
 	zone, err := schema.Zone(o.Timezone)
 	if err != nil {
@@ -83,7 +106,5 @@ func (o DeleteOptions) prepare(ctx context.Context, job *rowdelete.Job) (rowdele
 	if err != nil {
 		return rowdelete.Removal{}, err
 	}
-	job.MetadataOnly = o.MetadataOnly
-	job.MergeOnRead = strings.EqualFold(job.Table.Metadata.Properties()[table.WriteDeleteModeKey], table.WriteModeMergeOnRead)
 	return job.Where(ctx, where)
 }

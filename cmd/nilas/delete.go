@@ -17,10 +17,11 @@ func newDelete(a *app) *cobra.Command {
 		Long: `Delete rows, partitions or files from a table, in one commit.
 
 A file that holds only such rows is dropped without being rewritten. From any other, the rows that stay are
-copied to a new file; if the table's write.delete.mode is merge-on-read, the deleted ones are marked instead.
-Earlier snapshots keep the rows, so rollback undoes a delete.`,
+copied to a new file; or, if the table's write.delete.mode is merge-on-read, the rows that go are listed in a
+delete file. Earlier snapshots keep the rows, so rollback undoes a delete.`,
 		Example: `  nilas delete logs.events --where "ts < '2026-01-01'" --metadata-only
   nilas delete logs.events --where 'user_id = 42' --dry-run
+  nilas delete logs.events --from erasures.csv --on user_id
   nilas delete logs.events --partition ts_day=2026-01-02,region=eu`,
 		Args: positional,
 		PreRunE: func(*cobra.Command, []string) error {
@@ -30,6 +31,7 @@ Earlier snapshots keep the rows, so rollback undoes a delete.`,
 			return nil
 		},
 		RunE: a.onTable(func(ctx context.Context, t *nilas.Table, _ []string) error {
+			opts.Timezone = opts.Input.Timezone
 			rep, err := t.Delete(ctx, opts)
 			if err != nil {
 				return err
@@ -43,13 +45,16 @@ Earlier snapshots keep the rows, so rollback undoes a delete.`,
 	}
 	f := cmd.Flags()
 	f.Var(textFlag("FILTER", &opts.Where), "where", "delete the rows that match")
-	f.StringVar(&opts.Timezone, "timezone", "", "`ZONE` of times in the filter that have no offset (default UTC)")
+	f.Var(textFlag("SOURCE", &opts.From), "from", "delete the rows whose key is in this file, directory or table")
+	f.StringSliceVar(&opts.On, "on", nil, "the key's `COLUMNS`, for --from")
 	f.StringArrayVar(&opts.Partitions, "partition", nil, "delete the partition `K=V[,K=V]`; repeatable")
 	f.StringArrayVar(&opts.Files, "file", nil, "delete the data file at `PATH`; repeatable")
-	f.BoolVar(&opts.MetadataOnly, "metadata-only", false, "fail if a file also holds rows that stay")
+	f.BoolVar(&opts.MetadataOnly, "metadata-only", false, "fail unless only whole files go")
 	f.BoolVar(&opts.IgnoreMissing, "ignore-missing", false, "skip a --file that is not in the table")
+	a.addInputFlags(cmd, &opts.Input)
 	addDryRunFlag(cmd, &opts.DryRun)
-	cmd.MarkFlagsOneRequired("where", "partition", "file")
-	cmd.MarkFlagsMutuallyExclusive("where", "partition", "file")
+	cmd.MarkFlagsOneRequired("where", "from", "partition", "file")
+	cmd.MarkFlagsMutuallyExclusive("where", "from", "partition", "file")
+	cmd.MarkFlagsRequiredTogether("from", "on")
 	return cmd
 }

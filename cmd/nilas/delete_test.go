@@ -124,9 +124,9 @@ func TestDeleteMergeOnReadMarksRowsAndKeepsTheFile(t *testing.T) {
 		rows, removed, added float64
 	}{
 		{"2", "id IN (2, 7)", "13456", 2, 1, 1},
-		{"2", "id IN (2, 3)", "1456", 1, 0, 1},
-		{"3", "id = 4", "156", 1, 0, 1},
-		// The new vector replaces the earlier one.
+		// Each new delete file or vector replaces the earlier one.
+		{"2", "id IN (2, 3)", "1456", 1, 1, 1},
+		{"3", "id = 4", "156", 1, 1, 1},
 		{"3", "id = 6", "15", 1, 1, 1},
 	} {
 		c.ok("alter", "t", "--format-version", step.version)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -35,7 +34,7 @@ func (p *plan) changeColumns() error {
 			}
 		}
 	}
-	if err := cmp.Or(p.checkCase(), p.changeKey()); err != nil {
+	if err := cmp.Or(schema.CheckCase(p.schema, p.table.Schema()), p.changeKey()); err != nil {
 		return err
 	}
 	if p.schema.Equals(old) {
@@ -224,21 +223,4 @@ func (p *plan) changeKey() error {
 // sameKey compares keys as sets, since Java does not keep their order.
 func sameKey(a, b *iceberg.Schema) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a.IdentifierFieldIDs)), slices.Sorted(slices.Values(b.IdentifierFieldIDs)))
-}
-
-// checkCase refuses a new name that differs from another at most in letter case. Spark could select neither column.
-func (p *plan) checkCase() error {
-	old, seen := p.table.Schema(), map[string]schema.Column{}
-	isNew := func(c schema.Column) bool {
-		was, existed := old.FindFieldByID(c.ID)
-		return !existed || was.Name != c.Name
-	}
-	for c := range schema.Columns(p.schema) {
-		key := strings.ToLower(c.FullName())
-		if other, taken := seen[key]; taken && (isNew(c) || isNew(other)) {
-			return errs.Invalid("table %s would have both %s and %s; choose another name", p.table.Name, other.FullName(), c.FullName())
-		}
-		seen[key] = c
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,7 +59,7 @@ func evolvedColumns(ctx context.Context, in Input, t *catalog.Table, d declared)
 	if len(u.added) == 0 {
 		return current, nil, nil
 	}
-	return evolved, u.added, schema.Check(evolved, t.Metadata.Version())
+	return evolved, u.added, cmp.Or(schema.Check(evolved, t.Metadata.Version()), schema.CheckCase(evolved, current))
 }
 
 // union adds fields to a schema by name, at any depth. What is there keeps its id, type and place.

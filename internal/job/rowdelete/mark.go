@@ -1,82 +1,109 @@
 package rowdelete
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/iceberg-go"
 
-	"github.com/nilas-io/nilas/internal/errs"
-	"github.com/nilas-io/nilas/internal/filter"
-	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/deletes"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/write"
-	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
 )
 
-// mark leaves the cut files in the table and hides their matching rows: with a position delete file for each, or
-// from format version 3 on with a deletion vector that replaces its earlier one.
-func (j *Job) mark(ctx context.Context, at *scan.Table, f *filter.Filter, cut []scan.Task, r *Removal) error {
-	version := at.Metadata.Version()
-	if version == 1 {
-		return errs.Invalid("table %s asks for merge-on-read deletes, which format version 1 does not have: run alter --format-version 2, or alter --unset write.delete.mode", j.Table.Name)
-	}
-	position := unclaimed(at.Columns, scan.PositionColumn)
-	q, err := scan.Bind(at.Columns, scan.Selection{Select: []string{position.Name}}, nil, position)
-	if err != nil {
-		return err
-	}
-	reading := j.Budget.Limit() / 2
-	reader := scan.NewReader(at.Store, j.Budget.Share(reading))
-	defer reader.Close()
-	w, err := write.NewDeletes(j.writing(at, j.Budget.Limit()-reading), version >= 3)
-	if err != nil {
-		return err
-	}
-	defer w.Abort(ctx)
+// marks holds the positions of rows by file. Only those of the latest file have to fit in memory.
+type marks struct {
+	memory int64
+	stash  *budget.Stash
+	pieces map[string][]budget.Piece
+	path   string
+	latest *roaring64.Bitmap
+}
 
-	progress, done := j.stage("marking", cut), int64(0)
-	for _, task := range cut {
-		positions := roaring64.New()
-		for batch, err := range reader.ReadTasks(ctx, at, q.Where(f), all([]scan.Task{task}), nil) {
-			if err != nil {
-				return err
-			}
-			for _, p := range batch.Column(0).(*array.Int64).Int64Values() {
-				positions.Add(uint64(p))
-			}
-		}
-		r.Marked += int64(positions.GetCardinality())
-		if version >= 3 {
-			// Readers ignore every other position delete of a file that has a vector.
-			earlier, err := deletedPositions(ctx, reader, at, q, task)
-			if err != nil {
-				return err
-			}
-			positions.Or(earlier)
-			for _, d := range task.Deletes {
-				if manifest.IsVector(&d) {
-					r.Removed = append(r.Removed, d)
-				}
-			}
-		}
-		if err := w.Add(ctx, task.File, positions); err != nil {
+func newMarks(b *budget.Budget) *marks {
+	memory := b.Limit() / 8
+	return &marks{memory: memory, stash: b.Stash(memory), pieces: map[string][]budget.Piece{}, latest: roaring64.New()}
+}
+
+func (m *marks) add(path string, positions []int64) error {
+	if path != m.path {
+		if err := m.flush(); err != nil {
 			return err
+		}
+		m.path = path
+	}
+	for _, position := range positions {
+		m.latest.Add(uint64(position))
+	}
+	return nil
+}
+
+func (m *marks) flush() error {
+	if m.latest.IsEmpty() {
+		return nil
+	}
+	m.latest.RunOptimize()
+	data, err := m.latest.ToBytes()
+	if err != nil {
+		return err
+	}
+	piece, err := m.stash.Put(data)
+	m.pieces[m.path], m.latest = append(m.pieces[m.path], piece), roaring64.New()
+	return err
+}
+
+func (m *marks) of(path string) (*roaring64.Bitmap, error) {
+	if err := m.flush(); err != nil {
+		return nil, err
+	}
+	positions := roaring64.New()
+	for _, piece := range m.pieces[path] {
+		data, err := piece.Bytes(new([]byte))
+		if err != nil {
+			return nil, err
+		}
+		part := roaring64.New()
+		if err := part.UnmarshalBinary(data); err != nil {
+			return nil, err
+		}
+		positions.Or(part)
+	}
+	return positions, nil
+}
+
+// mark adds to r the delete files that hide the found rows of the cut files, and removes those that they supersede.
+func (j *Job) mark(ctx context.Context, at *scan.Table, cut []scan.Task, found *marks, r *Removal) error {
+	config := deletes.WriterConfig{
+		FormatVersion: at.Metadata.Version(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
+		Schema: at.Columns, Specs: at.Metadata.PartitionSpecs(),
+		Store: at.Store, Budget: j.Budget.Share(j.Budget.Limit() - found.memory),
+	}
+	if j.DryRun {
+		config.Store = store.Discard(at.Store)
+	}
+	w, err := deletes.NewWriter(config)
+	if err != nil {
+		return err
+	}
+	progress, done := j.stage("writing deletes", cut), int64(0)
+	for _, task := range cut {
+		var positions *roaring64.Bitmap
+		positions, err = found.of(task.File.Path)
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = w.Write(ctx, task.File, task.Deletes, positions)
+		}
+		if err != nil {
+			break
 		}
 		done += task.File.Size
 		progress(done)
 	}
-	r.Added = w.Close()
-	return nil
-}
-
-func deletedPositions(ctx context.Context, reader *scan.Reader, at *scan.Table, q *scan.Query, task scan.Task) (*roaring64.Bitmap, error) {
-	task.Deletes = slices.DeleteFunc(slices.Clone(task.Deletes), func(d schema.DataFile) bool { return d.Content == iceberg.EntryContentEqDeletes })
-	split, err := at.Split(q, task)
+	added, superseded, err := w.Close(err)
 	if err != nil {
-		return nil, err
+		return write.Discard(ctx, config.Store, added, err)
 	}
-	return reader.Deleted(ctx, split, nil)
+	r.Added, r.Removed = added, append(r.Removed, superseded...)
+	return nil
 }

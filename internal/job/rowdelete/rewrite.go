@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/write"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -16,7 +14,7 @@ import (
 
 // rewrite writes the live rows of the cut files that do not match, in the table's current schema, partitioning
 // and order. It fails unless exactly wantKept rows are left.
-func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut []scan.Task, wantKept int64) ([]schema.DataFile, error) {
+func (j *Job) rewrite(ctx context.Context, at *scan.Table, c choice, cut []scan.Task, wantKept int64) ([]schema.DataFile, error) {
 	fields := at.Columns.Fields()
 	if at.Metadata.Version() >= 3 {
 		fields = append(fields, unclaimed(at.Columns, iceberg.RowID()), unclaimed(at.Columns, iceberg.LastUpdatedSequenceNumber()))
@@ -30,8 +28,15 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut
 		return nil, err
 	}
 	reading := j.Budget.Limit() / 3
-	config := j.writing(at, j.Budget.Limit()-reading)
-	config.Schema = q.Output
+	config := write.Config{
+		Schema: q.Output, Spec: at.Spec(), Order: at.Order(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
+		// The rows are not new, and the cap on new rows would break compacted files up again.
+		Compaction: true,
+		Store:      at.Store, Budget: j.Budget.Share(j.Budget.Limit() - reading),
+	}
+	if j.DryRun {
+		config.Store = store.Discard(at.Store)
+	}
 	w, err := write.New(config)
 	if err != nil {
 		return nil, err
@@ -42,8 +47,12 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut
 	reader := scan.NewReader(at.Store, j.Budget.Share(reading))
 	defer reader.Close()
 	for batch, err := range reader.ReadTasks(ctx, at, q, all(cut), j.stage("rewriting", cut)) {
+		var keep []bool
 		if err == nil {
-			batch, err = without(ctx, refiner, f, batch)
+			keep, err = c.spares(batch)
+		}
+		if err == nil {
+			batch, err = refiner.Refine(ctx, batch, keep)
 		}
 		if err == nil {
 			kept += batch.NumRows()
@@ -59,30 +68,4 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, f *filter.Filter, cut
 			"nothing was changed: rewrite the files with compact --rewrite-all, then delete again", kept, wantKept)
 	}
 	return w.Close(ctx)
-}
-
-func (j *Job) writing(at *scan.Table, memory int64) write.Config {
-	config := write.Config{
-		Schema: at.Columns, Spec: at.Spec(), Order: at.Order(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
-		// The rows are not new, and the cap on new rows would break compacted files up again.
-		Compaction: true,
-		Store:      at.Store, Budget: j.Budget.Share(memory),
-	}
-	if j.DryRun {
-		config.Store = store.Discard(at.Store)
-	}
-	return config
-}
-
-// without returns the rows for which f is false or, as for a null, unknown.
-func without(ctx context.Context, refiner *scan.Refiner, f *filter.Filter, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
-	matches, err := f.Eval(batch)
-	if err != nil {
-		return nil, err
-	}
-	keep := make([]bool, matches.Len())
-	for i := range keep {
-		keep[i] = !matches.Value(i)
-	}
-	return refiner.Refine(ctx, batch, keep)
 }

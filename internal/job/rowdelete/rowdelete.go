@@ -1,13 +1,14 @@
 // Package rowdelete removes rows from a table: whole files by changing metadata alone, and part of a file by
-// writing its other rows anew or by marking the deleted ones.
+// writing its other rows anew or by writing a delete file for it.
 //
-// Where, Partitions and Files each prepare a Removal, and Commit applies one. A removal is serializable: it
+// Where, Keys, Partitions and Files each prepare a Removal, and Commit applies one. A removal is serializable: it
 // conflicts with any commit since planning that touched a file which may hold the rows that it is about.
 package rowdelete
 
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -18,9 +19,11 @@ import (
 // Job is the table to delete from, and what deleting may use.
 type Job struct {
 	Table *catalog.Table
-	// MergeOnRead hides the matching rows of a file that also holds others, instead of rewriting it, and
-	// MetadataOnly refuses to do either.
-	MergeOnRead, MetadataOnly bool
+	// Rewrite, if set, is asked before any file is written, with the path of one that has to be cut. Its error
+	// ends the job.
+	Rewrite func(path string) error
+	// MergeOnRead cuts a file with a delete file instead of rewriting it.
+	MergeOnRead bool
 	// DryRun does all the work but stores and commits nothing.
 	DryRun bool
 
@@ -34,7 +37,7 @@ type Removal struct {
 	commit.Change
 	// Of the rows in the removed files, Kept are in the added ones, and Hidden were deleted already.
 	Kept, Hidden int64
-	// Marked counts the rows that the added delete files hide anew.
+	// Marked is how many rows the added delete files newly hide in files that stay.
 	Marked int64
 }
 
@@ -47,7 +50,7 @@ func (j *Job) Commit(ctx context.Context, r Removal) (*commit.Result, error) {
 		for i := range r.Added {
 			paths[i] = r.Added[i].Path
 		}
-		j.Table.Discard(ctx, paths...)
+		j.Table.Discard(ctx, slices.Compact(paths)...) // deletion vectors share files
 	}
 	return res, err
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/errs"
@@ -22,12 +20,16 @@ func (j *Job) Where(ctx context.Context, f *filter.Filter) (Removal, error) {
 	if err != nil {
 		return Removal{}, err
 	}
+	return j.remove(ctx, at, choice{filter: f})
+}
+
+func (j *Job) remove(ctx context.Context, at *scan.Table, c choice) (Removal, error) {
 	var undecided, withDeletes []scan.Task
-	for task, err := range at.Plan(ctx, f, nil) {
+	for task, err := range at.Plan(ctx, c.filter, nil) {
 		if err != nil {
 			return Removal{}, err
 		}
-		if task.Match == filter.Some {
+		if task.Match == filter.Some || c.keys != nil {
 			undecided = append(undecided, slim(task))
 		} else if len(task.Deletes) > 0 {
 			withDeletes = append(withDeletes, slim(task))
@@ -36,7 +38,12 @@ func (j *Job) Where(ctx context.Context, f *filter.Filter) (Removal, error) {
 	if err := j.checkDistinct(undecided); err != nil {
 		return Removal{}, err
 	}
-	matches, err := j.countMatches(ctx, at, f, undecided)
+	var found *marks
+	if j.MergeOnRead {
+		found = newMarks(j.Budget)
+		defer found.stash.Close()
+	}
+	matches, err := j.search(ctx, at, c, undecided, found)
 	if err != nil {
 		return Removal{}, err
 	}
@@ -58,24 +65,30 @@ func (j *Job) Where(ctx context.Context, f *filter.Filter) (Removal, error) {
 		if kept > 0 {
 			cut = append(cut, task)
 		}
-		if kept == 0 || !j.MergeOnRead {
-			r.Removed = append(r.Removed, task.File)
-			r.Kept, r.Hidden = r.Kept+kept, r.Hidden+task.File.Rows-live[path]
+		if kept > 0 && j.MergeOnRead {
+			r.Marked += matches[path]
+			continue
 		}
-	}
-	if len(r.Removed) == candidates {
-		r.RemoveWhere = []*filter.Filter{f}
-	} else if err := r.nameWholeFiles(at.Plan(ctx, f, nil), f); err != nil {
-		return Removal{}, err
+		r.Removed = append(r.Removed, task.File)
+		r.Kept, r.Hidden = r.Kept+kept, r.Hidden+task.File.Rows-live[path]
 	}
 	switch {
-	case len(cut) == 0:
-	case j.MetadataOnly:
-		err = errs.Invalid("the filter matches only some rows of %s, which metadata alone cannot remove: make the filter follow the partitions, or leave out --metadata-only", cut[0].File.Path)
-	case j.MergeOnRead:
-		err = j.mark(ctx, at, f, cut, &r)
+	case c.keys != nil:
+		r.Guard = []*filter.Filter{c.filter}
+	case len(r.Removed) == candidates:
+		r.RemoveWhere = []*filter.Filter{c.filter}
 	default:
-		r.Added, err = j.rewrite(ctx, at, f, cut, r.Kept)
+		err = r.nameWholeFiles(at.Plan(ctx, c.filter, nil), c.filter)
+	}
+	if err == nil && len(cut) > 0 && j.Rewrite != nil {
+		err = j.Rewrite(cut[0].File.Path)
+	}
+	switch {
+	case err != nil || len(cut) == 0:
+	case j.MergeOnRead:
+		err = j.mark(ctx, at, cut, found, &r)
+	default:
+		r.Added, err = j.rewrite(ctx, at, c, cut, r.Kept)
 	}
 	return r, err
 }
@@ -120,29 +133,9 @@ func slim(task scan.Task) scan.Task {
 	return task
 }
 
-// countMatches returns how many live rows of each file match, by path.
-func (j *Job) countMatches(ctx context.Context, at *scan.Table, f *filter.Filter, tasks []scan.Task) (map[string]int64, error) {
-	path := unclaimed(at.Columns, scan.FileColumn)
-	q, err := scan.Bind(at.Columns, scan.Selection{Select: []string{path.Name}}, nil, path)
-	if err != nil {
-		return nil, err
-	}
-	matches := map[string]int64{}
-	reader := scan.NewReader(at.Store, j.Budget)
-	defer reader.Close()
-	for batch, err := range reader.ReadTasks(ctx, at, q.Where(f), all(tasks), j.stage("searching", tasks)) {
-		if err != nil {
-			return nil, err
-		}
-		// A batch comes from one file. The path is copied so that the batch can be freed.
-		matches[strings.Clone(batch.Column(0).(*array.String).Value(0))] += batch.NumRows()
-	}
-	return matches, nil
-}
-
 // countLive returns how many rows of each file are not deleted, by path. It reads only the files that have deletes.
 func (j *Job) countLive(ctx context.Context, at *scan.Table, tasks []scan.Task) (map[string]int64, error) {
-	live, err := j.countMatches(ctx, at, nil, slices.DeleteFunc(slices.Clone(tasks), func(task scan.Task) bool { return len(task.Deletes) == 0 }))
+	live, err := j.search(ctx, at, choice{}, slices.DeleteFunc(slices.Clone(tasks), func(task scan.Task) bool { return len(task.Deletes) == 0 }), nil)
 	if err != nil {
 		return nil, err
 	}

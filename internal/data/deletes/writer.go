@@ -1,0 +1,177 @@
+package deletes
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// WriterConfig describes the table that deletes are written for, and what writing them may use.
+type WriterConfig struct {
+	FormatVersion int
+	Location      string
+	Props         iceberg.Properties
+	Schema        *iceberg.Schema
+	// Specs are all that the table has had: a delete is filed under its data file's own.
+	Specs []iceberg.PartitionSpec
+
+	Store  store.Store
+	Budget *budget.Budget
+}
+
+// Writer marks rows of data files as deleted: with one position delete file for each in format version 2, and
+// from version 3 on with one deletion vector for each, many to a Puffin file. It is for one goroutine.
+type Writer struct {
+	config   WriterConfig
+	settings props.Write
+	earlier  *Loader
+	id       uuid.UUID
+	created  int
+	vectors  *vectorFile
+
+	added, superseded []schema.DataFile
+}
+
+// NewWriter returns a writer, or refuses a table that it cannot write deletes for. The caller ends it with Close.
+func NewWriter(config WriterConfig) (*Writer, error) {
+	if config.FormatVersion < 2 {
+		return nil, errs.Unsupported("format version 1 has no delete files: upgrade the table with alter --format-version 2, or alter --set write.delete.mode=copy-on-write")
+	}
+	const formatKey = "write.delete.format.default"
+	if format := config.Props.Get(formatKey, "parquet"); config.FormatVersion == 2 && !strings.EqualFold(format, "parquet") {
+		return nil, errs.Unsupported("%s is %s, and Nilas writes Parquet only: change it with alter --set %[1]s=parquet", formatKey, format)
+	}
+	config.Props = forDeletes(config.Props)
+	settings, err := props.ForWrite(config.Props)
+	if err != nil {
+		return nil, err
+	}
+	half := config.Budget.Limit() / 2
+	config.Budget = config.Budget.Share(half)
+	earlier := NewLoader(config.Store, config.Budget.Share(half/2), half/2)
+	return &Writer{config: config, settings: settings, earlier: earlier, id: uuid.New()}, nil
+}
+
+// forDeletes returns a table's properties as they apply to a position delete file. Its bounds are kept whole,
+// since equal bounds on the path are how readers tell that it concerns one data file.
+func forDeletes(table iceberg.Properties) iceberg.Properties {
+	p := iceberg.Properties{}
+	maps.Copy(p, table)
+	for key, value := range table {
+		if setting, own := strings.CutPrefix(key, "write.delete.parquet."); own {
+			p["write.parquet."+setting] = value
+		} else if strings.HasPrefix(key, "write.metadata.metrics.") {
+			delete(p, key)
+		}
+	}
+	p["write.metadata.metrics.default"] = "full"
+	return p
+}
+
+// Write deletes rows of a data file by their positions, of which there is at least one, and may be called once
+// for each file. current are the delete files that apply to it. What they delete is carried over as far as needed
+// for the file to be left with one delete file of its own; a vector also takes in those shared with other files.
+func (w *Writer) Write(ctx context.Context, data schema.DataFile, current []schema.DataFile, positions *roaring64.Bitmap) error {
+	asVector := w.config.FormatVersion >= 3
+	var carried []schema.DataFile
+	for _, file := range current {
+		own := file.ReferencedFile == data.Path
+		if file.Content != iceberg.EntryContentPosDeletes || !own && !asVector {
+			continue
+		}
+		if carried = append(carried, file); own {
+			w.superseded = append(w.superseded, file)
+		}
+	}
+	set, err := w.earlier.Load(ctx, Request{Path: data.Path, Rows: data.Rows, Deletes: carried})
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	positions = roaring64.Or(positions, set.Positions())
+
+	write := w.writePositions
+	if asVector {
+		write = w.writeVector
+	}
+	file, err := write(ctx, data, positions)
+	if err != nil {
+		return err
+	}
+	file.Content, file.ReferencedFile = iceberg.EntryContentPosDeletes, data.Path
+	file.SpecID, file.Partition = data.SpecID, data.Partition
+	w.added = append(w.added, file)
+	return nil
+}
+
+// Close returns the new delete files, which are durable, and those that they supersede, which the same commit
+// has to remove. It must be called also after a failure, which it is given as err. With any error, added has
+// the files that the caller is to discard.
+func (w *Writer) Close(err error) (added, superseded []schema.DataFile, _ error) {
+	if err == nil {
+		err = w.finishVectors()
+	}
+	w.earlier.Close()
+	if w.vectors != nil {
+		w.vectors.file.Abort()
+	}
+	return w.added, w.superseded, err
+}
+
+func (w *Writer) newPath(dir, extension string) string {
+	w.created++
+	return w.settings.FilePath(w.config.Location, dir, fmt.Sprintf("%s-%05d-deletes.%s", w.id, w.created, extension))
+}
+
+func (w *Writer) writePositions(ctx context.Context, data schema.DataFile, positions *roaring64.Bitmap) (file schema.DataFile, err error) {
+	i := slices.IndexFunc(w.config.Specs, func(spec iceberg.PartitionSpec) bool { return spec.ID() == data.SpecID })
+	if i < 0 {
+		return file, errs.Invalid("%s has the partition spec %d, which the table lacks", data.Path, data.SpecID)
+	}
+	columns, err := schema.ToArrow(iceberg.PositionalDeleteSchema)
+	if err != nil {
+		return file, err
+	}
+	path := w.newPath(schema.PartitionPath(w.config.Specs[i], w.config.Schema, data.Partition), "parquet")
+	out, err := w.config.Store.Create(ctx, path)
+	if err != nil {
+		return file, err
+	}
+	defer out.Abort()
+	stream, err := parquet.NewStreamWriter(out, iceberg.PositionalDeleteSchema, w.config.Props, w.config.Budget)
+	if err != nil {
+		return file, err
+	}
+	const batchRows = 2048
+	rows := array.NewRecordBuilder(memory.DefaultAllocator, columns)
+	paths, numbers := rows.Field(0).(*array.StringBuilder), rows.Field(1).(*array.Int64Builder)
+	for it := positions.Iterator(); it.HasNext(); {
+		for it.HasNext() && numbers.Len() < batchRows {
+			paths.Append(data.Path)
+			numbers.Append(int64(it.Next()))
+		}
+		if err := stream.Write(ctx, rows.NewRecordBatch()); err != nil {
+			return file, err
+		}
+	}
+	if file, err = stream.Close(ctx); err != nil {
+		return file, err
+	}
+	file.Path = path
+	return file, out.Commit()
+}

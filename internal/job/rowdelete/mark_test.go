@@ -1,0 +1,143 @@
+package rowdelete
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/deletes"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+func (f *fixture) upgrade(version int) *fixture {
+	if version > 2 {
+		f.table = must(commit.Metadata(f.Context(), f.table, func(*catalog.Table) ([]table.Update, error) {
+			return []table.Update{table.NewUpgradeFormatVersionUpdate(version)}, nil
+		}))
+	}
+	return f
+}
+
+func (f *fixture) marking() *Job {
+	j := f.job()
+	j.MergeOnRead = true
+	return j
+}
+
+func (f *fixture) keys(j *Job, ids ...int64) (Removal, error) {
+	columns := must(KeyColumns(f.table.Schema(), []string{"id"}))
+	b := array.NewRecordBuilder(memory.DefaultAllocator, must(schema.ToArrow(columns)))
+	b.Field(0).(*array.Int64Builder).AppendValues(ids, nil)
+	b.Field(0).AppendNull()
+	return j.Keys(f.Context(), columns, func(yield func(arrow.RecordBatch, error) bool) { yield(b.NewRecordBatch(), nil) })
+}
+
+// beyond returns n ids that no fixture holds, and which are too many to list in a filter.
+func beyond(n int) (ids []int64) {
+	for i := range int64(n) {
+		ids = append(ids, -1-i)
+	}
+	return ids
+}
+
+func TestPositionDeletesAreScopedToTheirDataFile(t *testing.T) {
+	f := newFixture(t, 1, 2, 11, 12)
+	data := f.fileOf(11)
+	r := must(f.marking().Where(t.Context(), f.filter("id = 12")))
+	require.Len(t, r.Added, 1)
+	file := r.Added[0]
+	path := file.Column(iceberg.PositionalDeleteSchema.Field(0).ID)
+	assert.Equal(t, []string{data.Path, data.Path, data.Path}, []string{string(path.Lower), string(path.Upper), file.ReferencedFile})
+	assert.Equal(t, data.Partition, file.Partition)
+	assert.Contains(t, file.Path, "/tens=10/")
+	assert.Equal(t, must(f.files.Stat(t.Context(), file.Path)).Size, file.Size)
+}
+
+func TestVersionOneTakesNoDeleteFiles(t *testing.T) {
+	_, err := deletes.NewWriter(deletes.WriterConfig{FormatVersion: 1})
+	assert.ErrorContains(t, err, "alter --format-version 2")
+}
+
+func TestKeysBeyondMemoryMatchAndPrune(t *testing.T) {
+	for _, marks := range []bool{false, true} {
+		f := newFixture(t, 0, 1, 3, 5, 11, 13, 21, 22)
+		f.faults.Set(store.Fault{Op: store.OpGet, Path: "tens=20"})
+		j := f.job()
+		j.MergeOnRead, j.Budget = marks, budget.New(48<<20, 2, t.TempDir())
+		r := must(f.keys(j, slices.Concat([]int64{3}, beyond(200_000), []int64{11, 13, 3})...))
+		assert.Positive(t, j.Budget.Spilled())
+		must(j.Commit(t.Context(), r))
+		f.faults.Set()
+		assert.Equal(t, []int64{0, 1, 5, 21, 22}, f.ids())
+	}
+}
+
+func TestMarkingAndKeysAreSerializable(t *testing.T) {
+	races := map[string]struct {
+		run      func(*fixture)
+		conflict bool
+		left     []int64
+	}{
+		"an append elsewhere":         {func(f *fixture) { f.commit(commit.Change{Added: f.write(25)}) }, false, []int64{1, 5, 25}},
+		"an append of a matching row": {func(f *fixture) { f.commit(commit.Change{Added: f.write(3)}) }, true, []int64{1, 3, 3, 5}},
+		"a compaction": {func(f *fixture) {
+			f.commit(commit.Change{Operation: commit.Replace, Removed: []schema.DataFile{f.fileOf(1)}, Added: f.write(1, 3, 5)})
+		}, true, []int64{1, 3, 5}},
+		"a delete from the same file": {func(f *fixture) {
+			must(f.job().Commit(f.Context(), must(f.keys(f.marking(), 5))))
+		}, true, []int64{1, 3}},
+	}
+	for name, race := range races {
+		for _, way := range []struct{ version, others int }{{2, 0}, {3, 0}, {3, 2000}} {
+			t.Run(fmt.Sprint(name, way), func(t *testing.T) {
+				f := newFixture(t, 1, 3, 5).upgrade(way.version)
+				j := f.marking()
+				r := must(f.keys(j, append(beyond(way.others), 3)...))
+				race.run(f)
+				_, err := j.Commit(t.Context(), r)
+				assert.Equal(t, race.left, f.ids())
+				assert.Equal(t, race.conflict, errors.Is(err, errs.ErrConflict), err)
+				assert.Equal(t, !race.conflict, slices.Contains(f.files.Paths(), r.Added[0].Path))
+			})
+		}
+	}
+}
+
+func TestAFaultWhileMarkingLeavesNoTrace(t *testing.T) {
+	for _, version := range []int{2, 3} {
+		for _, op := range []store.Op{store.OpGet, store.OpCreate} {
+			f := newFixture(t, 1, 2, 11, 12, 13, 21).upgrade(version)
+			f.table = must(f.job().Commit(t.Context(), must(f.keys(f.marking(), 13)))).Table
+			before := f.files.Paths()
+			for nth := 1; ; nth++ {
+				f.faults.Set(store.Fault{Op: op, Nth: nth})
+				j := f.marking()
+				r, err := f.keys(j, 1, 11, 21)
+				if err == nil {
+					_, err = j.Commit(t.Context(), r)
+				}
+				if f.faults.Set(); err == nil {
+					assert.Greater(t, nth, 3)
+					assert.Equal(t, []int64{2, 12}, f.ids())
+					break
+				}
+				require.ErrorIs(t, err, store.ErrInjected)
+				require.Equal(t, before, f.files.Paths(), "after request %d failed", nth)
+			}
+		}
+	}
+}
