@@ -34,10 +34,11 @@ func propose(base *Table, updates []table.Update) (*proposal, error) {
 }
 
 // requirements are what a catalog that applies the updates itself must find unchanged. A plain snapshot rests on
-// main alone. Any other change may have been decided from any part of the metadata.
+// main and on the schema that its rows were checked against. Any other change may have been decided from any part
+// of the metadata.
 func (p *proposal) requirements() []table.Requirement {
 	base := p.base.Metadata
-	list := []table.Requirement{table.AssertTableUUID(base.TableUUID())}
+	list := []table.Requirement{table.AssertTableUUID(base.TableUUID()), table.AssertCurrentSchemaID(base.CurrentSchema().ID)}
 	plain := p.snapshot != nil && !slices.ContainsFunc(p.updates, func(u table.Update) bool {
 		return !slices.Contains([]string{table.UpdateAddSnapshot, table.UpdateSetSnapshotRef, table.UpdateSetProperties}, u.Action())
 	})
@@ -45,7 +46,7 @@ func (p *proposal) requirements() []table.Requirement {
 	if !plain {
 		names = refNames(base, p.next)
 		list = append(list,
-			table.AssertCurrentSchemaID(base.CurrentSchema().ID), table.AssertLastAssignedFieldID(base.LastColumnID()),
+			table.AssertLastAssignedFieldID(base.LastColumnID()),
 			table.AssertDefaultSpecID(base.DefaultPartitionSpec()), table.AssertDefaultSortOrderID(base.DefaultSortOrder()))
 		if id := base.LastPartitionSpecID(); id != nil {
 			list = append(list, table.AssertLastAssignedPartitionID(*id))

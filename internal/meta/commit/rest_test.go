@@ -2,8 +2,10 @@ package commit
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
+	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,4 +70,16 @@ func TestCommitToAnotherBranchOnlyCostsARetry(t *testing.T) {
 		f.alter(table.NewAddSnapshotUpdate(&side), table.NewSetSnapshotRefUpdate("side", 7, table.BranchRef, 0, 0, 0))
 	}))
 	assert.Equal(t, []int64{3, 20}, []int64{r.Snapshot.SequenceNumber, *r.Snapshot.FirstRowID})
+}
+
+func TestColumnThatBecomesRequiredDuringAnAttemptIsAConflict(t *testing.T) {
+	f, _ := newRESTFixture(t, 2)
+	planned := f.load()
+	fields := slices.Clone(planned.Schema().Fields())
+	fields[slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return !field.Required })].Required = true
+	_, err := Snapshot(t.Context(), planned, racing(Change{Added: files{data("a", 1)}}, func() {
+		f.alter(table.NewAddSchemaUpdate(iceberg.NewSchema(1, fields...)), table.NewSetCurrentSchemaUpdate(-1))
+	}))
+	require.ErrorIs(t, err, errs.ErrConflict)
+	assert.Nil(t, f.load().Metadata.CurrentSnapshot())
 }
