@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -223,15 +224,22 @@ func (s *sqlPointers) drop(ctx context.Context, id identifier) error {
 	return err
 }
 
-// neighbours returns the other tables, of any catalog in this database, whose metadata lies in t's locations.
+// neighbours returns the other tables, of any catalog in this database, whose metadata lies in t's locations
+// or beside t's own.
 func (s *sqlPointers) neighbours(ctx context.Context, t *Table) ([]string, error) {
 	const separator = "\n" // Names cannot hold it.
 	rows, err := s.column(ctx, "SELECT table_namespace || '.' || table_name || CAST($4 AS TEXT) || metadata_location FROM iceberg_tables WHERE NOT ("+byName+")",
 		s.name, t.id.namespace, t.id.table, separator)
 	var names []string
-	owns := t.Owner()
+	owns, namer := t.Owner(), FileNamer{}
+	// A linked directory gives the same files another path.
+	dir := func(file string) string { return path.Dir(namer.Name(file)) }
+	dirs := map[string]bool{}
+	for _, file := range t.History() {
+		dirs[dir(file)] = true
+	}
 	for _, row := range rows {
-		if name, file, _ := strings.Cut(row, separator); owns(file) || file == t.MetadataFile {
+		if name, file, _ := strings.Cut(row, separator); owns(file) || dirs[dir(file)] {
 			names = append(names, name)
 		}
 	}

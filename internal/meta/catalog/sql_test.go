@@ -231,3 +231,19 @@ func TestDamagedMetadataIsNamed(t *testing.T) {
 	require.ErrorContains(t, err, tbl.MetadataFile)
 	require.NotErrorIs(t, err, errs.ErrNotFound, "ingest would take the table for missing")
 }
+
+func TestNeighbourIsFoundThroughALinkedDirectory(t *testing.T) {
+	c := open(t, Config{Warehouse: t.TempDir()})
+	first := create(t, c, "db.t")
+	create(t, c, "db.other")
+	file, _ := store.LocalPath(first.MetadataFile)
+	link := filepath.Join(t.TempDir(), "link")
+	require.NoError(t, os.Symlink(filepath.Dir(file), link))
+	twin, err := c.Register(t.Context(), "db.twin", filepath.Join(link, filepath.Base(file)))
+	require.NoError(t, err)
+	for want, of := range map[string]*Table{"db.twin": commit(t, first, set("a", "1")), "db.t": twin} {
+		names, err := c.Neighbours(t.Context(), of)
+		require.NoError(t, err)
+		assert.Equal(t, []string{want}, names)
+	}
+}
