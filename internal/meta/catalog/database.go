@@ -66,7 +66,9 @@ func openSQLite(file string) (database, error) {
 
 func openPostgres(uri string) (database, error) {
 	config, err := pgx.ParseConfig(uri)
-	if err != nil {
+	// An unescaped slash in a password turns its parts into the host, port and database, which errors name.
+	address, _, _ := strings.Cut(strings.TrimPrefix(uri, "postgres://"), "?")
+	if _, name, _ := strings.Cut(address, "/"); err != nil || strings.Contains(name, "@") {
 		// The parser's message may quote the password.
 		return database{}, errs.Invalid("the uri is not a valid PostgreSQL URL: write postgresql://user:password@host:port/database, with special characters percent-encoded")
 	}

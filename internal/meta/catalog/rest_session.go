@@ -14,6 +14,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -192,7 +194,7 @@ func (s *session) statusError(response *http.Response, answer []byte, token stri
 	}
 	_ = json.Unmarshal(answer, &body) // A proxy's error page has no message.
 	message := cmp.Or(body.Error.Message, body.Message)
-	for _, secret := range []string{token, s.settings["credential"], s.settings["auth.basic.password"], response.Request.Header.Get("X-Amz-Security-Token")} {
+	for _, secret := range s.secrets(response.Request, token) {
 		if secret != "" {
 			message = strings.ReplaceAll(message, secret, "***")
 		}
@@ -208,4 +210,23 @@ func (s *session) statusError(response *http.Response, answer []byte, token stri
 		text += "; set the uri to where the catalog has moved"
 	}
 	return &statusError{response.StatusCode, text}
+}
+
+var secretHeader = regexp.MustCompile(`(?i)auth|key|token|secret|password|cookie`)
+
+// secrets returns what a server may quote from a request and no error may show, longest first.
+func (s *session) secrets(r *http.Request, token string) []string {
+	secrets := []string{token, s.settings["credential"], s.settings["auth.basic.password"]}
+	for name, values := range r.Header {
+		if secretHeader.MatchString(name) {
+			for _, value := range values {
+				if _, rest, ok := strings.Cut(value, " "); ok && name == "Authorization" {
+					value = rest // The scheme is no secret.
+				}
+				secrets = append(secrets, value)
+			}
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	return secrets
 }

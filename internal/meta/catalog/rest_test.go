@@ -274,3 +274,15 @@ func TestTablePropertiesCannotRedirectStorage(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"", ""}, endpoints)
 }
+
+func TestRESTErrorsHideSecretHeaders(t *testing.T) {
+	server := resttest.Start(t)
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		w.WriteHeader(http.StatusForbidden)
+		fmt.Fprintf(w, `{"message":"bad %s%s"}`, r.Header.Get("Authorization"), r.Header.Get("X-Api-Key"))
+	})
+	for setting, want := range map[string]string{"header.Authorization=Basic c2VjcmV0": `"bad Basic ***"`, "header.x-api-key=hunter2": `"bad ***"`} {
+		_, err := Open(t.Context(), named(server.URL, setting))
+		require.ErrorContains(t, err, want)
+	}
+}

@@ -247,3 +247,11 @@ func TestNeighbourIsFoundThroughALinkedDirectory(t *testing.T) {
 		assert.Equal(t, []string{want}, names)
 	}
 }
+
+func TestPasswordWithASlashIsNotTakenForAnAddress(t *testing.T) {
+	for _, password := range []string{"12/hunter2", "a@b/hunter2"} {
+		_, err := openDatabase("postgresql://me:" + password + "@127.0.0.1/db")
+		require.ErrorContains(t, err, "percent-encoded")
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
