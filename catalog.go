@@ -61,11 +61,12 @@ func Open(ctx context.Context, opts Options) (*Catalog, error) {
 	if opts.Memory < 0 || opts.Threads < 0 {
 		return nil, errs.Invalid("Memory and Threads must not be negative")
 	}
-	inner, err := catalog.Open(ctx, catalog.Config{Warehouse: opts.Warehouse, Name: opts.Catalog, Settings: opts.Config})
+	c := &Catalog{opts: opts}
+	inner, err := catalog.Open(ctx, catalog.Config{Warehouse: opts.Warehouse, Name: opts.Catalog, Settings: opts.Config, Budget: c.newBudget()})
 	if err != nil {
 		return nil, err
 	}
-	c := &Catalog{inner: inner, opts: opts, files: inner.Store()}
+	c.inner, c.files = inner, inner.Store()
 	for _, key := range store.Ignored(opts.Config) {
 		c.warn("the setting " + key + " is unknown and has no effect; is it misspelt?")
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
@@ -37,12 +38,15 @@ type Config struct {
 	Settings map[string]string
 	// NewStore opens storage. The default is store.New.
 	NewStore func(store.Config) store.Store
+	// Budget, if set, refuses a table whose metadata is too large for it.
+	Budget *budget.Budget
 }
 
 // Catalog is an open catalog. It is safe for concurrent use.
 type Catalog struct {
 	backend backend
 	store   store.Store
+	budget  *budget.Budget
 }
 
 // backend is one kind of catalog.
@@ -70,7 +74,7 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Catalog{store: cfg.NewStore(store.Config{Props: settings})}
+	c := &Catalog{store: cfg.NewStore(store.Config{Props: settings}), budget: cfg.Budget}
 	if c.backend, err = openBackend(ctx, cfg, settings, c.store); err != nil {
 		return nil, fmt.Errorf("catalog %s: %w", cmp.Or(cfg.Name, defaultName), err)
 	}
@@ -103,10 +107,10 @@ func openBackend(ctx context.Context, cfg Config, settings iceberg.Properties, s
 	switch kind := strings.ToLower(cmp.Or(settings["type"], kindOf(uri))); kind {
 	case "sql":
 		db, err := openSQL(cmp.Or(cfg.Name, defaultName), uri)
-		return &metastore{pointers: db, store: s, warehouse: settings["warehouse"]}, err
+		return &metastore{pointers: db, store: s, warehouse: settings["warehouse"], budget: cfg.Budget}, err
 	case "glue":
 		g, err := openGlue(ctx, settings)
-		return &metastore{pointers: g, store: s, warehouse: settings["warehouse"]}, err
+		return &metastore{pointers: g, store: s, warehouse: settings["warehouse"], budget: cfg.Budget}, err
 	case "rest":
 		return openREST(ctx, cfg, settings)
 	case "":
@@ -142,7 +146,7 @@ func (c *Catalog) Load(ctx context.Context, name string) (*Table, error) {
 
 // OpenFile opens the table that a metadata file describes, read-only.
 func (c *Catalog) OpenFile(ctx context.Context, metadataFile string) (*Table, error) {
-	metadata, err := readMetadata(ctx, c.store, metadataFile)
+	metadata, err := readMetadata(ctx, c.store, metadataFile, c.budget)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path"
 	"strconv"
 	"strings"
@@ -16,34 +17,88 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-func readMetadata(ctx context.Context, s store.Store, file string) (table.Metadata, error) {
-	data, err := store.ReadAll(ctx, s, file)
+const (
+	// parsedGrowth is the memory that loading takes for each byte of metadata.
+	parsedGrowth = 4
+	// smallMetadata is what may be loaded under any budget.
+	smallMetadata = 1 << 20
+)
+
+// largestMetadata is the most JSON that a budget lets be loaded. A nil budget sets no limit.
+func largestMetadata(b *budget.Budget) int64 {
+	if b == nil {
+		return math.MaxInt64
+	}
+	return max(b.Limit()/parsedGrowth, smallMetadata)
+}
+
+func checkSize(b *budget.Budget, file string, size int64) error {
+	if size > largestMetadata(b) {
+		return b.TooSmall("the table metadata "+file, size*parsedGrowth)
+	}
+	return nil
+}
+
+// firstLoad returns the budget for a table that is not loaded yet. A reload has none: it may have a commit to settle.
+func firstLoad(b *budget.Budget, known *Table) *budget.Budget {
+	if known != nil {
+		return nil
+	}
+	return b
+}
+
+func readMetadata(ctx context.Context, s store.Store, file string, b *budget.Budget) (table.Metadata, error) {
+	obj, err := s.Get(ctx, file, store.Range{})
 	if err != nil {
 		return nil, err
 	}
-	if data, err = decompress(data); err != nil {
+	defer obj.Release()
+	if err := checkSize(b, file, obj.Size); err != nil {
+		return nil, err
+	}
+	data := make([]byte, obj.Size)
+	if _, err := io.ReadFull(obj, data); err != nil {
+		return nil, fmt.Errorf("table metadata %s: %w", file, err)
+	}
+	data, size, err := decompress(data, largestMetadata(b))
+	if err != nil {
 		return nil, errs.Invalid("table metadata %s is damaged: %w", file, err)
+	}
+	if err := checkSize(b, file, size); err != nil {
+		return nil, err
 	}
 	return parseMetadata(data, file)
 }
 
-// decompress goes by the first bytes, since writers disagree on the names of compressed metadata.
-func decompress(data []byte) ([]byte, error) {
+// decompress goes by the first bytes, since writers disagree on the names of compressed metadata. It returns the
+// whole size, but unpacks only up to limit bytes into memory.
+func decompress(data []byte, limit int64) (plain []byte, size int64, err error) {
+	var r io.Reader
 	switch {
 	case bytes.HasPrefix(data, []byte{0x1f, 0x8b}):
-		r, err := gzip.NewReader(bytes.NewReader(data))
-		if err != nil {
-			return nil, err
+		if r, err = gzip.NewReader(bytes.NewReader(data)); err != nil {
+			return nil, 0, err
 		}
-		return io.ReadAll(r)
 	case bytes.HasPrefix(data, []byte{0x28, 0xb5, 0x2f, 0xfd}):
-		return zstd.DecodeTo(nil, data)
+		decoder, err := zstd.NewReader(bytes.NewReader(data), zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, 0, err
+		}
+		defer decoder.Close()
+		r = decoder
+	default:
+		return data, int64(len(data)), nil
 	}
-	return data, nil
+	if plain, err = io.ReadAll(io.LimitReader(r, limit)); err != nil {
+		return nil, 0, err
+	}
+	rest, err := io.Copy(io.Discard, r)
+	return plain, int64(len(plain)) + rest, err
 }
 
 func parseMetadata(data []byte, file string) (metadata table.Metadata, err error) {

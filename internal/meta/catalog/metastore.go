@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -16,6 +17,7 @@ type metastore struct {
 	pointers
 	store     store.Store
 	warehouse string
+	budget    *budget.Budget
 }
 
 // pointers maps names to metadata files. An error of insert or swap that is not a *refusal leaves the outcome open.
@@ -48,7 +50,7 @@ func (m *metastore) load(ctx context.Context, id identifier, known *Table) (*Tab
 		if known != nil && known.MetadataFile == file {
 			return known, nil
 		}
-		metadata, err := readMetadata(ctx, m.store, file)
+		metadata, err := readMetadata(ctx, m.store, file, firstLoad(m.budget, known))
 		switch {
 		case err == nil:
 			return m.table(id, file, metadata), nil
@@ -95,7 +97,7 @@ func (m *metastore) publish(ctx context.Context, staged *Table) (*Table, error) 
 }
 
 func (m *metastore) register(ctx context.Context, id identifier, file string) (*Table, error) {
-	metadata, err := readMetadata(ctx, m.store, file)
+	metadata, err := readMetadata(ctx, m.store, file, m.budget)
 	if err != nil {
 		return nil, err
 	}

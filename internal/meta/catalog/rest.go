@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -25,6 +26,7 @@ type rest struct {
 	// overrides are the caller's settings, which win over what the catalog says about storage.
 	overrides map[string]string
 	newStore  func(store.Config) store.Store
+	budget    *budget.Budget
 }
 
 func openREST(ctx context.Context, cfg Config, settings iceberg.Properties) (*rest, error) {
@@ -32,7 +34,7 @@ func openREST(ctx context.Context, cfg Config, settings iceberg.Properties) (*re
 	if err == nil {
 		s, err = s.configured(ctx)
 	}
-	return &rest{session: s, overrides: cfg.Settings, newStore: cfg.NewStore}, err
+	return &rest{session: s, overrides: cfg.Settings, newStore: cfg.NewStore, budget: cfg.Budget}, err
 }
 
 type restName struct {
@@ -98,6 +100,9 @@ func (r *rest) load(ctx context.Context, id identifier, known *Table) (*Table, e
 		return nil, id.missing(r.where)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot load table %s: %w", id, err)
+	}
+	if err := checkSize(firstLoad(r.budget, known), answer.MetadataFile, int64(len(answer.Metadata))); err != nil {
+		return nil, err
 	}
 	return r.table(id, &answer, known)
 }
