@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// parsedGrowth is the memory that loading takes for each byte of metadata.
-	parsedGrowth = 4
+	// parsedGrowth is the memory that loading and committing take for each byte of metadata.
+	parsedGrowth = 8
 	// smallMetadata is what may be loaded under any budget.
 	smallMetadata = 1 << 20
 )

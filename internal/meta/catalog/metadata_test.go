@@ -25,9 +25,9 @@ func TestOversizedMetadataNamesTheBudgetThatItNeeds(t *testing.T) {
 		require.NoError(t, err, "a running command can still settle its commit")
 		_, err = small.Load(t.Context(), "t")
 		require.ErrorIs(t, err, errs.ErrBudget)
-		require.ErrorContains(t, err, "at least 3 times as large")
+		require.ErrorContains(t, err, "at least 6 times as large")
 
-		c.cfg.Budget = budget.New(6<<20, 1, "")
+		c.cfg.Budget = budget.New(12<<20, 1, "")
 		_, err = open(t, c.cfg).Load(t.Context(), "t")
 		require.NoError(t, err)
 	}
