@@ -54,11 +54,24 @@ func PlanPurge(ctx context.Context, cat *catalog.Catalog, t *catalog.Table, b *b
 		return nil, err
 	}
 	p.out = bufio.NewWriter(p.paths)
-	if err := p.walk(ctx); err != nil {
+	if err = p.walk(ctx); err == nil {
+		err = checkUnchanged(ctx, t)
+	}
+	if err != nil {
 		p.Close()
 		return nil, fmt.Errorf("cannot purge %s, so it was not dropped: %w", t.Name, err)
 	}
 	return p, nil
+}
+
+// checkUnchanged fails if the name has moved on during the walk, which can be long. The table may have been renamed,
+// and so still need its files, and another put in its place.
+func checkUnchanged(ctx context.Context, t *catalog.Table) error {
+	current, err := t.Refresh(ctx)
+	if err == nil && current.MetadataFile != t.MetadataFile {
+		return errs.Mark(errs.ErrConflict, "another writer changed it meanwhile: stop its writers and run it again")
+	}
+	return err
 }
 
 func (p *Purge) walk(ctx context.Context) error {
