@@ -35,9 +35,11 @@ func (m *meter) add(n int64) error {
 
 // resize makes a buffer n bytes long. It does not keep the contents.
 func (m *meter) resize(buffer *[]byte, n int) error {
-	if n > cap(*buffer) {
+	// arrow-go points a whole value at the end of a page that has only nulls, which must stay in the buffer.
+	const slack = 16
+	if n+slack > cap(*buffer) {
 		// The next page is likely a little larger or smaller.
-		size := n + min(n/8, 128<<10)
+		size := n + slack + min(n/8, 128<<10)
 		if err := m.add(int64(size - cap(*buffer))); err != nil {
 			return err
 		}
