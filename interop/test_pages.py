@@ -19,7 +19,7 @@ def test_ids_of_one_length(nilas, spark, duck):
     [file] = nilas.data_files("db.ids")
 
     assert_same_rows(pq.read_table(file), want, "pyarrow")
-    assert_same_rows(duck.execute("FROM read_parquet(?)", [file]).to_arrow_table(), want, "DuckDB")
+    assert_same_rows(duck.read_parquet(file).to_arrow_table(), want, "DuckDB")
     assert_same_rows(spark.table("db.ids").toArrow(), want, "Spark")
     chunks = pq.read_metadata(file).row_group(0)
     sizes = {chunks.column(i).path_in_schema: chunks.column(i).total_compressed_size for i in range(len(columns))}

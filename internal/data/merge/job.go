@@ -202,7 +202,8 @@ func (j *job) stretches(inputs []*input) (all []parquet.Stretch) {
 // toRun returns what takes the place of inputs in the next round.
 func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
 	stretches := j.stretches(inputs)
-	draft := j.newDraft(j.budget, j.scratch)
+	options := runOptions(j.budget)
+	draft := j.newDraft(j.budget, options)
 	defer draft.Close()
 	if err := j.pass(ctx, j.budget, inputs, j.keys, draft, []int64{total(stretches).Rows}); err != nil {
 		return j.restart(inputs, err)
@@ -213,7 +214,7 @@ func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
 			in.run.file.Free(in.run.offset, in.run.size)
 		}
 	}
-	run, err := j.storeRun(j.budget, &j.spill, draft, j.scratch, stretches)
+	run, err := j.storeRun(j.budget, &j.spill, draft, options, stretches)
 	return []source{j.runSource(run)}, err
 }
 

@@ -16,8 +16,6 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/data/parquet"
-	"github.com/nilas-io/nilas/internal/data/parquet/codec"
-	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -31,8 +29,8 @@ type Merger struct {
 	keys   []Key
 	// inline is set if key i is simply column i, so that it can be written while it is compared.
 	inline bool
-	// final is for the table's files, and scratch for runs.
-	final, scratch *parquet.Options
+	// final is for the table's files.
+	final *parquet.Options
 }
 
 // Output creates one file, has write fill it and takes note of the result. It may be
@@ -53,11 +51,6 @@ func New(sc *iceberg.Schema, order schema.SortOrder, settings props.Write, rowCa
 	// Sizes are known page by page, so a row group can only be cut well if it has several.
 	const pagesPerGroup, leastPage = 16, 4 << 10
 	final.PageBytes = int(min(int64(final.PageBytes), max(m.limits.groupBytes/pagesPerGroup, leastPage)))
-	// A run is read once, beside as many others as possible: its pages are small and quick to compress.
-	m.scratch = &parquet.Options{
-		Codec:     codec.Codec{ID: footer.Snappy},
-		PageBytes: 128 << 10, PageRows: 16 << 10, DictionaryBytes: 128 << 10,
-	}
 	for i, field := range order.Fields {
 		key, err := m.NewKey(field.SourceID, field.Transform)
 		if err != nil {

@@ -49,7 +49,7 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 		if err != nil {
 			return Run{}, err
 		}
-		options, stretches = m.scratch, []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
+		options, stretches = runOptions(b), []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
 	}
 	draft, err := m.fill(ctx, b, buffer, rows, options, []int64{int64(len(rows))})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 )
 
 // Run is sorted rows on disk: a Parquet file inside a spill file.
@@ -41,6 +42,17 @@ func (s *Spill) ratio(measure func() (float64, error)) (ratio float64, err error
 func (s *Spill) Close() {
 	s.file.Close()
 	s.file = nil
+}
+
+// runOptions returns the options for the next run. It is read once, beside as many others as possible, so
+// its pages are small. They are compressed, quickly, only once so much has spilled that the space matters.
+func runOptions(b *budget.Budget) *parquet.Options {
+	const cheapSpill = 2 << 30
+	o := &parquet.Options{PageBytes: 128 << 10, PageRows: 16 << 10, DictionaryBytes: 128 << 10}
+	if b.Spilled() > cheapSpill {
+		o.Codec.ID = footer.Snappy
+	}
+	return o
 }
 
 func (m *Merger) storeRun(b *budget.Budget, s *Spill, draft *parquet.Draft, options *parquet.Options, stretches []parquet.Stretch) (run Run, err error) {

@@ -77,7 +77,10 @@ func (s *sorter) sort(entries, scratch []entry, key, depth int) {
 		return
 	}
 	values, nulls := 0, 0
-	for _, e := range entries {
+	for i, e := range entries {
+		if i+2*parquet.Lookahead < len(entries) {
+			column.Expect(entries[i+parquet.Lookahead].row, entries[i+2*parquet.Lookahead].row)
+		}
 		if v := k.apply(column.Value(e.row)); v != nil {
 			e.word, e.more = k.order.Word(v, depth)
 			entries[values] = e

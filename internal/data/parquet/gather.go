@@ -43,8 +43,10 @@ func (w *ColumnWriter) gatherFlat(cursors []Cursor, order []uint16) (n int, err 
 		case dict != nil:
 			if c.hasID(w.values) {
 				if i := w.values.indices[c.ids[c.value]]; i != 0 {
-					c.value++
 					index = append(index, i-1)
+					if c.value++; c.value%(cacheLine/4) == 0 {
+						expect(c.ids, c.value+cacheLine/4)
+					}
 					continue
 				}
 			}
@@ -53,11 +55,18 @@ func (w *ColumnWriter) gatherFlat(cursors []Cursor, order []uint16) (n int, err 
 			}
 		case l.width == 8 && c.page.dict == nil:
 			data = binary.LittleEndian.AppendUint64(data, binary.LittleEndian.Uint64(c.page.data[c.value:]))
-			if c.value += 8; len(data) < pageBytes {
+			if c.value += 8; c.value%cacheLine == 0 {
+				expect(c.page.data, c.value+cacheLine)
+			}
+			if len(data) < pageBytes {
 				continue
 			}
 		default:
-			if data = append(data, c.plain()...); len(data) < pageBytes {
+			if data = append(data, c.plain()...); len(cursors) > 1 {
+				expect(c.page.data, c.value+cacheLine)
+				expect(c.page.data, c.value+2*cacheLine)
+			}
+			if len(data) < pageBytes {
 				continue
 			}
 		}

@@ -3,6 +3,7 @@ package parquet
 import (
 	"math/bits"
 	"sync"
+	"unsafe"
 
 	"github.com/parquet-go/bitpack/unsafecast"
 )
@@ -43,6 +44,15 @@ func give[T byte | int32](buffer []T) {
 	if index, capacity := class(cap(b)); capacity == cap(b) && capacity <= largestPooled {
 		buffers[index].Put(&b)
 	}
+}
+
+// cacheLine is how much memory the processor loads at a time.
+const cacheLine = 64
+
+// expect says that element i of s, or the memory where it would be, is about to be read. Rows come from
+// more places at once than the processor's own prefetching can follow.
+func expect[T byte | int32 | uint32](s []T, i int) {
+	prefetch((*byte)(unsafe.Pointer(unsafe.SliceData(s))), i*int(unsafe.Sizeof(T(0))))
 }
 
 // grow returns b with room for n more elements.

@@ -58,6 +58,29 @@ func (c Column) Value(r Row) []byte {
 	}
 }
 
+// Lookahead is how many rows before it is read a row should be passed to Expect as soon. It is passed as
+// later twice as early.
+const Lookahead = 8
+
+// Expect starts to load two rows into the processor's cache.
+func (c Column) Expect(soon, later Row) {
+	block, row := later.split()
+	v := &c.vectors[block]
+	if len(v.def) > 0 {
+		expect(v.def, row)
+	}
+	if c.leaf.spaced() {
+		expect(v.data, row*c.leaf.width)
+		return
+	}
+	// Where a value lies has to be loaded before the value can be.
+	expect(v.starts, row)
+	block, row = soon.split()
+	v = &c.vectors[block]
+	expect(v.data, int(v.starts[row]))
+	expect(v.data, int(v.starts[row+1])-1)
+}
+
 // takeBytes is about how much take moves at a time, which stays in the processor's cache.
 const takeBytes = 128 << 10
 
@@ -81,6 +104,9 @@ func (c Column) fill(p *Page, rows []Row) {
 	data, rep, def := p.buffer[:0], p.rep[:0], p.def[:0]
 	n := 0
 	for ; n < len(rows) && len(data)+len(rep) < takeBytes; n++ {
+		if n+2*Lookahead < len(rows) {
+			c.Expect(rows[n+Lookahead], rows[n+2*Lookahead])
+		}
 		block, row := rows[n].split()
 		v := &c.vectors[block]
 		switch {
