@@ -66,11 +66,7 @@ func (m *Merger) emit(ctx context.Context, w io.Writer, groups []*parquet.Group)
 
 // recut writes a draft's rows to better, cut by the sizes that they turned out to have.
 func (m *Merger) recut(ctx context.Context, b *budget.Budget, draft, better *parquet.Draft) error {
-	in := &input{name: "output being cut to size", footer: draft.Footer(), open: newAnyOrder(draft.Open)}
-	in.rows = in.footer.Rows
-	for column := range m.layout.Leaves {
-		in.columns = append(in.columns, column)
-	}
+	in := m.draftInput("output being cut to size", draft, func(int64) {})
 	var stretches []parquet.Stretch
 	for _, g := range draft.Groups() {
 		stretches = append(stretches, g.Stretches()...)

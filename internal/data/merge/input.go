@@ -28,7 +28,7 @@ type input struct {
 	// open starts a read of the chunks.
 	open func(context.Context) chunkSource
 
-	// One of file and run is nil.
+	// file is set for a stored file, and run for a run inside a spill file.
 	file *File
 	run  *Run
 	// data is nil unless the whole file is at hand.
@@ -81,6 +81,18 @@ func (s *anyOrder) chunk(group, column int) (footer.Reader, error) {
 }
 
 func (*anyOrder) close() {}
+
+// draftInput reads a finished draft.
+func (m *Merger) draftInput(name string, draft *parquet.Draft, progress func(int64)) *input {
+	in := &input{name: name, footer: draft.Footer(), open: newAnyOrder(func(group, column int) io.Reader {
+		return &countingReader{r: draft.Open(group, column), progress: progress}
+	})}
+	in.rows = in.footer.Rows
+	for column := range m.layout.Leaves {
+		in.columns = append(in.columns, column)
+	}
+	return in
+}
 
 // readFrom makes in read its chunks from data, the whole file.
 func (in *input) readFrom(data *io.SectionReader, progress func(int64)) {

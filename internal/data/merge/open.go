@@ -204,6 +204,11 @@ func (j *job) match(in *input) []int {
 }
 
 func (j *job) openRun(run Run) (*input, error) {
+	if run.draft != nil {
+		in := j.draftInput("spilled run", run.draft, j.advance)
+		in.bytes = run.bytes
+		return in, nil
+	}
 	in := &input{name: "spilled run", bytes: run.bytes, run: &run}
 	in.readFrom(run.data(), j.advance)
 	f, err := j.readFooter(in.data)

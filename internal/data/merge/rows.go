@@ -27,7 +27,7 @@ func (m *Merger) Write(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 			return err
 		}
 	}
-	draft, err := m.fill(ctx, b, buffer, rows, m.final, m.limits.cut(stretches))
+	draft, err := m.fill(ctx, b, buffer, rows, m.limits.cut(stretches))
 	if err != nil {
 		return err
 	}
@@ -51,11 +51,18 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 		}
 		options, stretches = runOptions(b), []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
 	}
-	draft, err := m.fill(ctx, b, buffer, rows, options, []int64{int64(len(rows))})
-	if err != nil {
+	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2))
+	kept := stretches != nil && spill.keep(draft)
+	if !kept {
+		defer draft.Close()
+	}
+	draft.Begin([]int64{int64(len(rows))})
+	if err := draft.Fill(ctx, buffer, rows, b.Limit()/2); err != nil {
 		return Run{}, err
 	}
-	defer draft.Close()
+	if kept {
+		return Run{draft: draft, size: draft.Groups()[0].Size(), bytes: total(stretches).Bytes}, nil
+	}
 	if stretches == nil {
 		stretches = draft.Groups()[0].Stretches()
 	}
@@ -83,7 +90,7 @@ func (m *Merger) sample(ctx context.Context, b *budget.Budget, buffer *parquet.B
 		sampled = append(sampled, part[(len(part)-window)/2:][:window]...)
 		groups, stretches = append(groups, int64(window)), append(stretches, parquet.Stretch{Rows: int64(len(part))})
 	}
-	draft, err := m.fill(ctx, b, buffer, sampled, m.final, groups)
+	draft, err := m.fill(ctx, b, buffer, sampled, groups)
 	if err != nil {
 		return nil, err
 	}
@@ -95,8 +102,8 @@ func (m *Merger) sample(ctx context.Context, b *budget.Budget, buffer *parquet.B
 }
 
 // fill writes rows into row groups of the given sizes. The caller closes the draft.
-func (m *Merger) fill(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row, options *parquet.Options, groups []int64) (*parquet.Draft, error) {
-	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2))
+func (m *Merger) fill(ctx context.Context, b *budget.Budget, buffer *parquet.Buffer, rows []parquet.Row, groups []int64) (*parquet.Draft, error) {
+	draft := parquet.NewDraft(m.layout, m.final, b.Share(b.Limit()/2))
 	draft.Begin(groups)
 	if err := draft.Fill(ctx, buffer, rows, b.Limit()/2); err != nil {
 		draft.Close()

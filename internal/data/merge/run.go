@@ -9,8 +9,9 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 )
 
-// Run is sorted rows on disk: a Parquet file inside a spill file.
+// Run is sorted rows on disk: a Parquet file inside a spill file, or a draft.
 type Run struct {
+	draft        *parquet.Draft
 	file         *budget.SpillFile
 	offset, size int64
 	// bytes is what the rows should take in the table's files.
@@ -24,6 +25,7 @@ type Spill struct {
 	// lastRatio is how far the latest sample was compressed, and has served so many runs.
 	lastRatio float64
 	served    int
+	drafts    []*parquet.Draft
 }
 
 // ratio returns how far rows compress, which it measures only now and then.
@@ -41,7 +43,24 @@ func (s *Spill) ratio(measure func() (float64, error)) (ratio float64, err error
 // Close frees the runs' disk space.
 func (s *Spill) Close() {
 	s.file.Close()
-	s.file = nil
+	for _, draft := range s.drafts {
+		draft.Close()
+	}
+	s.file, s.drafts = nil, nil
+}
+
+// keep takes over a new draft, so that it can serve as a run without being copied into a file. Each holds
+// a file descriptor and a record of every page, so only the first few are kept.
+func (s *Spill) keep(draft *parquet.Draft) bool {
+	const few = 8
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.drafts) == few {
+		return false
+	}
+	draft.SpillAll()
+	s.drafts = append(s.drafts, draft)
+	return true
 }
 
 // runOptions returns the options for the next run. It is read once, beside as many others as possible, so

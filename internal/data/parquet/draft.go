@@ -61,6 +61,9 @@ func (d *Draft) Begin(rows []int64) {
 	}
 }
 
+// SpillAll makes a new draft keep none of its pages in memory.
+func (d *Draft) SpillAll() { d.stash = d.budget.Stash(0) }
+
 // Undo drops the row groups of the last Begin.
 func (d *Draft) Undo() { d.groups = d.groups[:d.begun] }
 
