@@ -83,6 +83,11 @@ func TestDictionariesOverflowAtEveryPoint(t *testing.T) {
 	require.Greater(t, len(shapes), 10)
 }
 
+func TestAFirstPageThatLosesItsDictionaryIsNoLargerThanOthers(t *testing.T) {
+	tb := newTable(t, "k long, v binary", "k", iceberg.Properties{"write.parquet.page-size-bytes": "10000"})
+	require.Equal(t, "pppp", tb.pages(tb.write(blobs(40, func(int) int { return 1000 }))[0], 1))
+}
+
 func TestEachRowGroupHasItsOwnDictionary(t *testing.T) {
 	tb := newTable(t, "k long, s string", "k", nil)
 	rows := makeRows(300, func(n int) rowtest.Row {

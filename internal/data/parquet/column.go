@@ -92,7 +92,17 @@ func (w *ColumnWriter) Write(p *Page) error {
 
 func (w *ColumnWriter) full() bool {
 	p := w.page
-	return len(p.buffer)+len(p.rep)/4+4*len(p.index)*int(min(w.leaf.maxRep, 1)) >= w.options.PageBytes || w.overflowed()
+	return len(p.buffer)+len(p.rep)/4+4*len(p.index)*int(min(w.leaf.maxRep, 1)) >= w.options.PageBytes ||
+		w.dict != nil && len(w.dict.data) >= w.dictionaryLimit()
+}
+
+// dictionaryLimit is the size of the dictionary that ends the page. A chunk's first page may yet be turned
+// into PLAIN, and must then be no larger than any other: a merge holds those of all its inputs at once.
+func (w *ColumnWriter) dictionaryLimit() int {
+	if len(w.chunk.pages) == 0 {
+		return min(w.options.DictionaryBytes, w.options.PageBytes)
+	}
+	return w.options.DictionaryBytes
 }
 
 func (w *ColumnWriter) overflowed() bool {
@@ -180,7 +190,7 @@ func (w *ColumnWriter) dictionaryPays(p *Page) bool {
 		plain += len(w.dict.at(i))
 	}
 	if w.left > 0 && !w.overflowed() {
-		return len(p.index) < telling || 10*len(w.dict.data) < 9*plain
+		return len(p.index) < telling && len(w.dict.data) < w.options.PageBytes || 10*len(w.dict.data) < 9*plain
 	}
 	return len(w.dict.data)+len(p.index)*bits.Len(uint(w.dict.count))/8 < plain
 }

@@ -14,7 +14,7 @@ func (w *ColumnWriter) gatherFlat(cursors []Cursor, order []uint16) (n int, err 
 	// The page has no definition levels until it has a null.
 	def := p.def
 	data, index := p.buffer, p.index
-	dict, pageBytes, dictBytes := w.dict, w.options.PageBytes, w.options.DictionaryBytes
+	dict, pageBytes, dictBytes := w.dict, w.options.PageBytes, w.dictionaryLimit()
 	for ; n < len(order); n++ {
 		c := &cursors[order[n]&InputMask]
 		if c.left == 0 {
