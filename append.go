@@ -49,43 +49,30 @@ type OverwriteOptions struct {
 	AllowEmpty bool
 }
 
-// WriteReport is the Report of a call that puts rows into a table.
-type WriteReport struct {
-	Report
-	// Created is set if the call created the table, and Definition then says with what.
-	Created      bool        `json:"created"`
-	Definition   *Definition `json:"definition,omitempty"`
-	ColumnsAdded []string    `json:"columns_added"`
-	RowsRejected int64       `json:"rows_rejected"`
-	// RowsSkipped counts the replayed rows, and Offsets are the stream's stored ones, as in StreamOffsets.
-	RowsSkipped int64            `json:"rows_skipped"`
-	Offsets     map[string]int64 `json:"offsets,omitempty"`
-	// Commits counts those of a stream.
-	Commits int64 `json:"commits,omitempty"`
-}
-
 // Append adds all rows of a reader in one commit, partitioned and sorted as the table says. Columns match by
 // name, and their types may be any that convert without loss. It does not release the reader.
-func (t *Table) Append(ctx context.Context, rows array.RecordReader, opts WriteOptions) (WriteReport, error) {
-	return t.write(ctx, rows, nil, opts, nil)
+func (t *Table) Append(ctx context.Context, rows array.RecordReader, opts WriteOptions) (Report, error) {
+	rep, err := t.write(ctx, rows, nil, opts, nil)
+	return rep.Report, err
 }
 
 // Overwrite is Append that also removes, in the same commit, the rows that what selects.
-func (t *Table) Overwrite(ctx context.Context, rows array.RecordReader, what OverwriteOptions, opts WriteOptions) (WriteReport, error) {
-	return t.write(ctx, rows, &what, opts, nil)
+func (t *Table) Overwrite(ctx context.Context, rows array.RecordReader, what OverwriteOptions, opts WriteOptions) (Report, error) {
+	rep, err := t.write(ctx, rows, &what, opts, nil)
+	return rep.Report, err
 }
 
 // write is an upsert unless u is nil.
-func (t *Table) write(ctx context.Context, rows array.RecordReader, what *OverwriteOptions, opts WriteOptions, u *upserter) (WriteReport, error) {
+func (t *Table) write(ctx context.Context, rows array.RecordReader, what *OverwriteOptions, opts WriteOptions, u *upserter) (IngestReport, error) {
 	ctx, call := t.begin(ctx)
 	job, err := call.ingestJob(what, opts)
 	if err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	if u.attach(job); u != nil || opts.IdempotencyKey != "" || opts.OffsetColumn != "" {
 		// What was found or skipped by an older version would only have to be looked at again.
 		if err := t.Refresh(ctx); err != nil {
-			return WriteReport{}, err
+			return IngestReport{}, err
 		}
 	}
 	job.Table, job.Name = t.current(), t.Name()
@@ -94,7 +81,7 @@ func (t *Table) write(ctx context.Context, rows array.RecordReader, what *Overwr
 		config := source.Config{Budget: call.budget.Share(call.budget.Limit() / 4), Nanoseconds: version >= 3, Warn: t.cat.warn}
 		segments, err := source.CutBatches(ctx, config, batchesOf(rows), opts.Stream.pace(job))
 		if err != nil {
-			return WriteReport{}, err
+			return IngestReport{}, err
 		}
 		return (&stream{call: call, StreamOptions: opts.Stream, job: job, upserter: u, advanced: t.advance}).run(ctx, segments)
 	}
@@ -138,18 +125,15 @@ func (c *call) ingestJob(what *OverwriteOptions, opts WriteOptions) (*ingest.Job
 }
 
 // runIngest runs a job, and returns the table's version after it too.
-func (c *call) runIngest(ctx context.Context, job *ingest.Job, run func(context.Context) (*ingest.Result, error)) (WriteReport, *catalog.Table, error) {
+func (c *call) runIngest(ctx context.Context, job *ingest.Job, run func(context.Context) (*ingest.Result, error)) (IngestReport, *catalog.Table, error) {
 	removal := &remover{call: c, dryRun: job.DryRun}
 	job.Remover = removal
 	res, err := run(ctx)
 	if err != nil {
-		return WriteReport{}, nil, err
+		return IngestReport{}, nil, err
 	}
-	rep := WriteReport{
-		Report:  c.committed(res.Commit, job.DryRun),
-		Created: res.Created, ColumnsAdded: append([]string{}, res.ColumnsAdded...), RowsRejected: res.Rejected,
-		RowsSkipped: res.Skipped, Offsets: res.Offsets,
-	}
+	rep := IngestReport{Report: c.committed(res.Commit, job.DryRun), Created: res.Created, RowsRejected: res.Rejected}
+	rep.ColumnsAdded, rep.RowsSkipped, rep.Offsets = append([]string{}, res.ColumnsAdded...), res.Skipped, res.Offsets
 	rep.discount(removal.Removal)
 	rep.NothingToDo = res.NothingToDo
 	if res.Created {

@@ -63,10 +63,9 @@ type BackfillOptions struct {
 // BackfillReport says what a backfill changed. A changed row counts as one removed and one added.
 type BackfillReport struct {
 	Report
-	// Columns are those that were filled, and ColumnsAdded those of them that are new.
-	Columns      []string `json:"columns"`
-	ColumnsAdded []string `json:"columns_added"`
-	RowsChanged  int64    `json:"rows_changed"`
+	// Columns are those that were filled, whether new or not.
+	Columns     []string `json:"columns"`
+	RowsChanged int64    `json:"rows_changed"`
 	// RowsUnmatched counts the source's rows that met none of the table's.
 	RowsUnmatched int64 `json:"rows_unmatched"`
 	// FilesSpliced and FilesRewritten count the data files that were replaced, and Bytes is their size.
@@ -100,9 +99,10 @@ func (t *Table) Backfill(ctx context.Context, opts BackfillOptions) (BackfillRep
 	res, err := job.Run(ctx)
 	t.advance(res.Table)
 	rep := BackfillReport{
-		Report: call.committed(nil, opts.DryRun), Columns: append([]string{}, res.Columns...), ColumnsAdded: append([]string{}, res.Added...),
+		Report: call.committed(nil, opts.DryRun), Columns: append([]string{}, res.Columns...),
 		RowsChanged: res.Rows, RowsUnmatched: res.Unmatched, FilesSpliced: res.Spliced, FilesRewritten: res.Rewritten, Bytes: res.Bytes, Steps: res.Steps,
 	}
+	rep.ColumnsAdded = append([]string{}, res.Added...)
 	rep.RowsAdded, rep.RowsRemoved, rep.FilesAdded, rep.FilesRemoved = res.Rows, res.Rows, res.FilesAdded, res.FilesRemoved
 	if opts.DryRun {
 		rep.FilesAdded, rep.FilesRemoved = res.Spliced+res.Rewritten, res.Spliced+res.Rewritten

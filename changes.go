@@ -71,11 +71,11 @@ func (c *Changes) Batches(ctx context.Context) iter.Seq2[arrow.RecordBatch, erro
 	}
 }
 
-// Export writes the changes and returns how many rows they are.
-func (c *Changes) Export(ctx context.Context, opts ExportOptions) (int64, error) {
+// Export writes the changes.
+func (c *Changes) Export(ctx context.Context, opts ExportOptions) (ExportReport, error) {
 	format, err := opts.format()
 	if err != nil {
-		return 0, err
+		return ExportReport{}, err
 	}
 	ctx, call := c.table.begin(ctx)
 	return call.export(ctx, opts, format, c.log.Output, c.batches)

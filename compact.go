@@ -32,9 +32,9 @@ type CompactOptions struct {
 type CompactionPlan struct {
 	Groups []CompactionGroup `json:"groups"`
 	// FilesSkipped counts the files that Nilas cannot rewrite: ORC, Avro and encrypted ones.
-	FilesSkipped int `json:"files_skipped"`
+	FilesSkipped int64 `json:"files_skipped"`
 	// FilesDeferred counts the files that MaxBytes leaves for another time.
-	FilesDeferred int `json:"files_deferred"`
+	FilesDeferred int64 `json:"files_deferred"`
 
 	table   *Table
 	plan    *compact.Plan
@@ -48,7 +48,7 @@ type CompactionGroup struct {
 	Partition string `json:"partition"`
 	// Reasons holds any of "small", "large", "deletes", "overlap" and "all".
 	Reasons []string `json:"reasons"`
-	Files   int      `json:"files"`
+	Files   int64    `json:"files"`
 	// Rows includes those that are deleted.
 	Rows  int64 `json:"rows"`
 	Bytes int64 `json:"bytes"`
@@ -67,11 +67,11 @@ func (t *Table) PlanCompaction(ctx context.Context, opts CompactOptions) (*Compa
 		return nil, err
 	}
 	p := &CompactionPlan{
-		Groups: make([]CompactionGroup, len(plan.Groups)), FilesSkipped: plan.Skipped, FilesDeferred: plan.Deferred,
+		Groups: make([]CompactionGroup, len(plan.Groups)), FilesSkipped: int64(plan.Skipped), FilesDeferred: int64(plan.Deferred),
 		table: t, plan: plan, partial: opts.PartialProgress,
 	}
 	for i, g := range plan.Groups {
-		p.Groups[i] = CompactionGroup{Partition: g.Partition, Files: g.Inputs, Rows: g.Rows, Bytes: g.Bytes, ExpectedFiles: g.Outputs}
+		p.Groups[i] = CompactionGroup{Partition: g.Partition, Files: int64(g.Inputs), Rows: g.Rows, Bytes: g.Bytes, ExpectedFiles: g.Outputs}
 		for _, reason := range g.Reasons {
 			p.Groups[i].Reasons = append(p.Groups[i].Reasons, string(reason))
 		}

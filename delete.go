@@ -19,12 +19,11 @@ import (
 type DeleteOptions struct {
 	// Where is a filter. As in SQL, a row for which it is unknown because of a null stays. "true" selects every row.
 	Where string
-	// Timezone is the zone of times in Where and From that have no offset; the default is UTC.
-	Timezone string
 	// From is a source as Catalog.Scan takes it, of any size. A row goes if it equals one of the source's in all
-	// the top-level columns that On names. As in SQL, a null equals nothing. Input says how to read plain files.
-	From  string
-	On    []string
+	// the top-level columns that On names. As in SQL, a null equals nothing.
+	From string
+	On   []string
+	// Input says how to read plain files. Its Timezone is also that of the times in Where.
 	Input InputOptions
 	// Partitions each give partition fields and their values, such as "ts_day=2026-01-02,region=eu". A field
 	// that is left out matches any value. The value null is null, and one in single quotes is taken as it is.
@@ -98,7 +97,7 @@ func (o DeleteOptions) prepare(ctx context.Context, c *call, job *rowdelete.Job)
 	if o.From != "" {
 		return c.deleteFrom(ctx, job, o)
 	}
-	zone, err := schema.Zone(o.Timezone)
+	zone, err := schema.Zone(o.Input.Timezone)
 	if err != nil {
 		return rowdelete.Removal{}, err
 	}

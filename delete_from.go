@@ -1,7 +1,6 @@
 package nilas
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +43,6 @@ func (c *call) deleteFrom(ctx context.Context, job *rowdelete.Job, o DeleteOptio
 		return job.Keys(ctx, key, ingest.Batches(nil, rows.batches(ctx, &reading), 0).Read(ctx, key, nil))
 	}
 
-	o.Input.Timezone = cmp.Or(o.Input.Timezone, o.Timezone)
 	src, err := source.Open(ctx, source.Config{
 		Store: c.cat.files, Budget: reading.budget, Stdin: o.Input.Stdin, Options: o.Input.source(), Nanoseconds: true, Warn: c.cat.warn,
 	}, o.From)

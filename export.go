@@ -26,16 +26,23 @@ type ExportOptions struct {
 	Terminal bool
 }
 
-// Export writes the scan's rows and returns how many there were.
-func (s *Scan) Export(ctx context.Context, opts ExportOptions) (int64, error) {
+// ExportReport says what Export wrote.
+type ExportReport struct {
+	Rows    int64   `json:"rows"`
+	Seconds float64 `json:"seconds"`
+	IO      IO      `json:"io"`
+}
+
+// Export writes the scan's rows.
+func (s *Scan) Export(ctx context.Context, opts ExportOptions) (ExportReport, error) {
 	format, err := opts.format()
 	if err != nil {
-		return 0, err
+		return ExportReport{}, err
 	}
 	ctx, c := s.cat.begin(ctx, s.name)
 	q, err := s.rows.query(ctx, c)
 	if err != nil {
-		return 0, err
+		return ExportReport{}, err
 	}
 	return c.export(ctx, opts, format, q.Output, func(ctx context.Context, c *call) scan.Batches {
 		return limited(s.rows.batches(ctx, c), s.opts.Limit)
@@ -43,13 +50,18 @@ func (s *Scan) Export(ctx context.Context, opts ExportOptions) (int64, error) {
 }
 
 // export writes what read yields, which is given the call with the budget that is left for it.
-func (c *call) export(ctx context.Context, opts ExportOptions, format string, columns *iceberg.Schema, read func(context.Context, *call) scan.Batches) (int64, error) {
+func (c *call) export(ctx context.Context, opts ExportOptions, format string, columns *iceberg.Schema, read func(context.Context, *call) scan.Batches) (ExportReport, error) {
 	defer c.noteSpill(ctx)
 	// Half for reading, and half for a row group or an upload's parts.
 	half := c.budget.Limit() / 2
 	c.budget = c.budget.Share(half)
 	config := sink.Config{Format: format, Schema: columns, Terminal: opts.Terminal, Budget: c.budget.Share(half)}
-	rows := read(ctx, c)
+	n, err := c.copyOut(ctx, opts, config, read(ctx, c))
+	cost := c.report()
+	return ExportReport{Rows: n, Seconds: cost.Seconds, IO: cost.IO}, err
+}
+
+func (c *call) copyOut(ctx context.Context, opts ExportOptions, config sink.Config, rows scan.Batches) (int64, error) {
 	if opts.Writer != nil {
 		return sink.Copy(ctx, opts.Writer, config, rows)
 	}

@@ -32,35 +32,45 @@ type IngestOptions struct {
 	MaxRejects int64
 }
 
+// IngestReport is the Report of a call that loads sources.
+type IngestReport struct {
+	Report
+	// Created is set if the call created the table, and Definition then says with what.
+	Created    bool        `json:"created"`
+	Definition *Definition `json:"definition,omitempty"`
+	// RowsRejected counts those that were set aside in IngestOptions.Rejects.
+	RowsRejected int64 `json:"rows_rejected"`
+}
+
 // Ingest loads sources into a table in one commit, and creates the table with them if it is missing. A source
 // is a file, directory, glob, s3:// URL or "-" for Input.Stdin. A single source may also be a table: its name,
 // "table:" and its name, or its *.metadata.json file.
-func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, opts IngestOptions) (WriteReport, error) {
+func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, opts IngestOptions) (IngestReport, error) {
 	return c.ingest(ctx, table, sources, opts, nil)
 }
 
 // ingest is an upsert unless u is nil.
-func (c *Catalog) ingest(ctx context.Context, table string, sources []string, opts IngestOptions, u *upserter) (WriteReport, error) {
+func (c *Catalog) ingest(ctx context.Context, table string, sources []string, opts IngestOptions, u *upserter) (IngestReport, error) {
 	name, err := catalog.FullName(table)
 	if err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	if opts.MaxRejects < 0 {
-		return WriteReport{}, errs.Invalid("MaxRejects must not be negative")
+		return IngestReport{}, errs.Invalid("MaxRejects must not be negative")
 	}
 	ctx, call := c.begin(ctx, name)
 	job, err := call.ingestJob(opts.Overwrite, opts.WriteOptions)
 	if err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	u.attach(job)
 	job.Catalog, job.Name, job.Definition = c.inner, name, ingest.Definition(opts.Definition)
 	job.Rejects = ingest.Rejects{Store: c.files, Path: opts.Rejects, Max: cmp.Or(opts.MaxRejects, defaultMaxRejects)}
 	if job.Zone, err = schema.Zone(opts.Input.Timezone); err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	if job.Table, err = c.inner.Load(ctx, name); err != nil && (opts.NoCreate || !errors.Is(err, ErrNotFound)) {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	version := opts.Definition.FormatVersion
 	if job.Table != nil {
@@ -68,20 +78,20 @@ func (c *Catalog) ingest(ctx context.Context, table string, sources []string, op
 	}
 	in, err := call.openInput(ctx, sources, opts.Input, version)
 	if err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	defer in.close()
 	if err := in.spares(opts.Rejects); err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	if in.HasEvents() {
 		if err := u.takeEvents(job); err != nil {
-			return WriteReport{}, err
+			return IngestReport{}, err
 		}
 	}
 	if opts.Stream != nil {
 		if in.source == nil {
-			return WriteReport{}, errs.Invalid("a table cannot be the source of a stream: load it in one commit, or pipe 'nilas scan' in")
+			return IngestReport{}, errs.Invalid("a table cannot be the source of a stream: load it in one commit, or pipe 'nilas scan' in")
 		}
 		return (&stream{call: call, StreamOptions: opts.Stream, job: job, upserter: u}).run(ctx, in.source.Cut(ctx, opts.Stream.pace(job)))
 	}

@@ -41,7 +41,7 @@ func newLake(t *testing.T, opts Options) *lake {
 }
 
 // load ingests CSV into the table "t".
-func (l *lake) load(ctx context.Context, csv string, opts IngestOptions) (WriteReport, error) {
+func (l *lake) load(ctx context.Context, csv string, opts IngestOptions) (IngestReport, error) {
 	if opts.Input.Stdin == nil {
 		opts.Input.Stdin = strings.NewReader(csv)
 	}
@@ -134,7 +134,7 @@ func TestAFullDiskAfterSpillingLeavesNoFile(t *testing.T) {
 
 func TestWritersThatCreateOneTableTogetherAllLand(t *testing.T) {
 	l := newLake(t, Options{})
-	reports := make([]WriteReport, 6)
+	reports := make([]IngestReport, 6)
 	var writers errgroup.Group
 	for i := range reports {
 		writers.Go(func() (err error) {
@@ -226,7 +226,7 @@ func TestAnOverwriteConflictsWithRowsItNeverSaw(t *testing.T) {
 	_, err = l.load(ctx, "id\n1\n2\n", IngestOptions{})
 	require.NoError(t, err)
 	before := l.stored()
-	overwrite := func() (WriteReport, error) {
+	overwrite := func() (Report, error) {
 		return table.Overwrite(ctx, jsonReader(t, `[{"id": 3}]`, arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64}), OverwriteOptions{}, WriteOptions{})
 	}
 

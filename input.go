@@ -14,7 +14,7 @@ import (
 
 // InputOptions override what is detected about input files. The zero value detects everything.
 type InputOptions struct {
-	// Format is csv, tsv, jsonl, json, parquet or arrow.
+	// Format is csv, tsv, jsonl, json, parquet or arrow, or for an upsert debezium-json.
 	Format string
 	// Delimiter and Quote are the characters that separate and enclose CSV fields.
 	Delimiter, Quote string

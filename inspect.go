@@ -3,49 +3,112 @@ package nilas
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/nilas-io/nilas/internal/inspect"
 )
 
-// What the Inspect calls return. Their fields are the keys of the command's JSON, which docs/maintenance.md lists.
-type (
-	// Health is the state of a table's current snapshot, and what would improve it. Its method WriteHTML draws it
-	// as one self-contained page.
-	Health = inspect.Health
-	// Finding is something in a Health that is worth attention, with the command that would help.
-	Finding = inspect.Finding
-	// StreamInfo is the stored offsets of a stream.
-	StreamInfo = inspect.Stream
-	// FileInfo is a live data or delete file.
-	FileInfo = inspect.File
-	// ManifestInfo is a manifest of the current snapshot.
-	ManifestInfo = inspect.Manifest
-	// SnapshotInfo is a snapshot that has not expired.
-	SnapshotInfo = inspect.Snapshot
-	// PartitionInfo is the live files of one partition, added up.
-	PartitionInfo = inspect.Partition
-)
-
-// Inspect reports the table's health. Like the other Inspect calls, it reads metadata and no data file.
-func (t *Table) Inspect(ctx context.Context) (*Health, error) {
-	ctx, call := t.begin(ctx)
-	return inspect.Inspect(ctx, t.current(), inspect.Options{Memory: call.budget.Limit()})
+// FileInfo is a live data or delete file.
+type FileInfo struct {
+	Path string `json:"path"`
+	// Content is "data", "position-deletes", "deletion-vector" or "equality-deletes".
+	Content   string `json:"content"`
+	Format    string `json:"format"`
+	Partition string `json:"partition"`
+	SpecID    int    `json:"spec_id"`
+	Rows      int64  `json:"rows"`
+	// Bytes is the size of the file, or of a deletion vector within its file.
+	Bytes          int64 `json:"bytes"`
+	SnapshotID     int64 `json:"snapshot_id,string"`
+	SequenceNumber int64 `json:"sequence_number"`
+	// Lower and Upper bound the first sort column of a data file. They are empty if it has no bounds.
+	Lower string `json:"lower,omitempty"`
+	Upper string `json:"upper,omitempty"`
 }
 
-// InspectFiles streams the live data and delete files. An error ends the sequence.
+// ManifestInfo is a manifest of the current snapshot.
+type ManifestInfo struct {
+	Path string `json:"path"`
+	// Content is "data" or "deletes".
+	Content       string `json:"content"`
+	SpecID        int    `json:"spec_id"`
+	Bytes         int64  `json:"bytes"`
+	SnapshotID    int64  `json:"snapshot_id,string"`
+	AddedFiles    int64  `json:"added_files"`
+	ExistingFiles int64  `json:"existing_files"`
+	DeletedFiles  int64  `json:"deleted_files"`
+}
+
+// SnapshotInfo is a snapshot that has not expired.
+type SnapshotInfo struct {
+	SnapshotID     int64     `json:"snapshot_id,string"`
+	ParentID       *int64    `json:"parent_id,string"`
+	SequenceNumber int64     `json:"sequence_number"`
+	Time           time.Time `json:"time"`
+	Operation      string    `json:"operation"`
+	// Refs names the branches and tags that point at it.
+	Refs []string `json:"refs"`
+	// Summary is what its writer recorded, under Iceberg's keys.
+	Summary map[string]string `json:"summary"`
+}
+
+// PartitionInfo is the live files of one partition.
+type PartitionInfo struct {
+	// Partition is spelled as in a file's path, and is empty for a spec without fields.
+	Partition string `json:"partition"`
+	SpecID    int    `json:"spec_id"`
+	// Rows includes those that are deleted.
+	Rows       int64 `json:"rows"`
+	DataFiles  int64 `json:"data_files"`
+	DataBytes  int64 `json:"data_bytes"`
+	SmallFiles int64 `json:"small_files"`
+	// DeleteFiles are those filed under the partition, and DeleteRecords is what they hold.
+	DeleteFiles   int64 `json:"delete_files"`
+	DeleteRecords int64 `json:"delete_records"`
+	OverlapDepth  int   `json:"overlap_depth"`
+}
+
+// InspectFiles yields the live data and delete files. It ends after an error.
 func (t *Table) InspectFiles(ctx context.Context) iter.Seq2[FileInfo, error] {
-	return inspect.Files(ctx, t.current())
+	return func(yield func(FileInfo, error) bool) {
+		for f, err := range inspect.Files(ctx, t.current()) {
+			if !yield(FileInfo(f), err) {
+				return
+			}
+		}
+	}
 }
 
-// InspectManifests lists the manifests of the current snapshot.
-func (t *Table) InspectManifests(ctx context.Context) ([]ManifestInfo, error) {
-	return inspect.Manifests(ctx, t.current())
+// InspectManifests yields the manifests of the current snapshot. It ends after an error.
+func (t *Table) InspectManifests(ctx context.Context) iter.Seq2[ManifestInfo, error] {
+	list := func() ([]inspect.Manifest, error) { return inspect.Manifests(ctx, t.current()) }
+	return listed(list, func(m inspect.Manifest) ManifestInfo { return ManifestInfo(m) })
 }
 
-// InspectPartitions lists the partitions that have a live file.
-func (t *Table) InspectPartitions(ctx context.Context) ([]PartitionInfo, error) {
-	return inspect.Partitions(ctx, t.current())
+// InspectPartitions yields the partitions that have a live file. It ends after an error.
+func (t *Table) InspectPartitions(ctx context.Context) iter.Seq2[PartitionInfo, error] {
+	list := func() ([]inspect.Partition, error) { return inspect.Partitions(ctx, t.current()) }
+	return listed(list, func(p inspect.Partition) PartitionInfo { return PartitionInfo(p) })
 }
 
-// InspectSnapshots lists the snapshots of all branches, oldest first.
-func (t *Table) InspectSnapshots() []SnapshotInfo { return inspect.Snapshots(t.current()) }
+// InspectSnapshots yields the snapshots of all branches, oldest first. It ends after an error.
+func (t *Table) InspectSnapshots(ctx context.Context) iter.Seq2[SnapshotInfo, error] {
+	list := func() ([]inspect.Snapshot, error) { return inspect.Snapshots(t.current()), ctx.Err() }
+	return listed(list, func(s inspect.Snapshot) SnapshotInfo { return SnapshotInfo(s) })
+}
+
+// listed yields the items of a list in their exported form, or its error.
+func listed[In, Out any](list func() ([]In, error), convert func(In) Out) iter.Seq2[Out, error] {
+	return func(yield func(Out, error) bool) {
+		items, err := list()
+		if err != nil {
+			failed[Out](err)(yield)
+			return
+		}
+		for _, item := range items {
+			if !yield(convert(item), nil) {
+				return
+			}
+		}
+	}
+}

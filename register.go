@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 )
 
@@ -14,7 +15,7 @@ type RegisterOptions struct {
 }
 
 // Register adds an existing table to the catalog by the location of its newest metadata file. It copies nothing, so
-// no other catalog should go on writing the same table.
+// no other catalog should go on writing the same table. A name that is taken is ErrInvalidInput.
 func (c *Catalog) Register(ctx context.Context, name, metadataFile string, opts RegisterOptions) (Report, error) {
 	name, err := catalog.FullName(name)
 	if err != nil {
@@ -27,6 +28,9 @@ func (c *Catalog) Register(ctx context.Context, name, metadataFile string, opts 
 		err = catalog.Taken(name)
 	} else if errors.Is(err, ErrNotFound) {
 		_, err = c.inner.OpenFile(ctx, metadataFile)
+	}
+	if errors.Is(err, catalog.ErrExists) {
+		err = errs.Invalid("%w", err)
 	}
 	return call.committed(nil, opts.DryRun), err
 }

@@ -12,7 +12,7 @@ import (
 // Report says what a call changed, or in a dry run would change, and what that cost.
 type Report struct {
 	Table string `json:"table"`
-	// SnapshotID is the snapshot that the call made, or nil if it made none.
+	// SnapshotID is the last snapshot that the call made, or nil if it made none.
 	SnapshotID *int64 `json:"snapshot_id,string"`
 	// RowsAdded and RowsRemoved count rows as a reader sees them, so both are 0 for a compaction.
 	RowsAdded    int64 `json:"rows_added"`
@@ -21,7 +21,17 @@ type Report struct {
 	FilesRemoved int64 `json:"files_removed"`
 	// DeleteFilesAdded counts the delete files and deletion vectors among FilesAdded.
 	DeleteFilesAdded int64 `json:"delete_files_added,omitempty"`
-	DryRun           bool  `json:"dry_run"`
+	// ColumnsAdded names the columns that a write or a backfill added.
+	ColumnsAdded []string `json:"columns_added,omitzero"`
+
+	// RowsSkipped counts the rows that a write skipped as replayed, and Offsets are the stored ones of its
+	// WriteOptions.OffsetColumn, as in StreamInfo.
+	RowsSkipped int64            `json:"rows_skipped,omitempty"`
+	Offsets     map[string]int64 `json:"offsets,omitempty"`
+	// Commits counts those of a write with WriteOptions.Stream.
+	Commits int64 `json:"commits,omitempty"`
+
+	DryRun bool `json:"dry_run"`
 	// NothingToDo, if not empty, says why no commit was needed.
 	NothingToDo string  `json:"nothing_to_do,omitempty"`
 	Seconds     float64 `json:"seconds"`

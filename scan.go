@@ -61,7 +61,7 @@ type scanner interface {
 	close()
 }
 
-// Scan prepares to read the table as it is now. It checks the options, and reads nothing.
+// Scan prepares to read the table as it is now. It checks the options, and reads nothing. The caller closes the scan.
 func (t *Table) Scan(opts ScanOptions) (*Scan, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
@@ -109,8 +109,11 @@ func (c *Catalog) ScanSplit(split Split, opts ScanOptions) (*Scan, error) {
 	return &Scan{cat: c, name: "split", opts: opts, rows: rows}, nil
 }
 
-// Close frees what was kept of a stream, and the delete files that Read has spilled. Reading must have ended.
-func (s *Scan) Close() { s.rows.close() }
+// Close frees what was kept of a stream, and the delete files that Read has loaded. Reading must have ended.
+func (s *Scan) Close() error {
+	s.rows.close()
+	return nil
+}
 
 // Schema returns the columns of the batches. For text files it may have to read them to learn their types.
 func (s *Scan) Schema(ctx context.Context) (*arrow.Schema, error) {

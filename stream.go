@@ -34,25 +34,25 @@ type StreamOptions struct {
 // none, such as replayed ones. Records and keys are counted only by an upsert.
 type StreamCommit UpsertReport
 
-// StreamOffsets are how far a table holds a stream.
-type StreamOffsets struct {
-	// Column and By are the stream's OffsetColumn and OffsetBy.
-	Column string
-	By     []string
-	// Highest has the highest offset of each partition. That is named by its values of By, joined by "/", in which
-	// "%" and "/" are written as %25 and %2F.
-	Highest map[string]int64
+// StreamInfo is how far a table holds a stream.
+type StreamInfo struct {
+	// OffsetColumn and OffsetBy identify the stream, as in WriteOptions.
+	OffsetColumn string   `json:"offset_column"`
+	OffsetBy     []string `json:"offset_by"`
+	// Offsets has the highest offset of each partition. That is named by its values of OffsetBy, joined by "/", in
+	// which "%" and "/" are written as %25 and %2F. Without OffsetBy the name is empty.
+	Offsets map[string]int64 `json:"offsets"`
 }
 
 // Offsets returns the offsets of the streams that have been written to the table. A stream resumes after them.
-func (t *Table) Offsets(ctx context.Context) ([]StreamOffsets, error) {
+func (t *Table) Offsets(ctx context.Context) ([]StreamInfo, error) {
 	state, err := checkpoint.Read(ctx, t.current())
 	if err != nil {
 		return nil, err
 	}
-	var all []StreamOffsets
+	var all []StreamInfo
 	for _, o := range state.Streams {
-		all = append(all, StreamOffsets{Column: o.Column, By: o.By, Highest: o.Highest})
+		all = append(all, StreamInfo{OffsetColumn: o.Column, OffsetBy: append([]string{}, o.By...), Offsets: o.Highest})
 	}
 	return all, nil
 }
@@ -89,8 +89,9 @@ type stream struct {
 	total, pending UpsertReport
 }
 
-func (s *stream) run(ctx context.Context, segments iter.Seq2[*source.Source, error]) (WriteReport, error) {
+func (s *stream) run(ctx context.Context, segments iter.Seq2[*source.Source, error]) (IngestReport, error) {
 	job, warned := s.job, map[string]bool{}
+	s.total.ColumnsAdded = []string{}
 	job.Budget, job.Rejects.Extend = s.budget.Share(s.budget.Limit()/2), true
 	job.Warn = func(text string) {
 		if !warned[text] {
@@ -99,7 +100,7 @@ func (s *stream) run(ctx context.Context, segments iter.Seq2[*source.Source, err
 		}
 	}
 	if err := job.Check(ctx); err != nil {
-		return WriteReport{}, err
+		return IngestReport{}, err
 	}
 	for segment, err := range segments {
 		if err != nil {
@@ -125,7 +126,7 @@ func (s *stream) commit(ctx context.Context, segment *source.Source) error {
 	if s.advanced != nil {
 		s.advanced(version)
 	}
-	rep := UpsertReport{WriteReport: written}
+	rep := UpsertReport{IngestReport: written}
 	if s.upserter != nil {
 		rep, _ = s.upserter.report(written, nil)
 	}
@@ -164,7 +165,7 @@ func (r *UpsertReport) add(o *UpsertReport) {
 }
 
 // end completes the total. committed says how much of the input the commits before a failure hold.
-func (s *stream) end(err error, committed string) (WriteReport, error) {
+func (s *stream) end(err error, committed string) (IngestReport, error) {
 	whole, t := s.report(), &s.total
 	t.Table, t.DryRun, t.Seconds, t.IO = whole.Table, s.job.DryRun, whole.Seconds, whole.IO
 	if t.Commits > 0 || err != nil {
@@ -176,10 +177,10 @@ func (s *stream) end(err error, committed string) (WriteReport, error) {
 		s.upserter.streamed = t
 	}
 	if err == nil || t.Commits == 0 || t.DryRun {
-		return t.WriteReport, err
+		return t.IngestReport, err
 	}
 	if errors.Is(err, ErrConflict) {
 		err = fmt.Errorf("%s", err.Error()) // ErrConflict would promise that the call changed nothing
 	}
-	return t.WriteReport, errs.Mark(ErrPartlyDone, "%w; the earlier commits of the stream (%d) stand, and hold %s", err, t.Commits, committed)
+	return t.IngestReport, errs.Mark(ErrPartlyDone, "%w; the earlier commits of the stream (%d) stand, and hold %s", err, t.Commits, committed)
 }

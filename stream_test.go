@@ -138,7 +138,7 @@ func TestAReplayAddsEachRowOnceAfterExpiryAndRollback(t *testing.T) {
 	expire(1)
 	offsets, err := l.streamed().Offsets(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, []StreamOffsets{{Column: "o", By: []string{"p"}, Highest: map[string]int64{"0": 12, "1": 12}}}, offsets)
+	assert.Equal(t, []StreamInfo{{OffsetColumn: "o", OffsetBy: []string{"p"}, Offsets: map[string]int64{"0": 12, "1": 12}}}, offsets)
 	replay(1, 14, 8, 5)
 
 	plan, err := l.streamed().PlanCompaction(t.Context(), CompactOptions{RewriteAll: true})
@@ -152,7 +152,7 @@ func TestAReplayAddsEachRowOnceAfterExpiryAndRollback(t *testing.T) {
 func TestTwoWritersOfOneStreamShareItsRows(t *testing.T) {
 	l := newLake(t, Options{})
 	var writers errgroup.Group
-	var reports [3]WriteReport
+	var reports [3]IngestReport
 	for i := range reports {
 		writers.Go(func() (err error) {
 			reports[i], err = l.load(t.Context(), topic(0, 30), streaming(int64(3+i)))
@@ -410,5 +410,5 @@ func TestAReaderOfBatchesIsAStreamToo(t *testing.T) {
 	assert.Equal(t, strings.Fields("1 2 3 4 5 6 7"), l.sortedLines())
 	offsets, err := table.Offsets(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int64{"": 7}, offsets[0].Highest)
+	assert.Equal(t, map[string]int64{"": 7}, offsets[0].Offsets)
 }

@@ -29,6 +29,14 @@ func (t *Table) Name() string { return t.current().Name }
 // Location returns the directory under which the table keeps its files.
 func (t *Table) Location() string { return t.current().Metadata.Location() }
 
+// SnapshotID returns the id of the current snapshot, or nil if the table has none.
+func (t *Table) SnapshotID() *int64 {
+	if s := t.current().Metadata.CurrentSnapshot(); s != nil {
+		return new(s.SnapshotID)
+	}
+	return nil
+}
+
 // Schema returns the table's columns in the Arrow types that a scan yields.
 func (t *Table) Schema() (*arrow.Schema, error) { return schema.ExportSchema(t.current().Schema()) }
 

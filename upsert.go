@@ -31,7 +31,7 @@ type UpsertSourceOptions struct {
 
 // UpsertReport is the Report of an upsert. An updated row counts both in RowsAdded and in RowsRemoved.
 type UpsertReport struct {
-	WriteReport
+	IngestReport
 	// Records counts those of the input that were not rejected.
 	Records int64 `json:"records"`
 	// Each distinct key of the input counts in one of these. An unchanged key kept a row that won over its records,
@@ -104,11 +104,11 @@ func (u *upserter) attach(job *ingest.Job) {
 }
 
 // report completes that of the job.
-func (u *upserter) report(written WriteReport, err error) (UpsertReport, error) {
+func (u *upserter) report(written IngestReport, err error) (UpsertReport, error) {
 	if u.streamed != nil {
 		return *u.streamed, err
 	}
-	rep := UpsertReport{WriteReport: written}
+	rep := UpsertReport{IngestReport: written}
 	if err != nil || u.latest == nil {
 		return rep, err
 	}

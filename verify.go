@@ -15,8 +15,8 @@ type VerifyOptions struct {
 	Deep bool
 }
 
-// Damage is a file that is not what the table's metadata says.
-type Damage struct {
+// Problem is a file that is not what the table's metadata says.
+type Problem struct {
 	// Path is empty if the table's metadata file cannot be loaded.
 	Path    string `json:"path"`
 	Message string `json:"message"`
@@ -37,10 +37,10 @@ type VerifyReport struct {
 	// FilesUnread counts those whose contents Nilas cannot check, such as ORC files. Options.Warn hears why.
 	FilesUnread int64 `json:"files_unread"`
 	// Damaged counts the problems, and Problems lists up to 10,000 of them by path.
-	Damaged  int64    `json:"damaged"`
-	Problems []Damage `json:"problems"`
-	Seconds  float64  `json:"seconds"`
-	IO       IO       `json:"io"`
+	Damaged  int64     `json:"damaged"`
+	Problems []Problem `json:"problems"`
+	Seconds  float64   `json:"seconds"`
+	IO       IO        `json:"io"`
 }
 
 // Verify checks that every file of every snapshot exists, with the size, rows and statistics that the metadata
@@ -70,10 +70,10 @@ func (c *Catalog) Verify(ctx context.Context, table string, opts VerifyOptions) 
 	cost := call.report()
 	rep := VerifyReport{
 		Table: table, Deep: opts.Deep, Snapshots: res.Snapshots, Manifests: res.Manifests, Files: res.Files, Rows: res.Rows, Bytes: res.Bytes,
-		FilesUnread: res.Unread, Damaged: res.Damaged, Problems: []Damage{}, Seconds: cost.Seconds, IO: cost.IO,
+		FilesUnread: res.Unread, Damaged: res.Damaged, Problems: []Problem{}, Seconds: cost.Seconds, IO: cost.IO,
 	}
 	for _, p := range res.Problems {
-		rep.Problems = append(rep.Problems, Damage{p.Path, p.Message, p.Current})
+		rep.Problems = append(rep.Problems, Problem{p.Path, p.Message, p.Current})
 	}
 	return rep, nil
 }

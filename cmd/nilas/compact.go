@@ -97,7 +97,7 @@ func compactSummary(rep *nilas.Report, plan *nilas.CompactionPlan) string {
 		b     strings.Builder
 	)
 	for _, g := range plan.Groups {
-		files, bytes = files+int64(g.Files), bytes+g.Bytes
+		files, bytes = files+g.Files, bytes+g.Bytes
 	}
 	fmt.Fprintf(&b, "%s %s (%s) of %s into %s%s", did(rep, "Compacted", "Would compact"), count(files, "file"), size(bytes),
 		rep.Table, did(rep, "", "about "), count(rep.FilesAdded-rep.DeleteFilesAdded, "file"))

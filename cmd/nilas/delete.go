@@ -31,7 +31,6 @@ delete file. Earlier snapshots keep the rows, so rollback undoes a delete.`,
 			return nil
 		},
 		RunE: a.onTable(func(ctx context.Context, t *nilas.Table, _ []string) error {
-			opts.Timezone = opts.Input.Timezone
 			rep, err := t.Delete(ctx, opts)
 			if err != nil {
 				return err

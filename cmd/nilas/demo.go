@@ -133,7 +133,7 @@ func (d *demo) ingest(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		d.add(rep.Report)
+		d.add(rep)
 		written += rep.IO.BytesWritten
 	}
 	return d.tell("   %s, %s in %s", count(d.FilesAdded, "file"), size(written), seconds(time.Since(began).Seconds()))

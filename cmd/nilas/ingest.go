@@ -42,7 +42,7 @@ a stream that is replayed from an earlier offset adds each row once.`,
 				return err
 			}
 			return (&loader{app: a, opts: &o.IngestOptions}).load(ctx, args[1:], func(ctx context.Context) (rep nilas.UpsertReport, err error) {
-				rep.WriteReport, err = cat.Ingest(ctx, args[0], args[1:], o.IngestOptions)
+				rep.IngestReport, err = cat.Ingest(ctx, args[0], args[1:], o.IngestOptions)
 				return rep, err
 			})
 		}),
@@ -79,7 +79,7 @@ func checkSourceFlags(o *nilas.IngestOptions) error {
 	return checkStreamFlags(o)
 }
 
-func (a *app) warnOfRejects(rep *nilas.WriteReport, path string) {
+func (a *app) warnOfRejects(rep *nilas.IngestReport, path string) {
 	if rep.RowsRejected > 0 {
 		a.console.warn(fmt.Sprintf("set aside %s in %s", count(rep.RowsRejected, "bad row"), path))
 	}
@@ -112,7 +112,7 @@ func checkTableGiven(ctx context.Context, cat *nilas.Catalog, command, name stri
 }
 
 // describeTableChanges has a line for a new table, and one for new columns.
-func describeTableChanges(rep *nilas.WriteReport) (lines []string) {
+func describeTableChanges(rep *nilas.IngestReport) (lines []string) {
 	if rep.Created {
 		lines = append(lines, describeNew(&rep.Report, *rep.Definition))
 	}
@@ -123,7 +123,7 @@ func describeTableChanges(rep *nilas.WriteReport) (lines []string) {
 	return lines
 }
 
-func describeIngest(rep *nilas.WriteReport) string {
+func describeIngest(rep *nilas.IngestReport) string {
 	line := fmt.Sprintf("%s %s to %s in %s", did(&rep.Report, "Added", "Would add"), count(rep.RowsAdded, "row"), rep.Table, count(rep.FilesAdded, "file"))
 	if rep.FilesRemoved > 0 {
 		line += fmt.Sprintf(", replacing %s in %s", count(rep.RowsRemoved, "row"), count(rep.FilesRemoved, "file"))

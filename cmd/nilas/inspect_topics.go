@@ -23,38 +23,23 @@ var topics = map[string]func(context.Context, *app, *nilas.Table) error{
 		})
 	},
 	"manifests": func(ctx context.Context, a *app, t *nilas.Table) error {
-		return printList(a, t, "manifests", each(t.InspectManifests(ctx)), "CONTENT SPEC ADDED EXISTING DELETED SIZE PATH", func(m nilas.ManifestInfo) []any {
+		return printList(a, t, "manifests", t.InspectManifests(ctx), "CONTENT SPEC ADDED EXISTING DELETED SIZE PATH", func(m nilas.ManifestInfo) []any {
 			return []any{m.Content, m.SpecID, m.AddedFiles, m.ExistingFiles, m.DeletedFiles, size(m.Bytes), m.Path}
 		})
 	},
 	"partitions": func(ctx context.Context, a *app, t *nilas.Table) error {
-		return printList(a, t, "partitions", each(t.InspectPartitions(ctx)), "PARTITION SPEC FILES SMALL SIZE ROWS DELETE_FILES DEPTH", func(p nilas.PartitionInfo) []any {
+		return printList(a, t, "partitions", t.InspectPartitions(ctx), "PARTITION SPEC FILES SMALL SIZE ROWS DELETE_FILES DEPTH", func(p nilas.PartitionInfo) []any {
 			return []any{words.Partition(p.Partition), p.SpecID, p.DataFiles, p.SmallFiles, size(p.DataBytes), p.Rows, p.DeleteFiles, p.OverlapDepth}
 		})
 	},
-	"snapshots": func(_ context.Context, a *app, t *nilas.Table) error {
-		return printList(a, t, "snapshots", each(t.InspectSnapshots(), nil), "SNAPSHOT TIME OPERATION +FILES -FILES FILES ROWS REFS", func(s nilas.SnapshotInfo) []any {
+	"snapshots": func(ctx context.Context, a *app, t *nilas.Table) error {
+		return printList(a, t, "snapshots", t.InspectSnapshots(ctx), "SNAPSHOT TIME OPERATION +FILES -FILES FILES ROWS REFS", func(s nilas.SnapshotInfo) []any {
 			return []any{
 				s.SnapshotID, s.Time.Format(time.RFC3339), s.Operation, s.Summary["added-data-files"], s.Summary["deleted-data-files"],
 				s.Summary["total-data-files"], s.Summary["total-records"], strings.Join(s.Refs, ", "),
 			}
 		})
 	},
-}
-
-// each yields the items of a call's result, or its error.
-func each[T any](items []T, err error) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		if err != nil {
-			yield(*new(T), err)
-			return
-		}
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
-	}
 }
 
 // printList prints items as they come, aligned in blocks so that no number of them fills memory.

@@ -35,7 +35,7 @@ func (o *rowOutput) checkOutput() error {
 	return nil
 }
 
-func (o *rowOutput) writeRows(ctx context.Context, export func(context.Context, nilas.ExportOptions) (int64, error)) error {
+func (o *rowOutput) writeRows(ctx context.Context, export func(context.Context, nilas.ExportOptions) (nilas.ExportReport, error)) error {
 	if o.export.Path == "" {
 		if o.export.Writer, o.export.Terminal = o.stdout, o.stdoutTerminal; o.json {
 			o.export.Format = "jsonl"
@@ -43,13 +43,13 @@ func (o *rowOutput) writeRows(ctx context.Context, export func(context.Context, 
 		_, err := export(ctx, o.export)
 		return err
 	}
-	switch rows, err := export(ctx, o.export); {
+	switch rep, err := export(ctx, o.export); {
 	case err != nil:
 		return err
 	case o.json:
-		return o.printRowsJSON(rows)
+		return o.printRowsJSON(rep.Rows)
 	case o.stdoutTerminal:
-		return o.printf("Wrote %s to %s.\n", count(rows, "row"), o.export.Path)
+		return o.printf("Wrote %s to %s.\n", count(rep.Rows, "row"), o.export.Path)
 	default:
 		// The path may be stdout itself.
 		return nil

@@ -66,7 +66,7 @@ func checkStreamFlags(o *nilas.IngestOptions) error {
 type loader struct {
 	*app
 	opts *nilas.IngestOptions
-	// upsert is false if only the WriteReport of a report counts.
+	// upsert is false if only the IngestReport of a report counts.
 	upsert bool
 	// printed sums the commits of a stream.
 	printed nilas.UpsertReport
@@ -85,19 +85,29 @@ func (l *loader) load(ctx context.Context, sources []string, call func(context.C
 		// A repeat reads nothing, and a broken pipe would fail its producer.
 		_, _ = io.Copy(io.Discard, l.stdin)
 	}
-	l.warnOfRejects(&rep.WriteReport, l.opts.Rejects)
+	l.warnOfRejects(&rep.IngestReport, l.opts.Rejects)
 	return l.changed(&rep.Report, l.object(&rep), l.describe(&rep))
 }
 
 func (l *loader) object(rep *nilas.UpsertReport) any {
-	if l.upsert {
-		return rep
+	// A Report leaves the count out when it is 0.
+	type skipped struct {
+		RowsSkipped int64 `json:"rows_skipped"`
 	}
-	return &rep.WriteReport
+	if l.upsert {
+		return struct {
+			*nilas.UpsertReport
+			skipped
+		}{rep, skipped{rep.RowsSkipped}}
+	}
+	return struct {
+		*nilas.IngestReport
+		skipped
+	}{&rep.IngestReport, skipped{rep.RowsSkipped}}
 }
 
 func (l *loader) describe(rep *nilas.UpsertReport) string {
-	text := describeIngest(&rep.WriteReport)
+	text := describeIngest(&rep.IngestReport)
 	if l.upsert {
 		text = describeUpsert(rep)
 	}
@@ -118,7 +128,7 @@ func (l *loader) stream(ctx context.Context, call func(context.Context) (nilas.U
 	// What is left needed no commit. In JSON it is a line of its own, so that the lines add up to the whole.
 	rest := nilas.UpsertReport{Records: total.Records - l.printed.Records, KeysUnchanged: total.KeysUnchanged - l.printed.KeysUnchanged}
 	rest.RowsSkipped, rest.RowsRejected = total.RowsSkipped-l.printed.RowsSkipped, total.RowsRejected-l.printed.RowsRejected
-	l.warnOfRejects(&rest.WriteReport, l.opts.Rejects)
+	l.warnOfRejects(&rest.IngestReport, l.opts.Rejects)
 	switch {
 	case total.Commits == 0:
 		_ = l.changed(&total.Report, l.object(&total), "")
@@ -140,7 +150,7 @@ func (l *loader) committed(commit nilas.StreamCommit) {
 	rep, sum := nilas.UpsertReport(commit), &l.printed
 	sum.Records, sum.KeysUnchanged = sum.Records+rep.Records, sum.KeysUnchanged+rep.KeysUnchanged
 	sum.RowsSkipped, sum.RowsRejected = sum.RowsSkipped+rep.RowsSkipped, sum.RowsRejected+rep.RowsRejected
-	l.warnOfRejects(&rep.WriteReport, l.opts.Rejects)
+	l.warnOfRejects(&rep.IngestReport, l.opts.Rejects)
 	if l.json {
 		l.print(l.printJSON(l.object(&rep), map[string]int64{"peak_memory_bytes": peakMemory()}))
 		return

@@ -51,5 +51,5 @@ func describeUpsert(rep *nilas.UpsertReport) string {
 	if rep.KeysUnchanged > 0 {
 		line += ", " + count(rep.KeysUnchanged, "key") + " unchanged"
 	}
-	return strings.Join(append(describeTableChanges(&rep.WriteReport), line), "\n")
+	return strings.Join(append(describeTableChanges(&rep.IngestReport), line), "\n")
 }

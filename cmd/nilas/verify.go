@@ -72,7 +72,7 @@ func damageSummary(rep *nilas.VerifyReport) string {
 	if int64(len(rep.Problems)) < rep.Damaged {
 		return summary + fmt.Sprintf(", of which %d are listed", len(rep.Problems))
 	}
-	if slices.ContainsFunc(rep.Problems, func(p nilas.Damage) bool { return p.Current }) {
+	if slices.ContainsFunc(rep.Problems, func(p nilas.Problem) bool { return p.Current }) {
 		return summary + ": restore the files, or roll back to a snapshot that does not use them"
 	}
 	return summary + ", none in its current snapshot: restore the files, or expire the snapshots that use them"

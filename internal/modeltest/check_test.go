@@ -151,7 +151,7 @@ func (w *world) storedOffsets() map[string]int64 {
 	if len(streams) == 0 {
 		return nil
 	}
-	return streams[0].Highest
+	return streams[0].Offsets
 }
 
 func (w *world) checkMetadata(s *state) {

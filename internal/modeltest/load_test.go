@@ -84,7 +84,7 @@ func (w *writer) load(r *rand.Rand) *operation {
 		stepwise: opts.Stream != nil,
 		call: func(ctx context.Context) (err error) {
 			if w.engine == "" {
-				written.WriteReport, err = w.table.Append(ctx, readerOf(fields, records), opts.WriteOptions)
+				written.Report, err = w.table.Append(ctx, readerOf(fields, records), opts.WriteOptions)
 			} else {
 				written, err = w.table.Upsert(ctx, readerOf(fields, records), opts)
 			}
@@ -229,7 +229,7 @@ func (w *writer) overwrite(r *rand.Rand) *operation {
 		text:   fmt.Sprintf("%+v %s", what, describe(records)),
 		call: func(ctx context.Context) error {
 			written, err := w.table.Overwrite(ctx, readerOf(fields, records), what, nilas.WriteOptions{})
-			*report = written.Report
+			*report = written
 			return err
 		},
 		change: func(s *state) { replace(s, func(r row) bool { return p.holds(r.cells) }) },

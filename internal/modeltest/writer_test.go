@@ -3,7 +3,6 @@ package modeltest
 import (
 	"context"
 	"iter"
-	"slices"
 	"sync"
 
 	"github.com/apache/iceberg-go"
@@ -53,10 +52,8 @@ func (w *writer) fields() []iceberg.NestedField { return fieldsOf(w.table.Defini
 
 // sees returns the model of the snapshot that the writer takes for the current one.
 func (w *writer) sees() *state {
-	for _, s := range w.table.InspectSnapshots() {
-		if slices.Contains(s.Refs, "main") {
-			return w.snapshots[s.SnapshotID]
-		}
+	if id := w.table.SnapshotID(); id != nil {
+		return w.snapshots[*id]
 	}
 	return w.snapshots[0]
 }
