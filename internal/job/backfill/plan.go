@@ -121,7 +121,8 @@ func (r *run) look(ctx context.Context, t *catalog.Table) (*view, error) {
 			if err != nil {
 				return nil, err
 			}
-			if _, ours := last.tasks[task.File.Path]; ours {
+			// A path that has left the table and come back is another file, and may hold other rows.
+			if was, ours := last.tasks[task.File.Path]; ours && was.SnapshotID == task.SnapshotID {
 				v.tasks[task.File.Path] = task
 			}
 		}

@@ -90,6 +90,22 @@ func TestAFileThatAnotherWriterRewritesIsNamedAndTheOthersAreFilled(t *testing.T
 	}
 }
 
+func TestAPathThatComesBackWithoutItsDeletesIsNotFilledFromTheOldFile(t *testing.T) {
+	l := thirty(t, nilas.Definition{Properties: mergeOnRead})
+	l.delete("id = 1")
+	first := l.tasks()[0].File.Path
+	rep, err := l.racing("n", func() {
+		_, err := l.table().Delete(t.Context(), nilas.DeleteOptions{Files: []string{first}})
+		require.NoError(t, err)
+		_, err = l.table().AddFiles(t.Context(), []string{first}, nilas.AddFilesOptions{})
+		require.NoError(t, err)
+	})
+	require.NoError(t, err)
+	assert.EqualValues(t, 20, rep.RowsChanged)
+	l.holds(append(doubled(0, 1, 2, 3, 4, 5, 6, 7, 8, 9), lines(10, func(id int) string { return fmt.Sprintf("%d,%d", id, 10*id) })...), "id", "n")
+	assert.Contains(t, strings.Join(l.warnings, "\n"), "it has not filled those")
+}
+
 func TestChangesPlannedBeforeAStepDoNotUndoIt(t *testing.T) {
 	l := thirty(t, nilas.Definition{Key: "id", Properties: map[string]string{"nilas.merge-engine": "partial-update", "write.delete.mode": "merge-on-read"}})
 	l.alter(nilas.AlterOptions{AddColumns: []string{"more long"}})

@@ -40,8 +40,8 @@ type Change struct {
 	// Added are data and delete files, durably written. Position deletes name one data file each, which must be live.
 	Added []schema.DataFile
 
-	// Removed are data and delete files of the planning snapshot. One that is no longer live is a conflict, and so
-	// is a newer delete on one.
+	// Removed are data and delete files of the planning snapshot. One that is no longer live, or has been added
+	// again, is a conflict, and so is a newer delete on one.
 	Removed []schema.DataFile
 	// Carried has the paths of removed data files whose deletes, as this attempt finds them, hold for the added
 	// files too. Newer ones are then no conflict, and the files' own delete files go. Only Prepare can know that.

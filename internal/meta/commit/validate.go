@@ -204,7 +204,7 @@ func (v *validation) checkPresence(hits []*manifest.Hit) error {
 		for i, id := range hit.Named {
 			removed[id] = true
 			// A file that has left the table and come back has lost its deletes, and may hold other rows by now.
-			if v.change.Operation == Replace && hit.Manifest.Content == iceberg.ManifestContentData && v.newSnapshots[hit.AddedBy[i]] {
+			if hit.Manifest.Content == iceberg.ManifestContentData && v.newSnapshots[hit.AddedBy[i]] {
 				again = append(again, id.Path)
 			}
 		}

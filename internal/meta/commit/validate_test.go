@@ -217,3 +217,20 @@ func TestFilesThatTheFormatForbidsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAPathThatLeftAndCameBackIsAnotherFile(t *testing.T) {
+	t.Parallel()
+	for _, version := range []int{1, 2, 3} {
+		f, a := newFixture(t, version), data("a", 1)
+		f.append(a)
+		planned := f.load()
+		f.commit(Change{Operation: Overwrite, Removed: files{a}})
+		f.append(a)
+		f.fails(planned, Change{Operation: Replace, Removed: files{a}, Added: files{data("n", 1)}}, errs.ErrConflict, "added again")
+		f.fails(planned, Change{Operation: Overwrite, Removed: files{a}, Added: files{data("n", 1)}}, errs.ErrConflict, "added again")
+		f.fails(planned, Change{Operation: Overwrite, Removed: files{a}}, errs.ErrConflict, "added again")
+		if version == 2 {
+			f.fails(planned, Change{Operation: Overwrite, Added: files{positions("p", a)}, Guard: f.where("id = 1")}, errs.ErrConflict, "added a")
+		}
+	}
+}
