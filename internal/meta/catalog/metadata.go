@@ -143,6 +143,7 @@ func writeMetadata(ctx context.Context, s store.Store, m table.Metadata, previou
 	if err != nil {
 		return "", err
 	}
+	data = conform(data, m)
 	suffix := ".metadata.json"
 	switch codec := m.Properties()[table.MetadataCompressionKey]; strings.ToLower(codec) {
 	case "", "none":
