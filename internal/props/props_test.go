@@ -141,6 +141,7 @@ func TestFilePath(t *testing.T) {
 	const hashed, hash = "write.object-storage.enabled", `[01]{4}/[01]{4}/[01]{4}/[01]{8}`
 	for want, p := range map[string]iceberg.Properties{
 		"s3://b/db/t/data/k=v/f":              nil,
+		"s3://b/db/t/rows/k=v/f":              {"write.data.path": "rows"},
 		"s3://other/k=v/f":                    {"write.data.path": "s3://other/"},
 		"s3://b/db/t/data/" + hash + "/k=v/f": {hashed: "true"},
 		"s3://b/db/t/data/" + hash + "-f":     {hashed: "true", "write.object-storage.partitioned-paths": "false"},

@@ -23,8 +23,6 @@ type Commit struct {
 	// SummaryPartitionLimit is the most partitions for which a snapshot's summary has figures of their own.
 	SummaryPartitionLimit int
 
-	// MetadataPath is the directory of new manifests, or empty for "metadata" below the table.
-	MetadataPath      string
 	DeleteOldMetadata bool
 	// GC is false for a table that shares its files, which must then never be deleted.
 	GC bool
@@ -41,7 +39,6 @@ func ForCommit(p iceberg.Properties) (Commit, error) {
 		ManifestTargetSize:    r.number("commit.manifest.target-size-bytes"),
 		ManifestMinCount:      int(r.number("commit.manifest.min-count-to-merge")),
 		SummaryPartitionLimit: int(r.number("write.summary.partition-limit")),
-		MetadataPath:          r.text("write.metadata.path"),
 		DeleteOldMetadata:     r.flag("write.metadata.delete-after-commit.enabled"),
 		GC:                    r.flag("gc.enabled"),
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
 )
 
 // Write holds the settings for writing data files.
@@ -117,7 +118,7 @@ func (r *reader) level(codec string) *int {
 // FilePath returns where a new data file goes, as Java lays files out. partitionPath may be empty.
 func (w Write) FilePath(tableLocation, partitionPath, name string) string {
 	tableLocation = strings.TrimRight(tableLocation, "/")
-	dir := strings.TrimRight(cmp.Or(w.dataPath, tableLocation+"/data"), "/")
+	dir := strings.TrimRight(store.Resolve(tableLocation+"/", cmp.Or(w.dataPath, "data")), "/")
 	if partitionPath != "" && (w.partitionedPath || !w.hashedPaths) {
 		name = partitionPath + "/" + name
 	}

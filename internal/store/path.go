@@ -19,6 +19,14 @@ func Join(dir string, elements ...string) string {
 	return dir
 }
 
+// Resolve joins a relative path to a base. A path with a scheme or a leading slash, or an empty one, stays as it is.
+func Resolve(base, path string) string {
+	if path == "" || Scheme(path) != "" || strings.HasPrefix(path, "/") {
+		return path
+	}
+	return Join(base, path)
+}
+
 // Scheme returns a location's scheme in lower case, or "" for a bare path. A colon in a bare path,
 // as in "12:30.csv", makes no scheme.
 func Scheme(path string) string {

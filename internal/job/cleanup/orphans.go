@@ -265,7 +265,7 @@ func (s *search) checkUnlisted(ctx context.Context, t *catalog.Table, a *account
 // warnUnsearched names the table's directories that lie outside its location, where other tables may write too.
 func (s *search) warnUnsearched(t *catalog.Table) {
 	for _, key := range []string{table.WriteDataPathKey, table.WriteMetadataPathKey} {
-		if dir := t.Metadata.Properties()[key]; dir != "" && !s.within(s.ledger.namer.Dir(dir)) {
+		if dir := store.Resolve(t.Metadata.Location(), t.Metadata.Properties()[key]); dir != "" && !s.within(s.ledger.namer.Dir(dir)) {
 			s.Warn(fmt.Sprintf("%s (%s) lies outside the location of %s and was not searched, since other tables may share it", dir, key, t.Name))
 		}
 	}

@@ -63,14 +63,14 @@ func (t *Table) Writable() error {
 func (t *Table) MetadataPath(name string) string { return store.Join(metadataDir(t.Metadata), name) }
 
 func metadataDir(m table.Metadata) string {
-	return cmp.Or(m.Properties()[table.WriteMetadataPathKey], store.Join(m.Location(), "metadata"))
+	return store.Resolve(m.Location(), cmp.Or(m.Properties()[table.WriteMetadataPathKey], "metadata"))
 }
 
 // Owner returns a test for whether a file lies in one of the table's own locations, wherever links lead. Other
 // files, such as adopted ones, are never deleted. The test is for one goroutine at a time.
 func (t *Table) Owner() func(path string) bool {
 	properties, location := t.Metadata.Properties(), t.Metadata.Location()
-	dirs := []string{properties[table.WriteDataPathKey], properties[table.WriteMetadataPathKey]}
+	dirs := []string{store.Resolve(location, properties[table.WriteDataPathKey]), store.Resolve(location, properties[table.WriteMetadataPathKey])}
 	if location != "" {
 		dirs = append(dirs, location, store.Join(location, "data"), store.Join(location, "metadata"))
 	}
