@@ -53,7 +53,7 @@ func (Local) Get(ctx context.Context, path string, r Range) (*Object, error) {
 		obj.Release()
 		return nil, readError(path, err)
 	}
-	obj.Size, obj.Version = info.Size(), localVersion(info)
+	obj.Size, obj.Version = localSize(info), localVersion(info)
 	if r.Version != "" && r.Version != obj.Version {
 		obj.Release()
 		return nil, changed(path)
@@ -62,6 +62,14 @@ func (Local) Get(ctx context.Context, path string, r Range) (*Object, error) {
 		body.Reader = io.NewSectionReader(f, r.Offset, r.within(obj.Size))
 	}
 	return obj, nil
+}
+
+// localSize is 0 for a pipe, by which readers know to open it only once. macOS reports the bytes that wait in it.
+func localSize(info fs.FileInfo) int64 {
+	if info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket|fs.ModeDevice) != 0 {
+		return 0
+	}
+	return info.Size()
 }
 
 func localVersion(info fs.FileInfo) string {
@@ -81,7 +89,7 @@ func (Local) Stat(ctx context.Context, path string) (Info, error) {
 	if info.IsDir() {
 		return Info{}, notAFile(path)
 	}
-	return Info{Path: path, Size: info.Size(), Modified: info.ModTime()}, nil
+	return Info{Path: path, Size: localSize(info), Modified: info.ModTime()}, nil
 }
 
 // List implements Store.
@@ -162,7 +170,7 @@ func (w *walker) visit(path, name string, entry fs.DirEntry, above []fs.FileInfo
 		w.yield(Info{}, failed("list", path, err))
 		return false
 	case !info.IsDir():
-		return w.yield(Info{Path: path, Size: info.Size(), Modified: info.ModTime()}, nil)
+		return w.yield(Info{Path: path, Size: localSize(info), Modified: info.ModTime()}, nil)
 	case w.recursive:
 		return w.walk(path, above)
 	}

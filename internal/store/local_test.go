@@ -2,11 +2,13 @@ package store
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -109,6 +111,15 @@ func TestLinksAndPipesAreWrittenThroughNotReplaced(t *testing.T) {
 	got, err = os.ReadFile(pipe)
 	require.NoError(t, errors.Join(err, g.Wait()))
 	assert.Equal(t, "rows", string(got))
+}
+
+func TestAPipeHasNoSizeWhateverWaitsInIt(t *testing.T) {
+	files := fstest.MapFS{"pipe": {Data: []byte("rows"), Mode: fs.ModeNamedPipe}, "file": {Data: []byte("rows")}}
+	for name, want := range map[string]int64{"pipe": 0, "file": 4} {
+		info, err := files.Stat(name)
+		require.NoError(t, err)
+		assert.Equal(t, want, localSize(info), name)
+	}
 }
 
 func TestTidyRemovesOnlyNewEmptyDirectories(t *testing.T) {

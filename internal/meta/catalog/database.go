@@ -54,8 +54,9 @@ func openSQLite(file string) (database, error) {
 	if err != nil {
 		return database{}, err
 	}
-	// Removing the journal is what commits, and only synchronous=EXTRA makes that survive a power cut.
-	dsn := url.URL{Scheme: "file", Path: file, RawQuery: "_pragma=busy_timeout(30000)&_pragma=synchronous(EXTRA)"}
+	// Removing the journal is what commits, and only synchronous=EXTRA makes that survive a power cut. On macOS
+	// it also takes fullfsync, since a plain fsync there stops at the drive's cache.
+	dsn := url.URL{Scheme: "file", Path: file, RawQuery: "_pragma=busy_timeout(30000)&_pragma=synchronous(EXTRA)&_pragma=fullfsync(ON)"}
 	db, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
 		return database{}, err
