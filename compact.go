@@ -61,7 +61,7 @@ func (t *Table) PlanCompaction(ctx context.Context, opts CompactOptions) (*Compa
 	ctx, call := t.begin(ctx)
 	plan, err := compact.NewPlan(ctx, t.current(), compact.Options{
 		Where: opts.Where, RewriteAll: opts.RewriteAll, FileSize: opts.FileSize, MinAge: opts.MinAge,
-		MaxBytes: opts.MaxBytes, TaskSize: opts.TaskSize, Memory: call.budget.Limit(),
+		MaxBytes: opts.MaxBytes, TaskSize: opts.TaskSize, Budget: call.budget,
 	})
 	if err != nil {
 		return nil, err

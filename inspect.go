@@ -87,7 +87,7 @@ func (t *Table) InspectManifests(ctx context.Context) iter.Seq2[ManifestInfo, er
 
 // InspectPartitions yields the partitions that have a live file. It ends after an error.
 func (t *Table) InspectPartitions(ctx context.Context) iter.Seq2[PartitionInfo, error] {
-	list := func() ([]inspect.Partition, error) { return inspect.Partitions(ctx, t.current()) }
+	list := func() ([]inspect.Partition, error) { return inspect.Partitions(ctx, t.current(), t.cat.newBudget()) }
 	return listed(list, func(p inspect.Partition) PartitionInfo { return PartitionInfo(p) })
 }
 

@@ -103,7 +103,7 @@ func (a advisor) files(ctx context.Context) error {
 	var plan *compact.Plan
 	err := a.table.Writable()
 	if err == nil {
-		plan, err = compact.NewPlan(ctx, a.table, compact.Options{Memory: a.Memory, Tiered: a.Tiered})
+		plan, err = compact.NewPlan(ctx, a.table, compact.Options{Budget: a.Budget, Tiered: a.Tiered})
 	}
 	if refused(err) {
 		a.blocked(TopicFiles, "The table cannot be compacted", err)
@@ -111,6 +111,7 @@ func (a advisor) files(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	defer plan.Close()
 	var (
 		bytes, outputs int64
 		why            []string

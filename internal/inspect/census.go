@@ -3,9 +3,12 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
+	"encoding/binary"
+	"math/bits"
 
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/job/compact"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -30,99 +33,141 @@ type Partition struct {
 	OverlapDepth  int   `json:"overlap_depth"`
 }
 
-// census is what one reading of the current manifests finds.
+// census is what one reading of the current manifests finds. It keeps nothing for each data file or partition.
 type census struct {
-	manifests  []manifest.File
-	partitions []*partition
-	// sizes has every data file, smallest first.
-	sizes      []fileSize
-	targetSize int64
-	// applied counts the delete files that apply to a data file.
-	applied manifest.Tally
+	table     *catalog.Table
+	tree      *manifest.Tree
+	manifests []manifest.File
+	sizes     sizes
+	// applied counts the records of the delete files that apply to a data file.
+	applied struct{ positions, equalities int64 }
+}
+
+// sizes describes those of the data files.
+type sizes struct {
+	target, least, median, most int64
+	// files and small count them by the highest bit of their size.
+	files, small [64]int
 }
 
 type partition struct {
 	Partition
-	values schema.Partition
-	// files are kept only in a sorted table, with what the layout needs.
-	files  []schema.DataFile
+	key string
+	// layout is that of the deepest batch, if the files did not fit in one.
 	layout compact.Layout
 }
 
-type fileSize struct {
-	bytes int64
-	small bool
+// order is that of specs and paths.
+func (p *partition) order(o *partition) int {
+	return cmp.Or(p.SpecID-o.SpecID, cmp.Compare(p.Partition.Partition, o.Partition.Partition), cmp.Compare(p.key, o.key))
 }
 
-func takeCensus(ctx context.Context, t *catalog.Table) (*census, error) {
-	tree, order, settings := manifest.New(t.Store, t.Metadata), t.Order(), sizeSettings(t)
-	manifests, err := tree.List(ctx, t.Metadata.CurrentSnapshot())
-	if err != nil {
+// takeCensus tells visit of each partition, in no set order.
+func takeCensus(ctx context.Context, t *catalog.Table, b *budget.Budget, visit func(*partition)) (_ *census, err error) {
+	settings := sizeSettings(t)
+	c := &census{table: t, tree: manifest.New(t.Store, t.Metadata), sizes: sizes{target: settings.TargetFileSize}}
+	if c.manifests, err = c.tree.List(ctx, t.Metadata.CurrentSnapshot()); err != nil {
 		return nil, err
 	}
-	var (
-		c             = &census{manifests: manifests, targetSize: settings.TargetFileSize}
-		limits        = merge.NewLimits(settings, settings.CompactRowCap)
-		data, deletes = manifest.ByContent(manifests)
-		index         = tree.NewDeleteIndex()
-		applied       = map[manifest.FileID]bool{}
-		partitions    = map[manifest.PartitionID]*partition{}
-	)
-	partitionOf := func(f *schema.DataFile) *partition {
-		id := manifest.PartitionOf(f)
-		if partitions[id] == nil {
-			partitions[id] = &partition{Partition: Partition{Partition: tree.PartitionPath(f.SpecID, f.Partition), SpecID: f.SpecID}, values: f.Partition}
-		}
-		return partitions[id]
+	limits := merge.NewLimits(settings, settings.CompactRowCap)
+	files := compact.NewInventory(b, t.Order())
+	defer files.Close()
+	if err := c.read(ctx, b, limits, files); err != nil {
+		return nil, err
 	}
-	for e, err := range tree.Live(ctx, deletes...) {
+	return c, c.partitions(ctx, limits, files, visit)
+}
+
+// read puts every live file in the inventory, and measures the data files.
+func (c *census) read(ctx context.Context, b *budget.Budget, limits merge.Limits, files *compact.Inventory) error {
+	const enough = 4 << 20
+	data, deletes := manifest.ByContent(c.manifests)
+	index, applied := c.tree.NewDeleteIndex(), map[manifest.FileID]bool{}
+	for e, err := range c.tree.Live(ctx, deletes...) {
+		if err == nil {
+			err = files.Add(&e.File)
+		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		index.Add(e)
-		p := partitionOf(&e.File)
-		p.DeleteFiles, p.DeleteRecords = p.DeleteFiles+1, p.DeleteRecords+e.File.Rows
 	}
-	for e, err := range tree.Live(ctx, data...) {
+	bySize := b.Sorter(min(b.Limit()/8, enough), nil)
+	defer bySize.Close()
+	var count uint64
+	for e, err := range c.tree.Live(ctx, data...) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		p, small := partitionOf(&e.File), limits.Small(e.File.Rows, e.File.Size)
-		p.add(&e.File, small, order)
-		c.sizes = append(c.sizes, fileSize{e.File.Size, small})
+		// The count keeps equal sizes apart.
+		record := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(e.File.Size)), count)
+		if err := cmp.Or(files.Add(&e.File), bySize.Add(record)); err != nil {
+			return err
+		}
+		count++
+		if c.sizes.files[power(e.File.Size)]++; limits.Small(e.File.Rows, e.File.Size) {
+			c.sizes.small[power(e.File.Size)]++
+		}
 		for _, d := range index.For(e) {
-			if id := manifest.IDOf(&d.File); !applied[id] {
-				applied[id] = true
-				c.applied.Add(&d.File)
+			switch id := manifest.IDOf(&d.File); {
+			case applied[id]:
+			case d.File.Content == iceberg.EntryContentEqDeletes:
+				applied[id], c.applied.equalities = true, c.applied.equalities+d.File.Rows
+			default:
+				applied[id], c.applied.positions = true, c.applied.positions+d.File.Rows
 			}
 		}
 	}
-	slices.SortFunc(c.sizes, func(a, b fileSize) int { return cmp.Compare(a.bytes, b.bytes) })
-	c.partitions = slices.SortedFunc(maps.Values(partitions), func(a, b *partition) int {
-		return cmp.Or(a.SpecID-b.SpecID, cmp.Compare(a.Partition.Partition, b.Partition.Partition), cmp.Compare(a.values.Key(), b.values.Key()))
+	var seen uint64
+	return bySize.Drain(ctx, func(size uint64, _ []byte) error {
+		if seen == 0 {
+			c.sizes.least = int64(size)
+		}
+		if seen == count/2 {
+			c.sizes.median = int64(size)
+		}
+		seen, c.sizes.most = seen+1, int64(size)
+		return nil
 	})
-	for _, p := range c.partitions {
-		p.layout = compact.LayoutOf(t.Schema(), order, p.files)
-		p.OverlapDepth, p.files = p.layout.Depth, nil
-	}
-	return c, nil
 }
 
-func (p *partition) add(f *schema.DataFile, small bool, order schema.SortOrder) {
-	p.Rows, p.DataFiles, p.DataBytes = p.Rows+f.Rows, p.DataFiles+1, p.DataBytes+f.Size
-	if small {
-		p.SmallFiles++
+// power is the position of a size's highest bit.
+func power(bytes int64) int { return bits.Len64(uint64(max(bytes, 1))) - 1 }
+
+func (c *census) partitions(ctx context.Context, limits merge.Limits, files *compact.Inventory, visit func(*partition)) error {
+	var p *partition
+	for batch, err := range files.Batches(ctx) {
+		if err != nil {
+			return err
+		}
+		for f := range batch.Files() {
+			if key := f.Partition.Key(); p == nil || f.SpecID != p.SpecID || key != p.key {
+				if p != nil {
+					visit(p)
+				}
+				p = &partition{Partition: Partition{Partition: c.tree.PartitionPath(f.SpecID, f.Partition), SpecID: f.SpecID}, key: key}
+			}
+			p.add(f, limits)
+		}
+		if layout := batch.Layout(c.table.Schema(), c.table.Order()); layout.Depth > p.OverlapDepth {
+			p.layout, p.OverlapDepth = layout, layout.Depth
+		}
 	}
-	if len(order.Fields) == 0 {
+	if p != nil {
+		visit(p)
+	}
+	return nil
+}
+
+func (p *partition) add(f *schema.DataFile, limits merge.Limits) {
+	if f.Content != iceberg.EntryContentData {
+		p.DeleteFiles, p.DeleteRecords = p.DeleteFiles+1, p.DeleteRecords+f.Rows
 		return
 	}
-	kept := schema.DataFile{Path: f.Path, Size: f.Size, Columns: make([]schema.ColumnStats, len(order.Fields))}
-	for i, key := range order.Fields {
-		// The bounds of all columns share memory, which a wide table has much of.
-		s := f.Column(key.SourceID)
-		kept.Columns[i] = schema.ColumnStats{Lower: slices.Clone(s.Lower), Upper: slices.Clone(s.Upper)}
+	p.Rows, p.DataFiles, p.DataBytes = p.Rows+f.Rows, p.DataFiles+1, p.DataBytes+f.Size
+	if limits.Small(f.Rows, f.Size) {
+		p.SmallFiles++
 	}
-	p.files = append(p.files, kept)
 }
 
 // sizeSettings returns the settings that say how large a file should be. A table that Nilas cannot write has

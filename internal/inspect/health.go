@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -84,8 +85,8 @@ type Finding struct {
 
 // Options adjust the advice.
 type Options struct {
-	// Memory is the budget that a compaction would have.
-	Memory int64
+	// Budget is for the inspection, and as large as the one that a compaction would have.
+	Budget *budget.Budget
 	// Tiered advises only the compaction and expiry that maintain would do.
 	Tiered bool
 }
@@ -106,32 +107,33 @@ func Inspect(ctx context.Context, t *catalog.Table, o Options) (*Health, error) 
 			h.OldestSnapshot = at
 		}
 	}
-	c, err := takeCensus(ctx, t)
+	var notable notables
+	c, err := takeCensus(ctx, t, o.Budget, func(p *partition) {
+		h.add(p)
+		notable.add(t, p)
+	})
 	if err != nil {
 		return nil, err
 	}
 	h.count(c)
-	h.pictures = draw(t, c)
-	manifests := c.manifests // lets go of the files before the planner lists them
-	if err := h.advise(ctx, t, manifests, o); err != nil {
+	h.pictures = draw(t, &c.sizes, &notable)
+	if err := h.advise(ctx, t, c.manifests, o); err != nil {
 		return nil, err
 	}
 	return h, nil
 }
 
+func (h *Health) add(p *partition) {
+	h.Partitions, h.Rows, h.DataFiles, h.DataBytes = h.Partitions+1, h.Rows+p.Rows, h.DataFiles+p.DataFiles, h.DataBytes+p.DataBytes
+	h.SmallFiles, h.DeleteFiles = h.SmallFiles+p.SmallFiles, h.DeleteFiles+p.DeleteFiles
+	h.OverlapDepth = max(h.OverlapDepth, p.OverlapDepth)
+}
+
 func (h *Health) count(c *census) {
-	h.Partitions, h.Manifests, h.TargetFileSize = len(c.partitions), len(c.manifests), c.targetSize
-	for _, p := range c.partitions {
-		h.Rows, h.DataFiles, h.DataBytes = h.Rows+p.Rows, h.DataFiles+p.DataFiles, h.DataBytes+p.DataBytes
-		h.SmallFiles, h.DeleteFiles = h.SmallFiles+p.SmallFiles, h.DeleteFiles+p.DeleteFiles
-		h.OverlapDepth = max(h.OverlapDepth, p.OverlapDepth)
-	}
-	if n := len(c.sizes); n > 0 {
-		h.MinFileSize, h.MedianFileSize, h.MaxFileSize = c.sizes[0].bytes, c.sizes[n/2].bytes, c.sizes[n-1].bytes
-	}
-	h.DeletedRows, h.EqualityDeletes = min(c.applied.PositionDeletes+c.applied.EqualityDeletes, h.Rows), c.applied.EqualityDeletes
+	h.TargetFileSize, h.MinFileSize, h.MedianFileSize, h.MaxFileSize = c.sizes.target, c.sizes.least, c.sizes.median, c.sizes.most
+	h.DeletedRows, h.EqualityDeletes = min(c.applied.positions+c.applied.equalities, h.Rows), c.applied.equalities
 	h.DeletedShare = float64(h.DeletedRows) / float64(max(h.Rows, 1))
-	h.ManifestBytes = totalLength(c.manifests)
+	h.Manifests, h.ManifestBytes = len(c.manifests), totalLength(c.manifests)
 }
 
 func totalLength(manifests []manifest.File) (bytes int64) {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/inspect"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
@@ -60,7 +61,7 @@ func (f *fixture) commit(operation commit.Operation, files ...schema.DataFile) {
 }
 
 func (f *fixture) inspect() (*inspect.Health, string) {
-	h, err := inspect.Inspect(f.t.Context(), f.Table, inspect.Options{Memory: 256 << 20})
+	h, err := inspect.Inspect(f.t.Context(), f.Table, inspect.Options{Budget: budget.New(256<<20, 1, f.t.TempDir())})
 	require.NoError(f.t, err)
 	var page bytes.Buffer
 	require.NoError(f.t, h.WriteHTML(&page))
@@ -152,4 +153,24 @@ func TestThePageStaysSmallForAHundredThousandFiles(t *testing.T) {
 	assert.Contains(t, page, "of 1,003")
 	assert.Contains(t, page, "<span>3k</span>")
 	assert.NotRegexp(t, `<script|<link|<img|src=|href=|url\(`, page, "it loads nothing")
+}
+
+func TestFiguresAreTheSameWhenFilesSpill(t *testing.T) {
+	f := newFixture(t, "long", nil)
+	files := make([]schema.DataFile, 9000)
+	for i := range files {
+		files[i] = f.file(min(i%30, 20), int64(1+i*7%1000), long(i), long(i+100))
+	}
+	f.commit(commit.Append, files...)
+	want, page := f.inspect()
+	small := budget.New(1<<20, 1, t.TempDir())
+	got, err := inspect.Inspect(t.Context(), f.Table, inspect.Options{Budget: small})
+	require.NoError(t, err)
+	assert.Positive(t, small.Spilled())
+	assert.Equal(t, []int64{1, 501, 1000}, []int64{got.MinFileSize, got.MedianFileSize, got.MaxFileSize})
+	got.Findings = want.Findings // groups are smaller
+	var again bytes.Buffer
+	require.NoError(t, got.WriteHTML(&again))
+	assert.Equal(t, want, got)
+	assert.Equal(t, page, again.String())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -125,13 +126,14 @@ func Manifests(ctx context.Context, t *catalog.Table) ([]Manifest, error) {
 }
 
 // Partitions lists those that have a live file, by spec and path.
-func Partitions(ctx context.Context, t *catalog.Table) ([]Partition, error) {
-	c, err := takeCensus(ctx, t)
-	if err != nil {
+func Partitions(ctx context.Context, t *catalog.Table, b *budget.Budget) ([]Partition, error) {
+	var found []*partition
+	if _, err := takeCensus(ctx, t, b, func(p *partition) { found = append(found, &partition{Partition: p.Partition, key: p.key}) }); err != nil {
 		return nil, err
 	}
-	partitions := make([]Partition, len(c.partitions))
-	for i, p := range c.partitions {
+	slices.SortFunc(found, (*partition).order)
+	partitions := make([]Partition, len(found))
+	for i, p := range found {
 		partitions[i] = p.Partition
 	}
 	return partitions, nil

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"math"
-	"math/bits"
 	"slices"
 	"strconv"
 	"sync"
@@ -98,16 +97,44 @@ func (h *Health) WriteHTML(w io.Writer) error {
 	}{h, h.pictures, streams})
 }
 
-func draw(t *catalog.Table, c *census) pictures {
-	p := pictures{Sizes: drawSizes(c), Partitions: drawPartitions(c)}
-	p.History, p.Commits = drawHistory(t.Metadata)
-	deepest := slices.SortedStableFunc(slices.Values(c.partitions), func(a, b *partition) int {
-		return cmp.Or(b.OverlapDepth-a.OverlapDepth, cmp.Compare(b.DataFiles, a.DataFiles))
-	})
-	for _, part := range deepest[:min(len(deepest), shownLayouts)] {
-		if len(part.layout.Ranges) > 0 {
-			p.Layouts = append(p.Layouts, drawLayout(t, part))
+// notables is the partitions that the page shows, among those seen so far.
+type notables struct {
+	fullest, deepest []notable
+}
+
+// notable has a partition's layout only as a picture, which is small.
+type notable struct {
+	*partition
+	picture *layoutPicture
+}
+
+func (n *notables) add(t *catalog.Table, p *partition) {
+	figures := &partition{Partition: p.Partition, key: p.key}
+	fuller := func(a, b notable) int { return cmp.Or(cmp.Compare(b.DataFiles, a.DataFiles), a.order(b.partition)) }
+	deeper := func(a, b notable) int { return cmp.Or(b.OverlapDepth-a.OverlapDepth, fuller(a, b)) }
+	rank(&n.fullest, shownPartitions, notable{partition: figures}, fuller)
+	if len(p.layout.Ranges) > 0 {
+		if kept := rank(&n.deepest, shownLayouts, notable{partition: figures}, deeper); kept != nil {
+			kept.picture = new(drawLayout(t, p))
 		}
+	}
+}
+
+// rank puts n in a list of the first so many, and returns its place, or nil if it is not among them.
+func rank(first *[]notable, most int, n notable, compare func(a, b notable) int) *notable {
+	i, _ := slices.BinarySearchFunc(*first, n, compare)
+	if i == most {
+		return nil
+	}
+	*first = slices.Insert((*first)[:min(len(*first), most-1)], i, n)
+	return &(*first)[i]
+}
+
+func draw(t *catalog.Table, s *sizes, n *notables) pictures {
+	p := pictures{Sizes: drawSizes(s), Partitions: drawPartitions(n.fullest)}
+	p.History, p.Commits = drawHistory(t.Metadata)
+	for _, part := range n.deepest {
+		p.Layouts = append(p.Layouts, *part.picture)
 	}
 	return p
 }
@@ -120,39 +147,31 @@ func percent[N int | int64 | float64](part, whole N) float64 {
 }
 
 // drawSizes spans the files and the target, so that the distance between them shows.
-func drawSizes(c *census) []sizeColumn {
+func drawSizes(s *sizes) []sizeColumn {
 	const (
 		leastColumns = 8
 		labels       = 5
 	)
-	if len(c.sizes) == 0 {
+	most := slices.Max(s.files[:])
+	if most == 0 {
 		return nil
 	}
-	power := func(bytes int64) int { return bits.Len64(uint64(max(bytes, 1))) - 1 }
-	last := power(max(c.sizes[len(c.sizes)-1].bytes, c.targetSize))
-	first := max(0, min(power(c.sizes[0].bytes), power(c.targetSize), last-leastColumns+1))
-	columns, most := make([]sizeColumn, last-first+1), 0
-	for _, f := range c.sizes {
-		column := &columns[power(f.bytes)-first]
-		if column.Files++; f.small {
-			column.Small++
-		}
-		most = max(most, column.Files)
-	}
+	last := power(max(s.most, s.target))
+	first := max(0, min(power(s.least), power(s.target), last-leastColumns+1))
+	columns := make([]sizeColumn, last-first+1)
 	for i := range columns {
 		column := &columns[i]
-		column.From, column.Labelled = 1<<(first+i), (first+i-power(c.targetSize))%((len(columns)+labels-1)/labels) == 0
+		column.Files, column.Small = s.files[first+i], s.small[first+i]
+		column.From, column.Labelled = 1<<(first+i), (first+i-power(s.target))%((len(columns)+labels-1)/labels) == 0
 		column.SmallHeight, column.FullHeight = percent(column.Small, most), percent(column.Files-column.Small, most)
 	}
 	return columns
 }
 
-func drawPartitions(c *census) []partitionRow {
-	if len(c.partitions) == 1 && c.partitions[0].Partition.Partition == "" {
+func drawPartitions(fullest []notable) []partitionRow {
+	if len(fullest) == 1 && fullest[0].Partition.Partition == "" {
 		return nil
 	}
-	fullest := slices.SortedStableFunc(slices.Values(c.partitions), func(a, b *partition) int { return cmp.Compare(b.DataFiles, a.DataFiles) })
-	fullest = fullest[:min(len(fullest), shownPartitions)]
 	var bytes int64
 	for _, p := range fullest {
 		bytes = max(bytes, p.DataBytes)

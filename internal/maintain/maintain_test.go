@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -222,4 +223,24 @@ func TestPassesLeaveNothingBehind(t *testing.T) {
 	assert.Less(t, laterGoroutines-goroutines, passes/2)
 	assert.LessOrEqual(t, laterHandles, handles)
 	assert.Less(t, laterHeap, heap+1<<20)
+}
+
+func TestAPassGoesOnWhenOthersExpireItsSnapshot(t *testing.T) {
+	f := newFixture(t)
+	f.create("db.t", 9, 1)
+	other := f.Pass
+	other.Done = func(*maintain.Outcome) {}
+	var once sync.Once
+	f.Progress = func(string, int64, int64) {
+		once.Do(func() {
+			assert.NoError(t, other.Run(t.Context()))
+			f.add("db.t", 9, 2)
+			other.Skip = []string{"compact"}
+			assert.NoError(t, other.Run(t.Context()))
+		})
+	}
+	got, err := f.run(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "db.t maintained", got)
+	assert.EqualValues(t, 2, f.outcomes[0].Health.DataFiles)
 }

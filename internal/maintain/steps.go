@@ -37,16 +37,24 @@ func (v *visit) compact() (changed bool, err error) {
 	if len(backfill.Unfinished(v.table)) > 0 { // one may have begun since the survey
 		return false, nil
 	}
-	plan, err := compact.NewPlan(v.ctx, v.table, compact.Options{Memory: v.Budget.Limit(), Tiered: true})
+	plan, err := compact.NewPlan(v.ctx, v.table, compact.Options{Budget: v.Budget, Tiered: true})
 	if err != nil {
 		return false, err
 	}
+	defer plan.Close()
 	if v.pass.DryRun {
 		for _, g := range plan.Groups {
 			v.FilesAdded, v.FilesRemoved, v.BytesRewritten = v.FilesAdded+g.Outputs, v.FilesRemoved+int64(g.Inputs), v.BytesRewritten+g.Bytes
 		}
 		return len(plan.Groups) > 0, nil
 	}
+	if changed, err = v.runParts(plan); changed && err == nil && plan.GivesRowIDs() { // only its first part has run
+		_, err = v.compact()
+	}
+	return changed, err
+}
+
+func (v *visit) runParts(plan *compact.Plan) (changed bool, err error) {
 	progress := func(done, total int64) { v.pass.Progress(v.Table, done, total) }
 	var failed error
 	for part := range plan.Parts(partBytes) {

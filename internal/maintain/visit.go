@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/inspect"
@@ -124,17 +126,32 @@ func (v *visit) survey() error {
 }
 
 func (v *visit) inspect() error {
-	options := inspect.Options{Memory: v.Budget.Limit(), Tiered: true}
-	h, err := inspect.Inspect(v.ctx, v.table, options)
-	if errors.Is(err, manifest.ErrMissing) { // Others may have moved on, and expired the version at hand.
-		if v.table, err = v.table.Refresh(v.ctx); err == nil {
-			h, err = inspect.Inspect(v.ctx, v.table, options)
+	return v.afresh(func() error {
+		h, err := inspect.Inspect(v.ctx, v.table, inspect.Options{Budget: v.Budget, Tiered: true})
+		if err == nil {
+			v.Health = h
 		}
+		return err
+	})
+}
+
+// afresh runs do, and again on the table's latest version if it fails after others have expired snapshots of the
+// version at hand. What it missed is then no sign of damage.
+func (v *visit) afresh(do func() error) error {
+	const attempts = 4
+	for attempt := 1; ; attempt++ {
+		before := v.table
+		err := do()
+		missed := errors.Is(err, manifest.ErrMissing) || errors.Is(err, errs.ErrNotFound) || errors.Is(err, errs.ErrConflict)
+		if !missed || attempt == attempts || v.stops(err) || v.pass.late() {
+			return err
+		}
+		latest, failed := before.Refresh(v.ctx)
+		if failed != nil || !slices.ContainsFunc(before.Metadata.Snapshots(), func(s table.Snapshot) bool { return latest.Metadata.SnapshotByID(s.SnapshotID) == nil }) {
+			return err
+		}
+		v.table = latest
 	}
-	if err == nil {
-		v.Health = h
-	}
-	return err
 }
 
 func (v *visit) allowed(s step) bool {
@@ -162,10 +179,13 @@ func (v *visit) work() error {
 			failures = append(failures, errLate)
 			break
 		}
-		changed, err := s.run(v)
-		if changed {
-			v.Steps = append(v.Steps, s.name)
-		}
+		err := v.afresh(func() error {
+			changed, err := s.run(v)
+			if changed && !slices.Contains(v.Steps, s.name) {
+				v.Steps = append(v.Steps, s.name)
+			}
+			return err
+		})
 		if errors.Is(err, errLate) {
 			failures = append(failures, err)
 			break

@@ -89,7 +89,8 @@ def compact(
     job = _Job(driver, table, settings, partial_progress, _first_report(planned, len(tasks), dry_run))
     if tasks and not dry_run:
         worker = _Worker(settings, _ship.ship(spark, driver.path if ship_binary else None), partial_progress)
-        size = -(-len(tasks) // max_commits) if partial_progress else len(tasks)
+        in_steps = partial_progress and not json.loads(tasks[0]).get("one_commit")
+        size = -(-len(tasks) // max_commits) if in_steps else len(tasks)
         steps = [tasks[at : at + size] for at in range(0, len(tasks), size)]
         with closing(_run(spark, f"nilas compact {table}", worker, steps)) as finished:
             for outcomes in finished:

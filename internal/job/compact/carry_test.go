@@ -307,7 +307,7 @@ func TestEachManifestIsFetchedOnce(t *testing.T) {
 		tb.add(k)
 	}
 	ctx, meter := store.Measure(t.Context())
-	plan, err := compact.NewPlan(ctx, tb.Table, compact.Options{Memory: tb.budget.Limit()})
+	plan, err := compact.NewPlan(ctx, tb.Table, compact.Options{Budget: tb.budget})
 	require.NoError(t, err)
 	_, err = tb.run(ctx, plan, false)
 	require.NoError(t, err)

@@ -36,8 +36,9 @@ type chooser struct {
 	limits merge.Limits
 	all    bool
 	tiered bool
-	// maxBytes and maxRows bound a group.
+	// maxBytes, maxRows and, unless it is 0, maxFiles bound a group.
 	maxBytes, maxRows int64
+	maxFiles          int
 	schema            *iceberg.Schema
 	order             schema.SortOrder
 	// deferred counts the files that were worth rewriting, but not in the group that had room for them.
@@ -52,7 +53,7 @@ func (c *chooser) choose(files []*file) (groups []Group) {
 	if g.Inputs == 0 {
 		return nil
 	}
-	if g.Bytes <= c.maxBytes && g.Rows <= c.maxRows {
+	if c.fits(g.Inputs, g.Bytes, g.Rows) {
 		return []Group{g}
 	}
 	// Too much for one task. Neighbours in the sort order go together, so that the outputs of different
@@ -60,7 +61,7 @@ func (c *chooser) choose(files []*file) (groups []Group) {
 	ranges.sort(g.files)
 	for left := g.files; len(left) > 0; {
 		n, bytes, rows := 1, left[0].Size, left[0].Rows
-		for ; n < len(left) && bytes+left[n].Size <= c.maxBytes && rows+left[n].Rows <= c.maxRows; n++ {
+		for ; n < len(left) && c.fits(n+1, bytes+left[n].Size, rows+left[n].Rows); n++ {
 			bytes, rows = bytes+left[n].Size, rows+left[n].Rows
 		}
 		part := c.pick(left[:n], ranges)
@@ -70,6 +71,10 @@ func (c *chooser) choose(files []*file) (groups []Group) {
 		left, c.deferred = left[n:], c.deferred+n-part.Inputs
 	}
 	return groups
+}
+
+func (c *chooser) fits(files int, bytes, rows int64) bool {
+	return bytes <= c.maxBytes && rows <= c.maxRows && (c.maxFiles == 0 || files <= c.maxFiles)
 }
 
 func (c *chooser) pick(files []*file, ranges keyRanges) Group {

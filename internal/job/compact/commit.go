@@ -44,12 +44,12 @@ type committer struct {
 	// local is set if no other process knows of the tasks. They need no record then, and outputs that are not
 	// committed can go.
 	local bool
-	// maps takes the row maps that have to be loaded.
+	// maps takes the row maps that are made or loaded.
 	maps *budget.Stash
 
 	Outcome
-	// landed has the results whose tasks are in the table.
-	landed   []*Result
+	// landed has the ids of the tasks that are in the table.
+	landed   []int
 	failures []error
 }
 
@@ -161,9 +161,15 @@ func (c *committer) snapshot(ctx context.Context, results []*Result) error {
 		return err
 	}
 	if len(ids) > 0 {
-		c.Commits = append(c.Commits, result)
+		// The rest of a result lists every removed file.
+		c.Commits = append(c.Commits, &commit.Result{
+			Table: result.Table, Snapshot: result.Snapshot, Parent: result.Parent, Added: result.Added, Removed: result.Removed,
+		})
 	}
-	c.Groups, c.Repeated, c.landed = c.Groups+len(ids), c.Repeated+len(results)-len(ids), append(c.landed, results...)
+	c.Groups, c.Repeated = c.Groups+len(ids), c.Repeated+len(results)-len(ids)
+	for _, r := range results {
+		c.landed = append(c.landed, r.ID)
+	}
 	return nil
 }
 
@@ -217,6 +223,9 @@ func (c *committer) unknown() error {
 	}
 	return nil
 }
+
+// stopped reports whether a failure rules out further commits.
+func (c *committer) stopped() bool { return len(c.failures) > 0 && !c.Partial || c.unknown() != nil }
 
 // failure picks the error to report if fewer than all tasks have landed: an unknown outcome above all, else the first.
 func (c *committer) failure(ctx context.Context, tasks int) error {

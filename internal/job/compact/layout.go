@@ -26,12 +26,9 @@ type Range struct {
 	Size         int64
 }
 
-// LayoutOf lays out the files of one partition. Their Columns are those of the sort keys, in the keys' order.
-func LayoutOf(sc *iceberg.Schema, order schema.SortOrder, partition []schema.DataFile) Layout {
-	files := make([]*file, len(partition))
-	for i := range partition {
-		files[i] = &file{DataFile: partition[i]}
-	}
+// Layout lays out the batch's data files, given the order that their inventory was made for.
+func (b Batch) Layout(sc *iceberg.Schema, order schema.SortOrder) Layout {
+	files := slices.DeleteFunc(slices.Clone(b), func(f *file) bool { return f.Content != iceberg.EntryContentData })
 	r := (&chooser{schema: sc, order: order}).ranges(files)
 	l := Layout{Key: r.key, Compare: r.compare}
 	files = slices.DeleteFunc(files, func(f *file) bool { return r.bounds[f][0] == nil })

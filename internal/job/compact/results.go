@@ -37,6 +37,11 @@ func Commit(ctx context.Context, t *catalog.Table, b *budget.Budget, results []*
 			pending = append(pending, r)
 		}
 	}
+	missing = max(basis.Tasks-done.count()-len(pending), 0)
+	if basis.OneCommit && missing > 0 && done.count() == 0 && !o.Partial {
+		return out, missing, errs.Invalid("%d of the plan's %d tasks have no result here. This is the first commit since %s was upgraded to format version 3, "+
+			"and no result can follow it: pass all at once, or give up the others with --partial-progress", missing, basis.Tasks, t.Name)
+	}
 	if err := checkOutputs(ctx, t.Store, pending); err != nil {
 		return out, 0, err
 	}
@@ -48,7 +53,7 @@ func Commit(ctx context.Context, t *catalog.Table, b *budget.Budget, results []*
 	if !o.DryRun {
 		discardRowMaps(ctx, t, results, c.landed)
 	}
-	return c.Outcome, max(basis.Tasks-done.count()-len(pending), 0), c.failure(ctx, len(chosen))
+	return c.Outcome, missing, c.failure(ctx, len(chosen))
 }
 
 func onePerTask(t *catalog.Table, results []*Result) (chosen []*Result, err error) {
@@ -104,10 +109,10 @@ func checkOutputs(ctx context.Context, s store.Store, results []*Result) error {
 }
 
 // discardRowMaps deletes the maps of all results for the tasks that have landed.
-func discardRowMaps(ctx context.Context, t *catalog.Table, results, landed []*Result) {
+func discardRowMaps(ctx context.Context, t *catalog.Table, results []*Result, landed []int) {
 	done := map[int]bool{}
-	for _, r := range landed {
-		done[r.ID] = true
+	for _, id := range landed {
+		done[id] = true
 	}
 	var paths []string
 	owns := t.Owner()

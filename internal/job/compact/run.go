@@ -1,6 +1,7 @@
 package compact
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -21,11 +22,11 @@ type finished struct {
 	err error
 }
 
-// Run rewrites the plan's groups and commits them as one snapshot. With partial progress it commits in
-// steps and goes on past a group that fails; then it may return both an error and commits. progress hears
-// of the bytes read so far, and of those to read.
+// Run rewrites the plan's groups and commits them as one snapshot, or as several if they have more files than one
+// commit has memory for. With partial progress it commits in steps and goes on past a group that fails. It may return
+// both an error and commits. progress hears of the bytes read so far, and of those to read.
 func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress func(done, total int64)) (Outcome, error) {
-	if err := p.table.Writable(); err != nil {
+	if err := cmp.Or(p.table.Writable(), p.checkRoom(b)); err != nil {
 		return Outcome{}, err
 	}
 	ctx = p.manifests.Context(ctx)
@@ -35,22 +36,33 @@ func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress
 	for _, g := range p.Groups {
 		total += g.Bytes
 	}
+	step := len(p.Groups)
+	if partial && !p.GivesRowIDs() {
+		step = (step + maxCommits - 1) / maxCommits
+	}
+	c := &committer{table: p.table.Table, budget: b, CommitOptions: CommitOptions{Partial: partial}, local: true, maps: maps}
+	read := meter(total, progress)
+	for from, to := range p.commits() {
+		if !p.runGroups(ctx, c, from, to, step, read) {
+			break
+		}
+	}
+	return c.Outcome, c.failure(ctx, len(p.Groups))
+}
+
+// runGroups rewrites a range of groups, and commits after every step of them and after the last. It reports whether
+// to go on.
+func (p *Plan) runGroups(ctx context.Context, c *committer, from, to, step int, progress func(read, more int64)) bool {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	// A commit may wait for the tasks' memory, so they never wait for a commit.
-	results := make(chan finished, len(p.Groups))
+	results := make(chan finished, to-from)
 	var tasks errgroup.Group
 	tasks.Go(func() error {
 		defer close(results)
-		p.runTasks(running, b, maps, meter(total, progress), results)
+		p.runTasks(running, from, to, c.budget, c.maps, progress, results)
 		return nil
 	})
-
-	step := len(p.Groups)
-	if partial && !p.givesRowIDs() {
-		step = (step + maxCommits - 1) / maxCommits
-	}
-	c := &committer{table: p.table.Table, budget: b, CommitOptions: CommitOptions{Partial: partial}, local: true}
 	var pending []*Result
 	for f := range results {
 		if f.err != nil {
@@ -62,7 +74,7 @@ func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress
 				pending = nil
 			}
 		}
-		if len(c.failures) > 0 && !partial || c.unknown() != nil {
+		if c.stopped() {
 			stop()
 		}
 	}
@@ -74,13 +86,7 @@ func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress
 	for _, r := range pending {
 		_ = write.Discard(ctx, p.table.Store, r.Outputs, nil)
 	}
-	return c.Outcome, c.failure(ctx, len(p.Groups))
-}
-
-// givesRowIDs reports whether the plan's commit is the first since an upgrade to format version 3. That gives every
-// row an id, so outputs that were left for a second step would conflict with the first.
-func (p *Plan) givesRowIDs() bool {
-	return p.table.Metadata.Version() >= 3 && p.table.Snapshot != nil && p.table.Snapshot.FirstRowID == nil
+	return ctx.Err() == nil && !c.stopped()
 }
 
 // meter adds up the progress of tasks that have total bytes of input.
@@ -98,20 +104,20 @@ func meter(total int64, progress func(done, total int64)) func(read, more int64)
 }
 
 // runTasks runs small groups side by side, as far as memory allows. A large one keeps every core busy alone.
-func (p *Plan) runTasks(ctx context.Context, b *budget.Budget, maps *budget.Stash, progress func(read, more int64), results chan<- finished) {
+func (p *Plan) runTasks(ctx context.Context, from, to int, b *budget.Budget, maps *budget.Stash, progress func(read, more int64), results chan<- finished) {
 	const (
 		leastMemory = 32 << 20
 		// Decoded rows take several times the space of their files.
 		expansion = 16
 	)
-	needs, restarts := make([]int64, len(p.Groups)), make([]int, len(p.Groups))
-	for id, g := range p.Groups {
+	needs, restarts := make([]int64, to-from), make([]int, to-from)
+	for id, g := range p.Groups[from:to] {
 		needs[id] = leastMemory + expansion*g.Bytes
 	}
 	// Failures go with the results, which leaves it only the context's error to return.
 	_ = b.SideBySide(ctx, needs, func(ctx context.Context, id int, share *budget.Budget) error {
 		var result *Result
-		task, err := p.Task(id)
+		task, err := p.Task(from + id)
 		if err == nil {
 			result, err = task.rewrite(ctx, p.table.Store, share, maps, progress)
 		}

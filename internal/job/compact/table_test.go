@@ -131,7 +131,7 @@ func (tb *table) deletePosition(from schema.DataFile, position int) {
 
 func (tb *table) plan(o compact.Options) *compact.Plan {
 	tb.t.Helper()
-	o.Memory = tb.budget.Limit()
+	o.Budget = tb.budget
 	plan, err := compact.NewPlan(tb.t.Context(), tb.refresh(), o)
 	require.NoError(tb.t, err)
 	return plan

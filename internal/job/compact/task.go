@@ -32,6 +32,8 @@ type Basis struct {
 	SnapshotID     int64  `json:"snapshot_id,string"`
 	SequenceNumber int64  `json:"sequence_number"`
 	NextRowID      int64  `json:"next_row_id,omitempty"`
+	// OneCommit is set if the results that miss the plan's first commit cannot be committed: see Plan.GivesRowIDs.
+	OneCommit bool `json:"one_commit,omitempty"`
 }
 
 // Task is everything that it takes to rewrite a group, but for how to reach the storage. It holds no secret.
@@ -94,22 +96,27 @@ type Input struct {
 // Task returns the task of the group with an index.
 func (p *Plan) Task(id int) (*Task, error) {
 	g, m := &p.Groups[id], p.table.Metadata
+	files, err := g.load()
+	if err != nil {
+		return nil, err
+	}
 	t := &Task{
 		Header: Header{Kind: taskKind, Version: Version, ID: id, Basis: Basis{
 			PlanID: p.ID, Tasks: len(p.Groups), Table: p.table.Name, TableUUID: m.TableUUID().String(), FormatVersion: m.Version(),
 			SnapshotID: p.table.Snapshot.SnapshotID, SequenceNumber: p.table.Snapshot.SequenceNumber, NextRowID: m.NextRowID(),
+			OneCommit: p.GivesRowIDs(),
 		}},
 		TotalSize: g.Bytes, FileCount: g.Inputs,
 		Location: m.Location(), Properties: p.target.Props, Order: m.SortOrder(), Spec: p.table.Spec(), Repartition: g.Repartition,
 	}
 	if !g.Repartition {
-		t.Spec, t.Partition = *m.PartitionSpecByID(g.files[0].SpecID), g.files[0].Partition
+		t.Spec, t.Partition = *m.PartitionSpecByID(files[0].SpecID), files[0].Partition
 	}
 	query, err := p.table.Bind(scan.Selection{}, nil)
 	if err != nil {
 		return nil, err
 	}
-	for _, partition := range byPartition(g.files) {
+	for _, partition := range byPartition(files) {
 		source, err := p.source(query, partition, !slices.Contains(g.Reasons, All))
 		if err != nil {
 			return nil, err
@@ -117,6 +124,30 @@ func (p *Plan) Task(id int) (*Task, error) {
 		t.Sources = append(t.Sources, source)
 	}
 	return t, nil
+}
+
+// load returns the group's files, oldest first.
+func (g *Group) load() (files []*file, err error) {
+	data, err := g.records.Bytes(new([]byte))
+	for r := records(data); len(r) > 0; {
+		files = append(files, r.file())
+	}
+	return files, err
+}
+
+// byPartition keeps the order of the files, and lists partitions in the order of their first.
+func byPartition(files []*file) (partitions [][]*file) {
+	positions := map[manifest.PartitionID]int{}
+	for _, f := range files {
+		k := manifest.PartitionOf(&f.DataFile)
+		i, ok := positions[k]
+		if !ok {
+			i, partitions = len(partitions), append(partitions, nil)
+			positions[k] = i
+		}
+		partitions[i] = append(partitions[i], f)
+	}
+	return partitions
 }
 
 // source describes files of one partition, whose row groups may be copyable.

@@ -2,11 +2,8 @@ package compact
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
 )
 
 // A run takes part in a merge only if that makes it so many times as large. A row is then rewritten at most
@@ -66,21 +63,4 @@ func (c *chooser) tooManyDeleteFiles(f *file) int {
 		return max(manyDeleteFiles, int(f.Size/openCost))
 	}
 	return manyDeleteFiles
-}
-
-// Parts divides a plan into plans of whole groups, each of which ends with the group that takes it to so many bytes.
-func (p *Plan) Parts(bytes int64) iter.Seq[*Plan] {
-	return func(yield func(*Plan) bool) {
-		for left := p.Groups; len(left) > 0; {
-			n, sum := 1, left[0].Bytes
-			for ; n < len(left) && sum < bytes; n++ {
-				sum += left[n].Bytes
-			}
-			part := *p
-			part.ID = uuid.NewString() // a commit knows its tasks by their positions in a plan
-			if part.Groups, left = left[:n], left[n:]; !yield(&part) {
-				return
-			}
-		}
-	}
 }

@@ -154,11 +154,7 @@ func TestDepthCountsRuns(t *testing.T) {
 		"A1:1:0-9 A2:1:0-9 A3:1:0-9 b:1:2-3": 2,
 	} {
 		files, _ := parseFiles(t, text)
-		var partition []schema.DataFile
-		for _, f := range files {
-			partition = append(partition, f.DataFile)
-		}
-		layout := LayoutOf(c.schema, c.order, partition)
+		layout := Batch(files).Layout(c.schema, c.order)
 		assert.Equal(t, want, layout.Depth, text)
 		assert.Equal(t, 1, layout.Key, text)
 	}
