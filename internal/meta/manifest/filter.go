@@ -125,7 +125,7 @@ type Hit struct {
 func (f *Filter) Find(ctx context.Context, manifests []File, dead *Dead, known map[string]*Hit) ([]*Hit, error) {
 	hits := make([]*Hit, len(manifests))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
+	group.SetLimit(widened(workers, manifests))
 	for i, m := range manifests {
 		if hits[i] = known[m.Key()]; hits[i] != nil {
 			continue
@@ -231,9 +231,15 @@ func (t *Tree) Removed(ctx context.Context, hits []*Hit) iter.Seq2[Entry, error]
 // deleted: other writers look for them.
 func (o Output) Apply(ctx context.Context, hits []*Hit) ([]File, error) {
 	hits = slices.DeleteFunc(slices.Clone(hits), func(hit *Hit) bool { return hit.Manifest.LiveFiles() == 0 })
+	var changed []File
+	for _, hit := range hits {
+		if len(hit.positions) > 0 {
+			changed = append(changed, hit.Manifest)
+		}
+	}
 	files := make([]File, len(hits))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(writers)
+	group.SetLimit(widened(writers, changed))
 	for i, hit := range hits {
 		if files[i] = hit.Manifest; len(hit.positions) == 0 {
 			continue

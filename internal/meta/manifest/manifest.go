@@ -118,3 +118,15 @@ const workers = 8
 
 // writers is how many manifests are written at once. On object storage each is buffered whole.
 const writers = 3
+
+// widened returns how many of some manifests to work on at once, in place of usual. Those of small commits take
+// little memory, and their time goes into round trips.
+func widened(usual int, files []File) int {
+	const small, times = 32 << 10, 4
+	for i := range files {
+		if n := files[i].Length; n < 0 || n > small {
+			return usual
+		}
+	}
+	return usual * times
+}

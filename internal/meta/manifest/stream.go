@@ -31,8 +31,9 @@ func (t *Tree) stream(ctx context.Context, files []File, keep func(*Entry) bool)
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		var window []*readAhead
+		width := widened(workers, files)
 		for next := 0; next < len(files) || len(window) > 0; window = window[1:] {
-			for ; next < len(files) && len(window) < workers; next++ {
+			for ; next < len(files) && len(window) < width; next++ {
 				f, r := files[next], &readAhead{batches: make(chan []Entry, 1)}
 				readers.Go(func() {
 					defer close(r.batches)

@@ -36,7 +36,7 @@ type Tally struct {
 // entries, and no data file's. tally may be nil.
 func (t *Table) Plan(ctx context.Context, f *filter.Filter, tally *Tally) iter.Seq2[Task, error] {
 	return func(yield func(Task, error) bool) {
-		p := planner{tree: manifest.New(t.Store, t.Metadata), filter: f, tally: cmp.Or(tally, new(Tally))}
+		p := planner{tree: manifest.New(t.Store, t.Metadata), filter: f, tally: cmp.Or(tally, new(Tally)), specs: map[int]iceberg.PartitionSpec{}}
 		if err := p.plan(ctx, t, func(task Task) bool { return yield(task, nil) }); err != nil {
 			yield(Task{}, err)
 		}
@@ -47,6 +47,7 @@ type planner struct {
 	tree   *manifest.Tree
 	filter *filter.Filter
 	tally  *Tally
+	specs  map[int]iceberg.PartitionSpec
 }
 
 func (p *planner) plan(ctx context.Context, t *Table, yield func(Task) bool) error {
@@ -63,36 +64,48 @@ func (p *planner) plan(ctx context.Context, t *Table, yield func(Task) bool) err
 	if err != nil {
 		return err
 	}
-	for _, m := range data {
-		spec, err := p.tree.Spec(m.SpecID)
+	data, pruned, err := p.prune(data)
+	if err != nil {
+		return err
+	}
+	p.tally.Manifests += int64(len(data) + len(pruned))
+	for _, m := range pruned {
+		files := max(m.LiveFiles(), 0)
+		p.tally.ManifestsPruned++
+		p.tally.ByManifest += files
+		p.tally.Files += files
+	}
+	for entry, err := range p.tree.Live(ctx, data...) {
 		if err != nil {
 			return err
 		}
-		p.tally.Manifests++
-		if p.filter.Manifest(spec, m.Partitions) == filter.None {
-			files := max(m.LiveFiles(), 0)
-			p.tally.ManifestsPruned++
-			p.tally.ByManifest += files
-			p.tally.Files += files
+		task := Task{Entry: entry, Match: p.match(p.specs[entry.File.SpecID], entry.File)}
+		if task.Match == filter.None {
 			continue
 		}
-		for entry, err := range p.tree.Live(ctx, m) {
-			if err != nil {
-				return err
-			}
-			task := Task{Entry: entry, Match: p.match(spec, entry.File)}
-			if task.Match == filter.None {
-				continue
-			}
-			for _, d := range index.For(entry) {
-				task.Deletes = append(task.Deletes, d.File)
-			}
-			if !yield(task) {
-				return nil
-			}
+		for _, d := range index.For(entry) {
+			task.Deletes = append(task.Deletes, d.File)
+		}
+		if !yield(task) {
+			return nil
 		}
 	}
 	return nil
+}
+
+// prune sets apart the manifests that their partition summaries rule out, and looks up the specs of all.
+func (p *planner) prune(manifests []manifest.File) (left, pruned []manifest.File, err error) {
+	for _, m := range manifests {
+		if p.specs[m.SpecID], err = p.tree.Spec(m.SpecID); err != nil {
+			return nil, nil, err
+		}
+		if p.filter.Manifest(p.specs[m.SpecID], m.Partitions) == filter.None {
+			pruned = append(pruned, m)
+		} else {
+			left = append(left, m)
+		}
+	}
+	return left, pruned, nil
 }
 
 // restoreTies puts the manifests that one snapshot wrote back in the order in which it listed them.
@@ -110,23 +123,18 @@ func restoreTies(reversed []manifest.File) {
 // index prunes delete files by partition alone. That is safe: such a file applies only to data files
 // of the same partition, and the same test rules those out.
 func (p *planner) index(ctx context.Context, manifests []manifest.File) (*manifest.DeleteIndex, error) {
+	manifests, _, err := p.prune(manifests)
+	if err != nil {
+		return nil, err
+	}
 	index := p.tree.NewDeleteIndex()
-	for _, m := range manifests {
-		spec, err := p.tree.Spec(m.SpecID)
+	for entry, err := range p.tree.Live(ctx, manifests...) {
 		if err != nil {
 			return nil, err
 		}
-		if p.filter.Manifest(spec, m.Partitions) == filter.None {
-			continue
-		}
-		for entry, err := range p.tree.Live(ctx, m) {
-			if err != nil {
-				return nil, err
-			}
-			if p.filter.Partition(spec, entry.File.Partition) != filter.None {
-				p.tally.DeleteFiles++
-				index.Add(entry)
-			}
+		if p.filter.Partition(p.specs[entry.File.SpecID], entry.File.Partition) != filter.None {
+			p.tally.DeleteFiles++
+			index.Add(entry)
 		}
 	}
 	return index, nil
