@@ -77,6 +77,17 @@ func TestALocalCopyIsNeitherReadNorWritten(t *testing.T) {
 	assert.Len(t, left, 2)
 }
 
+func TestLongLocalRangesAreCopiedWhereverTheyLie(t *testing.T) {
+	s, dir, data := New(Config{}), t.TempDir(), randomBytes(leastDirect+mib+77)
+	source := Join(dir, "source")
+	put(t, s, source, string(data))
+	composed(t, s, source, data, Part{Length: leastDirect}, literal("new"), Part{Offset: 70, Length: leastDirect + mib + 7}, literal("end"))
+
+	err := Compose(t.Context(), s, Join(dir, "out"), source, "", []Part{{Offset: 3 * mib, Length: leastDirect}})
+	require.ErrorContains(t, err, "shorter than expected")
+	assert.Equal(t, []string{"source", "source.new"}, listed(t, s, dir, true))
+}
+
 func TestS3CopiesWhereverAPartFits(t *testing.T) {
 	server, data := s3test.Start(t), randomBytes(17*mib)
 	s, source := New(Config{Props: server.Props}), "s3://one/a=b+c %41/ü"

@@ -117,7 +117,7 @@ func (w *localWriter) advance(n int64) {
 	}
 }
 
-// Copy leaves the work to the kernel, where package os knows how to.
+// Copy writes a long range straight to the disk where that is faster, and leaves the rest to the kernel.
 func (w *localWriter) Copy(source string, r Range) (int64, error) {
 	name, local := LocalPath(source)
 	if err := w.usable(); err != nil || !local {
@@ -133,18 +133,47 @@ func (w *localWriter) Copy(source string, r Range) (int64, error) {
 		err = changed(source)
 	}
 	if err == nil {
-		_, err = from.Seek(r.Offset, io.SeekStart)
-	}
-	for left := r.Length; left > 0 && err == nil; left -= writeBackStep {
-		var n int64
-		n, err = io.CopyN(w.file, from, min(left, writeBackStep))
-		w.advance(n)
-		err = cmp.Or(shortRead(source, err), w.ctx.Err())
+		err = shortRead(source, w.copyRange(from, r.Offset, r.Length))
 	}
 	if err != nil {
 		return 0, w.fail(err)
 	}
 	return 0, nil
+}
+
+// A range of at least leastDirect is worth a direct copy, whose ends lie at multiples of directBlock: no page is larger.
+const leastDirect, directBlock = 8 << 20, 64 << 10
+
+func (w *localWriter) copyRange(from *os.File, offset, length int64) error {
+	if length < leastDirect {
+		return w.copyCached(from, offset, length)
+	}
+	head := -w.written & (directBlock - 1)
+	if err := w.copyCached(from, offset, head); err != nil {
+		return err
+	}
+	offset, length = offset+head, length-head
+	blocks := length &^ (directBlock - 1)
+	copied, err := copyDirect(w.ctx, w.file, w.written, from, offset, blocks)
+	if copied && err == nil {
+		offset, length, w.written = offset+blocks, length-blocks, w.written+blocks
+		_, err = w.file.Seek(w.written, io.SeekStart)
+	}
+	if err != nil {
+		return err
+	}
+	return w.copyCached(from, offset, length)
+}
+
+func (w *localWriter) copyCached(from *os.File, offset, length int64) error {
+	_, err := from.Seek(offset, io.SeekStart)
+	for left := length; left > 0 && err == nil; left -= writeBackStep {
+		var n int64
+		n, err = io.CopyN(w.file, from, min(left, writeBackStep))
+		w.advance(n)
+		err = cmp.Or(err, w.ctx.Err())
+	}
+	return err
 }
 
 func (w *localWriter) Commit() error {

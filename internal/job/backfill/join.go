@@ -123,20 +123,17 @@ func (j *joiner) keyedSource(ctx context.Context) scan.Batches {
 			for i, f := range on {
 				columns[i] = batch.Column(indexOf(t.keys, f.ID))
 			}
-			keys := newKeyBuilder(columns)
-			eachKey(columns, func(row int, key []byte) {
-				if key == nil {
-					keys.AppendNull()
-					nulls++
-					return
+			keys := keysOf(columns)
+			nulls += int64(keys.NullN())
+			for i, extent := range j.extents {
+				for row := range keys.Len() {
+					if keys.IsValid(row) {
+						value = schema.ValueAt(value, columns[i], row)
+						extent.Add(value)
+					}
 				}
-				keys.Append(key)
-				for i, extent := range j.extents {
-					value = schema.ValueAt(value, columns[i], row)
-					extent.Add(value)
-				}
-			})
-			return emit(array.NewRecordBatch(form, slices.Concat([]arrow.Array{keys.NewArray()}, batch.Columns()[len(on):]), -1))
+			}
+			return emit(array.NewRecordBatch(form, slices.Concat([]arrow.Array{keys}, batch.Columns()[len(on):]), -1))
 		})
 		if err == nil && nulls > 0 {
 			j.Warn(fmt.Sprintf("%s has a null in %s in %d rows; those match nothing", j.SourceName, strings.Join(namesOf(on), " or "), nulls))
@@ -173,6 +170,19 @@ func newKeyBuilder(columns []arrow.Array) *array.BinaryBuilder {
 	b.Reserve(rows)
 	b.ReserveData(int(weigh(columns, 0, rows)) + rows*len(columns))
 	return b
+}
+
+// keysOf returns the key of every row as bytes. It is null if a part of it is.
+func keysOf(columns []arrow.Array) *array.Binary {
+	keys := newKeyBuilder(columns)
+	eachKey(columns, func(_ int, key []byte) {
+		if key == nil {
+			keys.AppendNull()
+		} else {
+			keys.Append(key)
+		}
+	})
+	return keys.NewBinaryArray()
 }
 
 // eachKey calls use with the key of every row as bytes, which are nil if it has a null and last until the next call.

@@ -23,12 +23,21 @@ type constantField struct {
 	longest   arrow.ArrayData
 }
 
+// bytesBuilder is that of strings or binary.
+type bytesBuilder interface {
+	DataLen() int
+	ReserveData(n int)
+}
+
 func (f *constantField) build(_, slots int) (arrow.ArrayData, error) {
 	if f.longest == nil || f.longest.Len() < slots {
 		b := array.NewBuilder(memory.DefaultAllocator, f.arrowType)
 		b.Reserve(slots)
-		for range slots {
+		for i := range slots {
 			f.fill(b)
+			if values, ok := b.(bytesBuilder); ok && i == 0 {
+				values.ReserveData((slots - 1) * values.DataLen())
+			}
 		}
 		f.longest = b.NewArray().Data()
 	}
