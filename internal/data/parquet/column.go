@@ -38,6 +38,8 @@ type ColumnWriter struct {
 	values *valueSet
 	// scratch holds values on their way into the set.
 	scratch []byte
+	// halvings is how often batches have been halved for the size of their values.
+	halvings int
 	// page is being built, with its values in buffer or index. It takes at most pageRows.
 	page     *Page
 	pageRows int

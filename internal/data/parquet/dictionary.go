@@ -151,46 +151,62 @@ func (w *ColumnWriter) index(id int32) int32 {
 // crowded reports whether the set should take no more values that may never be written.
 func (w *ColumnWriter) crowded() bool { return len(w.values.data) > w.options.DictionaryBytes/2*3 }
 
-// nextID reads the cursor's next value that is not null and returns its id.
-func (w *ColumnWriter) nextID(c *Cursor) int32 {
-	if !c.hasID(w.values) && !w.translate(c) {
-		return w.values.id(c.plain())
+// indexAll is index for many ids. It stops after the value that takes the dictionary to its limit, and returns how
+// many it did. places is scratch space.
+func (w *ColumnWriter) indexAll(dst, ids, places []int32) int {
+	set, missing := w.values, 0
+	indices := set.indices
+	for i, id := range ids {
+		index := indices[id]
+		dst[i], places[missing] = index-1, int32(i)
+		missing += one(index == 0)
 	}
-	c.value++
-	return c.ids[c.value-1]
+	touched := set.touched
+	for _, i := range places[:missing] {
+		touched += set.at(ids[i])[0]
+	}
+	set.touched = touched
+	limit := w.dictionaryLimit()
+	for _, i := range places[:missing] {
+		if dst[i] = w.index(ids[i]); len(w.dict.data) >= limit {
+			return int(i) + 1
+		}
+	}
+	return len(ids)
 }
 
-func (c *Cursor) hasID(in *valueSet) bool { return c.value < len(c.ids) && c.translatedBy == in }
-
-// translate gives ids to the cursor's next values, if that is worth it.
-func (w *ColumnWriter) translate(c *Cursor) bool {
-	from, index := c.page.dict, c.page.index
-	switch {
-	case from == nil && len(w.chunk.pages) > 0 && !w.crowded():
-		// The chunk's dictionary has paid so far. From here on the set stands in as the page's.
-		c.ids = w.values.appendIDs(c.ids[:0], w.leaf, c.page.data[c.value:])
-		c.page.dict, c.page.index, c.value, c.indexedBySet = w.values.dictionary, c.ids, 0, true
-	case from == nil || c.indexedBySet:
-		return false
-	case (c.remapFrom != from || c.remapTo != w.values) && w.crowded():
-		// There is no room for the whole dictionary, so take only a few values that are about to be written.
-		const few, fewBytes = 128, 4 << 10
-		w.scratch = w.scratch[:0]
-		for i := c.value; i < min(len(index), c.value+few) && len(w.scratch) < fewBytes; i++ {
-			w.scratch = append(w.scratch, from.at(index[i])...)
-		}
-		c.ids = w.values.appendIDs(slices.Grow(c.ids[:0], len(index))[:c.value], w.leaf, w.scratch)
-	default:
-		if c.remapFrom != from || c.remapTo != w.values {
-			c.remap = w.values.appendIDs(slices.Grow(c.remap[:0], from.count), w.leaf, from.data)
-			c.remapFrom, c.remapTo = from, w.values
-		}
-		ids, remap := slices.Grow(c.ids[:0], len(index))[:len(index)], c.remap
-		for i := c.value; i < len(index); i++ {
-			ids[i] = remap[index[i]]
-		}
-		c.ids = ids
+// appendIDs appends the ids of a cursor's next n values, for which ids has room, and does not move the cursor. It
+// takes the bytes that it has to look up from room, and gives up once that is negative.
+func (w *ColumnWriter) appendIDs(ids []int32, c *Cursor, n, room int) (_ []int32, roomLeft int) {
+	if n == 0 {
+		return ids, room
 	}
-	c.translatedBy = w.values
-	return true
+	from := c.page.dict
+	if from == nil {
+		size, _ := w.leaf.span(c.page.data[c.value:], n)
+		if room -= size; room >= 0 {
+			expectAll(c.page.data, c.value+size, min(size, 16*cacheLine))
+			ids = w.values.appendIDs(ids, w.leaf, c.page.data[c.value:][:size])
+		}
+		return ids, room
+	}
+	index := c.page.index[c.value:][:n]
+	expectAll(c.page.index, c.value+n, n)
+	if (c.remapFrom != from || c.remapTo != w.values) && !w.crowded() {
+		c.remap = w.values.appendIDs(slices.Grow(c.remap[:0], from.count), w.leaf, from.data)
+		c.remapFrom, c.remapTo = from, w.values
+	}
+	if c.remapFrom == from && c.remapTo == w.values {
+		return appendPicked(ids, c.remap, index), room
+	}
+	// There is no room for the whole dictionary, so take only the values that are about to be written.
+	w.scratch = w.scratch[:0]
+	for _, i := range index {
+		v := from.at(i)
+		if room -= len(v); room < 0 {
+			return ids, room
+		}
+		w.scratch = append(w.scratch, v...)
+	}
+	return w.values.appendIDs(ids, w.leaf, w.scratch), room
 }

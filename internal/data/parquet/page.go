@@ -125,11 +125,6 @@ type Cursor struct {
 	page Page
 	// left counts the page's unread rows. value is an offset in its data, or a position in its index.
 	left, level, value int
-	// ids is the page's index, from value on and as far as it goes, in terms of the set translatedBy.
-	ids          []int32
-	translatedBy *valueSet
-	// indexedBySet is set if the page was PLAIN, and now has ids for its index.
-	indexedBySet bool
 	// remap has the id in remapTo of each entry of remapFrom.
 	remap     []int32
 	remapFrom *dictionary
@@ -137,7 +132,7 @@ type Cursor struct {
 }
 
 func (c *Cursor) load(p *Page) {
-	c.page, c.left, c.level, c.value, c.translatedBy, c.indexedBySet = *p, p.Rows, 0, 0, nil, false
+	c.page, c.left, c.level, c.value = *p, p.Rows, 0, 0
 }
 
 // Fill makes sure that there is a row to read.
@@ -195,4 +190,12 @@ func (c *Cursor) plain() []byte {
 	size := c.Leaf.size(data)
 	c.value += size
 	return data[:size]
+}
+
+// skip passes over the next n values that are not null.
+func (c *Cursor) skip(n int) {
+	if c.page.dict == nil {
+		n, _ = c.Leaf.span(c.page.data[c.value:], n)
+	}
+	c.value += n
 }

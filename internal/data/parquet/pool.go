@@ -52,7 +52,13 @@ const cacheLine = 64
 // expect says that element i of s, or the memory where it would be, is about to be read. Rows come from
 // more places at once than the processor's own prefetching can follow.
 func expect[T byte | int32 | uint32](s []T, i int) {
-	prefetch((*byte)(unsafe.Pointer(unsafe.SliceData(s))), i*int(unsafe.Sizeof(T(0))))
+	expectAll(s, i, 1)
+}
+
+// expectAll is expect for n elements from i on.
+func expectAll[T byte | int32 | uint32](s []T, i, n int) {
+	size := int(unsafe.Sizeof(T(0)))
+	prefetch((*byte)(unsafe.Pointer(unsafe.SliceData(s))), i*size, n*size)
 }
 
 // grow returns b with room for n more elements.

@@ -2,4 +2,4 @@
 
 package parquet
 
-func prefetch(*byte, int) {}
+func prefetch(*byte, int, int) {}
