@@ -74,7 +74,7 @@ type Finding struct {
 // Inspect reports the table's health. Like the other Inspect calls, it reads metadata and no data file.
 func (t *Table) Inspect(ctx context.Context) (*Health, error) {
 	ctx, call := t.begin(ctx)
-	h, err := inspect.Inspect(ctx, t.current(), inspect.Options{Memory: call.budget.Limit()})
+	h, err := inspect.Inspect(ctx, t.current(), inspect.Options{Budget: call.budget})
 	return newHealth(h), err
 }
 
