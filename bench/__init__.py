@@ -1,1 +1,4 @@
-"""Benchmarks. Each file here but harness.py is one: a docstring and a function `run(bench: Bench) -> None`."""
+"""Benchmarks. Each file here is one, but for harness.py and those that begin with an underscore.
+
+It has a docstring, and either a function `run(bench: Bench) -> None` or `PARTS`, a dictionary of such functions.
+"""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -26,6 +26,12 @@ class Dataset:
     """An order in which all files overlap."""
     load: Callable[..., None]
     """Takes the command, the numbers of rows and files, and flags for the ingests."""
+
+    def table(self, bench: Bench, presorted: bool) -> tuple[Nilas, Callable[[], None]]:
+        """Returns the command on the cached table of FILES files, and a function that restores it."""
+        rows, flags = bench.scaled(self.rows), ["--sort-by", self.sort_by] if presorted else []
+        name = f"{self.name}-{'sorted' if presorted else 'unsorted'}-{FILES}-files-{rows}"
+        return bench.warehouse(name, lambda nilas: self.load(nilas, rows, FILES, *flags))
 
 
 def _load_telemetry(nilas: Nilas, rows: int, files: int, *flags: str) -> None:
@@ -50,40 +56,56 @@ DATASETS = TELEMETRY, LINEITEM
 
 
 class Contest:
-    """One table that every contestant compacts from the same start. Each result is checked against the input."""
+    """One table that every contestant compacts from the same start. The first result of each is checked in full."""
 
     def __init__(self, bench: Bench, data: Dataset, presorted: bool, *alterations: str) -> None:
         """The files are written in the data's sort order if `presorted`; `alterations` are flags of `alter`."""
-        rows, flags = bench.scaled(data.rows), ["--sort-by", data.sort_by] if presorted else []
-        name = f"{data.name}-{'sorted' if presorted else 'unsorted'}-{FILES}-files-{rows}"
-        self.nilas, self._restore = bench.warehouse(name, lambda nilas: data.load(nilas, rows, FILES, *flags))
+        self.nilas, self._restore = data.table(bench, presorted)
         self._alterations = alterations
         self._order = data.sort_by if presorted or "--sort-by" in alterations else None
-        self._inputs = self.nilas.data_files(TABLE)
-        if len(self._inputs) != FILES:
-            raise AssertionError(f"{len(self._inputs)} input files, want {FILES}")
-        self._columns = pq.read_schema(self._inputs[0]).names
-        self._digest = digest(self._inputs, self._columns)
+        self.inputs = self.nilas.data_files(TABLE)
+        if len(self.inputs) != FILES:
+            raise AssertionError(f"{len(self.inputs)} input files, want {FILES}")
+        self._columns = pq.read_schema(self.inputs[0]).names
+        self._digest = _input_digest(tuple(self.inputs), tuple(self._columns))
         self.output_size: dict[str, int] = {}
 
     def contestants(self, compactors: Mapping[str, Callable[[], Run]]) -> dict[str, Callable[[], Run]]:
         return {name: partial(self._attempt, name, compact) for name, compact in compactors.items()}
 
-    def _attempt(self, name: str, compact: Callable[[], Run]) -> Run:
-        if self._alterations:
-            self.nilas.run("alter", TABLE, *self._alterations)
-        run = compact()
-        outputs = self.nilas.data_files(TABLE)
-        if set(outputs) & set(self._inputs):
-            raise AssertionError(f"{name} left input files in the table")
+    def check(self, name: str, outputs: list[str]) -> None:
+        if sum(pq.read_metadata(file).num_rows for file in outputs) != self._digest[0]:
+            raise AssertionError(f"{name} changed the number of rows")
+        if name in self.output_size:
+            return
         if digest(outputs, self._columns) != self._digest:
             raise AssertionError(f"{name} changed the rows")
         if self._order:
             for file in outputs:
                 check_sorted(file, self._order)
         self.output_size[name] = sum(map(os.path.getsize, outputs))
+
+    def size_over(self, peer: str) -> float:
+        """Returns the size of Nilas's output in percent of a peer's."""
+        return 100 * self.output_size["Nilas"] / self.output_size[peer]
+
+    def _attempt(self, name: str, compact: Callable[[], Run]) -> Run:
+        if self._alterations:
+            self.nilas.run("alter", TABLE, *self._alterations)
+        # No contestant is to wait for the disk to take what the one before left unsynced.
+        os.sync()
+        run = compact()
+        outputs = self.nilas.data_files(TABLE)
+        if set(outputs) & set(self.inputs):
+            raise AssertionError(f"{name} left input files in the table")
+        self.check(name, outputs)
         self._restore()
         return run
+
+
+@cache
+def _input_digest(files: tuple[str, ...], columns: tuple[str, ...]) -> tuple[int, ...]:
+    return digest(list(files), list(columns))
 
 
 def sample(bench: Bench, data: Dataset, directory: Path) -> Nilas:

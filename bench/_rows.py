@@ -1,5 +1,6 @@
 """Checks that contestants wrote the right rows."""
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from interop.harness import duck, telemetry
@@ -12,6 +13,10 @@ def digest(files: list[str], columns: list[str]) -> tuple[int, ...]:
 
 
 def check_sorted(file: str, sort_by: str = telemetry.SORT_BY) -> None:
-    keys = pq.read_table(file, columns=sort_by.split(", "))
-    if not keys.equals(keys.sort_by([(name, "ascending") for name in keys.column_names])):
+    """Compares each row's key, which must hold no null, with the next one's."""
+    in_order = True
+    for key in reversed(pq.read_table(file, columns=sort_by.split(", ")).columns):
+        this, following = key[:-1], key[1:]
+        in_order = pc.or_(pc.less(this, following), pc.and_(pc.equal(this, following), in_order))
+    if not pc.all(in_order, skip_nulls=False, min_count=0).as_py():
         raise AssertionError(f"{file} is not sorted by {sort_by}")

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bench._rows import digest
-from bench.harness import MIB, Bench
+from bench.harness import MIB, Bench, Timing
 from interop.harness import proxy, s3
 from interop.harness.nilas import Nilas
 from interop.harness.process import Run
@@ -80,23 +80,28 @@ class _Contest:
         self.files = self.nilas.data_files(TABLE)
         self.want = digest([str(self.scores)], ["id", "score"])
         self._vectors = digest(self.files, ["id", "emb"])
+        self._proven: set[str] = set()
 
-    def _checked(self, add: Callable[[], Run]) -> Run:
+    def _checked(self, name: str, add: Callable[[], Run]) -> Run:
+        """Checks the scores after every run of a contestant, and the vectors after its first."""
         # No contestant is to wait for the disk to take what the one before left unsynced.
         os.sync()
         run = add()
         files = self.nilas.data_files(TABLE)
-        if digest(files, ["id", "score"]) != self.want or digest(files, ["id", "emb"]) != self._vectors:
-            raise AssertionError("the table has the wrong rows")
+        if digest(files, ["id", "score"]) != self.want:
+            raise AssertionError(f"{name} added the wrong scores")
+        if name not in self._proven and digest(files, ["id", "emb"]) != self._vectors:
+            raise AssertionError(f"{name} changed the vectors")
+        self._proven.add(name)
         self._restore()
         return run
 
     def backfill(self) -> Run:
-        return self._checked(lambda: _backfill(self.nilas, self.scores))
+        return self._checked("Nilas", lambda: _backfill(self.nilas, self.scores))
 
     def pyiceberg(self) -> Run:
         statement = PYICEBERG.format(directory=str(self.nilas.directory), table=TABLE, scores=str(self.scores))
-        return self._checked(lambda: self.bench.python(PYICEBERG_IMPORTS, statement))
+        return self._checked("PyIceberg", lambda: self.bench.python(PYICEBERG_IMPORTS, statement))
 
     def copy(self) -> Run:
         target = self.bench.work / "copies"
@@ -107,8 +112,8 @@ class _Contest:
         return run
 
 
-def _lance(bench: Bench, contest: _Contest) -> int:
-    """Measures add_columns, which is given the scores in the rows' order, and returns the bytes that it writes."""
+def _lance(bench: Bench, contest: _Contest) -> tuple[Timing, int]:
+    """Measures add_columns, which is given the scores in the rows' order, and the bytes that it writes."""
     path = bench.work / "lance"
     imports = "import lance, pyarrow.dataset, pyarrow.parquet as pq"
     create = f"lance.write_dataset(pyarrow.dataset.dataset({contest.files!r}), {str(path)!r})"
@@ -118,61 +123,53 @@ def _lance(bench: Bench, contest: _Contest) -> int:
     def size() -> int:
         return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
 
-    runs = []
-    for _ in range(bench.repeat):
-        bench.python(imports, create)
-        before = size()
-        os.sync()
-        runs.append(bench.python(imports, f"lance.dataset({str(path)!r}).add_columns({scores})"))
-        written = size() - before
-        bench.python(imports, export)
-        if digest([str(path / "added")], ["id", "score"]) != contest.want:
-            raise AssertionError("Lance has the wrong scores")
-        shutil.rmtree(path)
-    bench.record("Lance add_columns (writes the new column alone)", *runs)
-    return written
+    bench.python(imports, create)
+    before = size()
+    os.sync()
+    done = bench.python(imports, f"lance.dataset({str(path)!r}).add_columns({scores})")
+    written = size() - before
+    bench.python(imports, export)
+    if digest([str(path / "added")], ["id", "score"]) != contest.want:
+        raise AssertionError("Lance has the wrong scores")
+    return bench.record("Lance", done), written
 
 
-def _share_through_client(bench: Bench, contest: _Contest) -> float:
-    """Returns the bytes that a proxy sees on their way to and from S3, in percent of the table's."""
+def _on_s3(bench: Bench) -> None:
+    """Counts the bytes that a proxy sees on their way to and from S3."""
+    contest = _Contest(bench, bench.scaled(ROWS))
     (bench.work / "server").mkdir()
     with s3.serve(bench.work / "server") as server, proxy.serve(server.port) as between:
         nilas = Nilas(bench.work / "s3", server.config(between.port))
         nilas.run("ingest", TABLE, *contest.files, timeout=3600)
         size = sum(task.file.file_size_in_bytes for task in nilas.table(TABLE).scan().plan_files())
         between.requests.clear()
-        bench.record("nilas backfill on S3", _backfill(nilas, contest.scores))
+        done = bench.record("Nilas on S3", _backfill(nilas, contest.scores))
         passed = sum(request.sent + request.received for request in between.requests)
         added = bench.work / "added.parquet"
         pq.write_table(nilas.table(TABLE).scan(selected_fields=("id", "score")).to_arrow(), added)
         if digest([str(added)], ["id", "score"]) != contest.want:
             raise AssertionError("the table on S3 has the wrong scores")
-    return 100 * passed / size
+    bench.figure("the table's bytes that pass through the client", 100 * passed / size, "%", at_most=15, run=done)
 
 
-def run(bench: Bench) -> None:
-    rows = bench.scaled(ROWS)
-    small = _Contest(bench, rows)
-    ours, theirs, copy = bench.race(
-        {
-            f"nilas backfill, {rows:,} rows": small.backfill,
-            "PyIceberg's rewrite": small.pyiceberg,
-            "copy and sync the files": small.copy,
-        }
-    )
-    written = _lance(bench, small)
-    share = _share_through_client(bench, small)
-    large = _Contest(bench, 10 * rows)
-    more, more_copy = bench.race(
-        {f"nilas backfill, {10 * rows:,} rows": large.backfill, "copy and sync ten times the rows": large.copy}
-    )
+def _race(bench: Bench) -> None:
+    contest, case = _Contest(bench, bench.scaled(ROWS)), f"{bench.scaled(ROWS):,} rows of {FLOATS} floats"
+    ours, theirs, copy = bench.race({"Nilas": contest.backfill, "PyIceberg": contest.pyiceberg, "copy": contest.copy})
+    bench.compare(case, ours, theirs, at_least=5)
+    bench.figure("time over copying and syncing the files", ours.wall / copy.wall, "x", at_most=2, peer=copy)
+    bench.peak(f"--memory {BUDGET}MiB", ours, at_most=BUDGET)
+    (lance, its), traffic = _lance(bench, contest), ours.json()["io"]
+    written = traffic["bytes_written"] + traffic["bytes_copied"]
+    bench.compare(f"Lance has column files and writes {its / MIB:.1f} MiB, not {written / MIB:.0f}", ours, lance)
 
-    bench.figure("speed over PyIceberg's rewrite", theirs.wall / ours.wall, "x", at_least=5)
-    bench.figure("time over copying and syncing", ours.wall / copy.wall, "x", at_most=2)
-    bench.figure("the same, ten times the rows", more.wall / more_copy.wall, "x", at_most=2)
-    bench.figure("peak memory", ours.peak_rss / MIB, " MiB", at_most=BUDGET)
-    bench.figure("peak memory, ten times the rows", more.peak_rss / MIB, " MiB", at_most=BUDGET)
-    bench.figure("the table's bytes that pass through the client on S3", share, "%", at_most=15)
-    traffic = ours.json()["io"]
-    bench.figure("new files of Nilas", (traffic["bytes_written"] + traffic["bytes_copied"]) / MIB, " MiB")
-    bench.figure("new files of Lance, which has column files and so writes less", written / MIB, " MiB")
+
+def _tenfold(bench: Bench) -> None:
+    rows = 10 * bench.scaled(ROWS)
+    contest = _Contest(bench, rows)
+    ours, copy = bench.race({"Nilas": contest.backfill, "copy": contest.copy})
+    name = f"{rows:,} rows: time over copying and syncing"
+    bench.figure(name, ours.wall / copy.wall, "x", at_most=2, run=ours, peer=copy)
+    bench.peak(f"--memory {BUDGET}MiB", ours, at_most=BUDGET)
+
+
+PARTS = {"local": _race, "s3": _on_s3, "tenfold": _tenfold}

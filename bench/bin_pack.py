@@ -2,23 +2,21 @@
 
 from functools import partial
 
-from bench._datasets import DATASETS, TABLE, Contest
+from bench._datasets import DATASETS, TABLE, Contest, Dataset
 from bench.harness import Bench
-from interop.harness import paths, process
+from interop.harness import process
 
 
-def run(bench: Bench) -> None:
-    peer = paths.ROOT / "bin" / "icebergo"
-    process.run(["go", "build", "-o", peer, "./bench/icebergo"], cwd=paths.ROOT)
-    for data in DATASETS:
-        contest = Contest(bench, data, False)
-        command = [peer, "-warehouse", contest.nilas.warehouse, "-table", TABLE]
-        compactors = {
-            f"Nilas, {data.name}": partial(contest.nilas.run, "compact", TABLE),
-            f"iceberg-go, {data.name}": partial(process.run, command, env={"GOMAXPROCS": str(bench.threads)}),
-        }
-        ours, theirs = bench.race(contest.contestants(compactors))
-        our_size, their_size = contest.output_size.values()
-        bench.figure(f"{data.name}: speed over iceberg-go's", theirs.wall / ours.wall, "x")
-        bench.figure(f"{data.name}: CPU time of iceberg-go over Nilas's", theirs.cpu / ours.cpu, "x")
-        bench.figure(f"{data.name}: output size over iceberg-go's", 100 * our_size / their_size, "%")
+def race(data: Dataset, bench: Bench) -> None:
+    contest = Contest(bench, data, False)
+    command = [process.go_program("bench/icebergo"), "-warehouse", contest.nilas.warehouse, "-table", TABLE]
+    compactors = {
+        "Nilas": partial(contest.nilas.run, "compact", TABLE),
+        "iceberg-go": partial(process.run, command, env={"GOMAXPROCS": str(bench.threads)}),
+    }
+    ours, theirs = bench.race(contest.contestants(compactors))
+    bench.compare("no sort order", ours, theirs)
+    bench.figure("output size over iceberg-go's", contest.size_over("iceberg-go"), "%")
+
+
+PARTS = {data.name: partial(race, data) for data in DATASETS}

@@ -7,24 +7,23 @@ Spark is started and warmed up on a smaller table before it is timed. Nilas's ti
 import os
 import shutil
 from collections.abc import Callable
-from functools import partial
 
 from bench._datasets import TABLE
-from bench.harness import MIB, Bench
-from bench.spark_sort import start_spark, timed
+from bench._spark import started, timed
+from bench.harness import Bench
 from interop.harness import process
 from interop.harness.nilas import Nilas
 from interop.harness.process import Run
 
-FILES, PEER_FILES = 1_000_000, 20_000
+FILES, PEER_FILES, BUDGET = 1_000_000, 20_000, 512
 STEPS = ("expire", "orphans")
 
 Cleaner = Callable[[Nilas, str], Run]
 
 
-def ours(nilas: Nilas, step: str, memory: str = "512MiB") -> Run:
+def ours(nilas: Nilas, step: str) -> Run:
     flags = ["--older-than", "0s"] if step == "expire" else ["--delete"]
-    return nilas.run(step, TABLE, *flags, "--memory", memory, timeout=3600)
+    return nilas.run(step, TABLE, *flags, f"--memory={BUDGET}MiB", timeout=3600)
 
 
 def clean(bench: Bench, files: int, cleaner: Cleaner) -> list[Run]:
@@ -45,29 +44,30 @@ def clean(bench: Bench, files: int, cleaner: Cleaner) -> list[Run]:
     return runs
 
 
-def run(bench: Bench) -> None:
-    files, peer_files = (max(bench.scaled(n) // 1000, 1) * 1000 for n in (FILES, PEER_FILES))
-    for budget in 512, 256:
-        for step, done in zip(STEPS, clean(bench, files, partial(ours, memory=f"{budget}MiB")), strict=True):
-            case = f"{step}, {files:,} files, --memory {budget}MiB"
-            bench.record(f"Nilas: {case}", done)
-            bench.figure(f"peak memory of {case}", done.peak_rss / MIB, " MiB", at_most=budget)
+def _thousands(bench: Bench, files: int) -> int:
+    return max(bench.scaled(files) // 1000, 1) * 1000
 
-    shared = start_spark(bench)
 
-    def theirs(nilas: Nilas, step: str) -> Run:
-        procedure = {
-            "expire": f"expire_snapshots(table => '{TABLE}', older_than => TIMESTAMP '2999-01-01 00:00:00')",
-            "orphans": f"remove_orphan_files(table => '{TABLE}')",
-        }
-        return timed(shared, nilas, f"CALL system.{procedure[step]}")
+def _large(bench: Bench) -> None:
+    files = _thousands(bench, FILES)
+    for step, done in zip(STEPS, clean(bench, files, ours), strict=True):
+        bench.peak(f"{step}, {files:,} files", bench.record("Nilas", done), at_most=BUDGET)
 
-    try:
+
+def _race(bench: Bench) -> None:
+    files = _thousands(bench, PEER_FILES)
+    procedures = {
+        "expire": f"expire_snapshots(table => '{TABLE}', older_than => TIMESTAMP '2999-01-01 00:00:00')",
+        "orphans": f"remove_orphan_files(table => '{TABLE}')",
+    }
+    with started(bench) as shared:
+
+        def theirs(nilas: Nilas, step: str) -> Run:
+            return timed(shared, nilas, f"CALL system.{procedures[step]}")
+
         clean(bench, 1000, theirs)
-        rounds = [clean(bench, peer_files, ours) + clean(bench, peer_files, theirs) for _ in range(bench.repeat)]
-    finally:
-        shared.stop()
-    for i, step in enumerate(STEPS):
-        nilas = bench.record(f"Nilas: {step}, {peer_files:,} files", *(runs[i] for runs in rounds))
-        spark = bench.record(f"Spark: {step}, {peer_files:,} files", *(runs[len(STEPS) + i] for runs in rounds))
-        bench.figure(f"{step}: speed over Spark's", spark.wall / nilas.wall, "x")
+        for step, nilas, spark in zip(STEPS, clean(bench, files, ours), clean(bench, files, theirs), strict=True):
+            bench.compare(f"{step}, {files:,} files", bench.record("Nilas", nilas), bench.record("Spark", spark))
+
+
+PARTS = {"race": _race, "large": _large}

@@ -33,12 +33,11 @@ def run(bench: Bench) -> None:
         return 1000 * statistics.fmean(append[clock] for append in appends[part])
 
     first, last = slice(WINDOW), slice(-WINDOW, None)
-    bench.figure("appends", count)
-    bench.figure("most manifests at any time", max(append["manifests"] for append in appends), at_most=100)
-    bench.figure(f"library: each of the first {WINDOW} appends", mean("wall", first), " ms")
-    bench.figure(f"library: each of the last {WINDOW}", mean("wall", last), " ms")
-    bench.figure("library: last over first", mean("wall", last) / mean("wall", first), "x", at_most=2)
-    bench.figure("library: last over first, in CPU time", mean("cpu", last) / mean("cpu", first), "x")
+    bench.figure(f"most manifests during {count:,} appends", max(a["manifests"] for a in appends), at_most=100)
+    early, late = mean("wall", first), mean("wall", last)
+    name = f"library: each of the last {WINDOW} ({late:.1f} ms) over each of the first ({early:.1f} ms)"
+    bench.figure(name, late / early, "x", at_most=2)
+    bench.figure("the same in CPU time", mean("cpu", last) / mean("cpu", first), "x")
 
     # The command loads the table anew each time, so it meets the whole history.
     process.run([program, "appends", young.warehouse, 1])
@@ -48,11 +47,9 @@ def run(bench: Bench) -> None:
         return 1000 * float(nilas.ingest(TABLE, batch)["seconds"])
 
     on_young, on_old = map(statistics.median, zip(*((ingest(young), ingest(old)) for _ in range(SAMPLES)), strict=True))
-    bench.figure("command, after start-up: an append to a new table", on_young, " ms")
-    bench.figure("command, after start-up: to the old table", on_old, " ms")
-    bench.figure("command: old over new", on_old / on_young, "x", at_most=2)
+    name = f"command, after start-up: an append to that table ({on_old:.0f} ms) over a new one ({on_young:.0f} ms)"
+    bench.figure(name, on_old / on_young, "x", at_most=2)
 
     setup = _PYICEBERG.format(directory=str(old.directory), table=TABLE, rows=ROWS)
     theirs = 1000 * bench.python(setup, f"for _ in range({SAMPLES}): table.append(rows)").wall / SAMPLES
-    bench.figure("PyIceberg: an append to the old table", theirs, " ms")
-    bench.figure("library's speed over PyIceberg's", theirs / mean("wall", last), "x")
+    bench.figure(f"library: speed over PyIceberg's append to that table ({theirs:.0f} ms)", theirs / late, "x")

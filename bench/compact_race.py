@@ -1,15 +1,15 @@
 """Compacts a keyed table again and again, while a writer upserts into all its files without a pause."""
 
-import os
 import random
-import statistics
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from bench.harness import MIB, Bench
+from bench.harness import Bench
+from interop.harness import duck
 from interop.harness.nilas import Nilas
 from interop.harness.process import Run
 
@@ -35,14 +35,13 @@ def check(nilas: Nilas, rows: int, values: dict[int, int]) -> None:
         raise AssertionError("PyIceberg reads other values than were written last")
 
 
-def race(bench: Bench, version: int) -> None:
-    nilas, rows = bench.nilas(bench.work / f"v{version}"), bench.scaled(ROWS // FILES) * FILES
+def race(version: int, bench: Bench) -> None:
+    nilas, rows = bench.nilas(), bench.scaled(ROWS // FILES) * FILES
     columns = "--schema=id long not null, value long, note string"
     nilas.run("create", TABLE, columns, "--sort-by=id", f"--format-version={version}")
     for first in range(FILES):
-        keys = range(first, rows, FILES)
-        notes = [os.urandom(12).hex() for _ in keys]
-        nilas.ingest(TABLE, pa.table({"id": keys, "value": pa.repeat(0, len(keys)), "note": notes}))
+        row = "range AS id, 0::BIGINT AS value, left(md5(range::VARCHAR), 24) AS note"
+        nilas.ingest(TABLE, duck.connect().sql(f"SELECT {row} FROM range({first}, {rows}, {FILES})").to_arrow_table())
     nilas.run("alter", TABLE, "--key=id")
 
     def compact() -> Run:
@@ -58,17 +57,16 @@ def race(bench: Bench, version: int) -> None:
             stop.set()
         writer.result()
     check(nilas, rows, values)
-    busy, alone = bench.record(f"v{version}, beside the writer", *runs), bench.record(f"v{version}, alone", compact())
+    for failed in (run for run in runs if run.code != 0):
+        print(failed.stderr, file=sys.stderr)
+    busy, alone = bench.record("Nilas, beside the writer", *runs), bench.record("Nilas, alone", compact())
+    if alone.code != 0:
+        raise AssertionError(alone.stderr)
 
-    reports = [run.json() for run in runs if run.code == 0]
-    bench.figure(f"v{version}: compactions that committed", len(reports), at_least=COMPACTIONS)
-    bench.figure(f"v{version}: upserts during each", max(values.values()) / COMPACTIONS)
-    carried = statistics.fmean([report.get("delete_files_added", 0) for report in reports] or [0])
-    bench.figure(f"v{version}: delete files written for the outputs", carried)
-    bench.figure(f"v{version}: CPU time over that alone", busy.cpu / alone.cpu, "x")
-    bench.figure(f"v{version}: peak memory", busy.peak_rss / MIB, " MiB", at_most=512)
+    case = f"compactions that committed, of {COMPACTIONS}, during {max(values.values())} upserts"
+    bench.figure(case, sum(run.code == 0 for run in runs), at_least=COMPACTIONS, run=busy)
+    bench.peak("beside the writer", busy, at_most=512)
+    bench.figure("alone: CPU time beside the writer over this", busy.cpu / alone.cpu, "x", run=alone)
 
 
-def run(bench: Bench) -> None:
-    for version in 2, 3:
-        race(bench, version)
+PARTS = {f"v{version}": partial(race, version) for version in (2, 3)}

@@ -2,16 +2,15 @@
 
 import pyarrow as pa
 
-from bench.harness import MIB, Bench
+from bench.harness import Bench, Timing
 from interop.harness import duck, process
 from interop.harness.nilas import Nilas
-from interop.harness.process import Run
 
 BUDGET, TABLE = 256, "bench.t"
 KEYS, DELETE_FILES, DATA_FILES = 50_000_000, 200, 40
 
 
-def _measure(bench: Bench, keys: int, delete_files: int, data_files: int) -> Run:
+def _measure(bench: Bench, keys: int, delete_files: int, data_files: int) -> Timing:
     # The rows are the multiples of 5 and the keys those of 2, over one range that every file spans.
     end = 2 * keys
 
@@ -25,18 +24,17 @@ def _measure(bench: Bench, keys: int, delete_files: int, data_files: int) -> Run
     nilas, restore = bench.warehouse(f"deletes-{keys}-{delete_files}-{data_files}", fill)
     memory, left = f"--memory={BUDGET}MiB", range(5, end, 10)
 
-    counted = bench.record(f"count, {keys:,} keys", nilas.run("scan", TABLE, "--count", memory, timeout=3600))
+    counted = bench.record(f"Nilas: count, {keys:,} keys", nilas.run("scan", TABLE, "--count", memory, timeout=3600))
     if int(counted.stdout) != len(left):
         raise AssertionError(f"the scan counts {counted.stdout} rows, want {len(left)}")
-    compacted = bench.record(f"compact, {keys:,} keys", nilas.run("compact", TABLE, memory, "--json", timeout=3600))
+    bench.peak(f"count rows under {keys:,} equality deletes", counted, at_most=BUDGET)
+    compacted = bench.record(f"Nilas: compact, {keys:,} keys", nilas.run("compact", TABLE, memory, timeout=3600))
     query = "SELECT count(*), count(*) FILTER (id % 10 = 5 AND copy = id), sum(id) FROM read_parquet(?)"
     found = duck.connect().execute(query, [nilas.data_files(TABLE)]).fetchone()
     if found != (len(left), len(left), sum(left)):
         raise AssertionError(f"the compacted files hold {found}")
     restore()
-
-    bench.figure(f"peak memory of the scan, {keys:,} keys", counted.peak_rss / MIB, " MiB", at_most=BUDGET)
-    bench.figure(f"peak memory of the compaction, {keys:,} keys", compacted.peak_rss / MIB, " MiB", at_most=BUDGET)
+    bench.peak("compact them", compacted, at_most=BUDGET)
     return compacted
 
 
@@ -44,4 +42,6 @@ def run(bench: Bench) -> None:
     keys = bench.scaled(KEYS // 10)
     small = _measure(bench, keys, DELETE_FILES // 10, DATA_FILES // 10)
     large = _measure(bench, 10 * keys, DELETE_FILES, DATA_FILES)
-    bench.figure("CPU time of compacting ten times the keys, rows and files", large.cpu / small.cpu, "x")
+    # Below full size, start-up hides how the time grows.
+    linear = 15 if bench.scale >= 1 else None
+    bench.figure("CPU time of compacting over that of the tenth", large.cpu / small.cpu, "x", at_most=linear)

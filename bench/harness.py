@@ -4,15 +4,21 @@ import os
 import shutil
 import statistics
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bench._report import Row
 from interop.harness import paths, process
 from interop.harness.nilas import Nilas
 from interop.harness.process import Run
 
 MIB = 1 << 20
+LONG = 15
+"""The seconds beyond which a contestant runs only once."""
+
+_generated: set[str] = set()
+"""The inputs that this process has made. Benchmarks share them."""
 
 _TIMED = """
 import sys, time
@@ -22,6 +28,18 @@ exec(sys.argv[2])
 print(file=sys.stderr)
 print(time.monotonic() - _wall, time.process_time() - _cpu, file=sys.stderr)
 """
+
+
+@dataclass(frozen=True)
+class Timing(Run):
+    """The median times and the highest peak of a contestant's runs, with the output of the last."""
+
+    name: str
+    runs: int
+
+    def __str__(self) -> str:
+        wall, cpu = (f"{seconds:.{(seconds < 100) + (seconds < 10)}f} s" for seconds in (self.wall, self.cpu))
+        return f"{wall} / {cpu} / {self.peak_rss / MIB:,.0f} MiB{' †' * (self.runs == 1)}"
 
 
 @dataclass
@@ -35,9 +53,8 @@ class Bench:
     work: Path
     """An empty directory that is removed afterwards."""
     fresh: bool
-    missed: int = 0
-    _runs: list[Sequence[str]] = field(default_factory=list)
-    _figures: list[Sequence[str]] = field(default_factory=list)
+    add: Callable[[Row], None]
+    _unshown: list[Timing] = field(default_factory=list)
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
@@ -46,13 +63,14 @@ class Bench:
         """Returns a directory that `generate` filled, now or in an earlier run. The name must state its size."""
         directory = self.data / name
         complete = self.data / f"{name}.complete"
-        if self.fresh or not (complete.exists() and directory.exists()):
+        if (self.fresh and name not in _generated) or not (complete.exists() and directory.exists()):
             print(f"generating {directory}", file=sys.stderr, flush=True)
             complete.unlink(missing_ok=True)
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir()
             generate(directory)
             complete.touch()
+            _generated.add(name)
         return directory
 
     def nilas(self, directory: Path | None = None) -> Nilas:
@@ -92,48 +110,61 @@ class Bench:
         setup = f"import json; from interop.harness import duck; db = duck.connect({self.threads}).execute({spill!r})"
         return self.python(setup, f"print(json.dumps(db.execute({sql!r}).fetchall(), default=str))")
 
-    def race(self, contestants: Mapping[str, Callable[[], Run]]) -> list[Run]:
-        """Runs the contestants in turn, repeatedly, and records each one's median times and highest peak.
+    def race(self, contestants: Mapping[str, Callable[[], Run]]) -> list[Timing]:
+        """Runs the contestants in turn, the short ones repeatedly. The results are in the contestants' order."""
+        runs: dict[str, list[Run]] = {name: [] for name in contestants}
+        for _ in range(self.repeat):
+            for name, contestant in contestants.items():
+                if not runs[name] or runs[name][0].wall <= LONG:
+                    runs[name].append(contestant())
+                    print(f"{name}: {runs[name][-1].wall:.2f} s", flush=True)
+        return [self.record(name, *done) for name, done in runs.items()]
 
-        The results are in the contestants' order, with the output of the last round.
-        """
-        rounds = [[contestant() for contestant in contestants.values()] for _ in range(self.repeat)]
-        return [self.record(name, *runs) for name, *runs in zip(contestants, *rounds, strict=True)]
-
-    def record(self, name: str, *runs: Run) -> Run:
-        """Adds a line to the table of measurements."""
-        walls = [run.wall for run in runs]
-        cpu, peak = statistics.median(run.cpu for run in runs), max(run.peak_rss for run in runs)
-        summary = replace(runs[-1], wall=statistics.median(walls), cpu=cpu, peak_rss=peak)
-        spread = f"{min(walls):.2f} to {max(walls):.2f}" if len(runs) > 1 else ""
-        self._runs.append((name, f"{summary.wall:.2f}", spread, f"{cpu:.2f}", f"{peak / MIB:.0f}"))
-        return summary
+    def record(self, name: str, *runs: Run) -> Timing:
+        """Sums runs up. If no figure shows them they get a row of their own, as a peer's unless `name` says Nilas."""
+        wall, cpu = statistics.median(run.wall for run in runs), statistics.median(run.cpu for run in runs)
+        last, peak = runs[-1], max(run.peak_rss for run in runs)
+        timing = Timing(last.code, last.output, last.stderr, wall, cpu, peak, name, len(runs))
+        print(f"{name}: {timing}", flush=True)
+        self._unshown.append(timing)
+        return timing
 
     def figure(
-        self, name: str, value: float, unit: str = "", *, at_least: float | None = None, at_most: float | None = None
+        self,
+        name: str,
+        value: float,
+        unit: str = "",
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        run: Timing | None = None,
+        peer: Timing | None = None,
     ) -> None:
-        """Adds a line to the table of figures. With a bound it is a target."""
-        bounds = {"at least": at_least, "at most": at_most}
-        target = ", ".join(f"{word} {bound:g}{unit}" for word, bound in bounds.items() if bound is not None)
+        """Adds a row to the table. With a bound it is a target. A run is shown by the first figure that names it."""
+        bounds = {"≥": at_least, "≤": at_most}
+        target = ", ".join(f"{sign} {bound:g}{unit}" for sign, bound in bounds.items() if bound is not None)
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-        self.missed += not met
-        shown = f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-        self._figures.append((name, shown + unit, target, target and ("met" if met else "MISSED")))
+        shown = f"{value:,}" if isinstance(value, int) else f"{value:,.{2 if value < 10 else 1}f}"
+        ours = str(run) if run in self._unshown else ""
+        theirs = f"{peer.name}: {peer}" if peer and peer in self._unshown else ""
+        self._unshown = [timing for timing in self._unshown if timing not in (run, peer)]
+        self.add(Row(name, ours, theirs, shown + unit, target, target and ("met" if met else "MISSED")))
 
-    def report(self) -> str:
-        runs = _table(("run", "wall s", "range", "CPU s", "peak MiB"), self._runs)
-        return "\n\n".join(filter(None, (runs, _table(("figure", "measured", "target", "result"), self._figures))))
+    def compare(self, case: str, ours: Timing, theirs: Timing, *, at_least: float | None = None) -> None:
+        """Adds Nilas's speed over a peer's."""
+        name = f"{case}: speed over {theirs.name}"
+        self.figure(name, theirs.wall / ours.wall, "x", at_least=at_least, run=ours, peer=theirs)
+
+    def peak(self, case: str, ours: Timing, *, at_most: float | None = None) -> None:
+        """Adds Nilas's peak resident memory, in MiB."""
+        self.figure(f"{case}: peak memory", ours.peak_rss / MIB, " MiB", at_most=at_most, run=ours)
+
+    def finish(self) -> None:
+        for timing in self._unshown:
+            ours = timing.name.lower().startswith("nilas")
+            self.add(Row(timing.name, ours=str(timing)) if ours else Row(timing.name, theirs=str(timing)))
 
 
 def _link(source: str, target: str) -> None:
     """Copies the catalog, which changes in place, and links the rest, which never does."""
     (shutil.copy if "catalog.db" in source else os.link)(source, target)
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Lays rows out as Markdown."""
-    if not rows:
-        return ""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = [header, ["-" * width for width in widths], *rows]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

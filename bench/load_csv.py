@@ -1,9 +1,12 @@
 """Loads a 2M-row CSV file into a sorted table, beside PyIceberg with pyarrow, and then ten times as much."""
 
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -30,16 +33,23 @@ catalog.create_table("{table}", rows.schema).append(rows)
 """
 
 
-def _generate(rows: int, parts: int, directory: Path) -> None:
-    with (directory / "logs.csv").open("wb") as file:
-        for seed in range(parts):
-            options = pyarrow.csv.WriteOptions(include_header=seed == 0)
-            pyarrow.csv.write_csv(telemetry.generate(rows, seed), file, options)
+def _part(rows: int, seed: int) -> pa.Buffer:
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(telemetry.generate(rows, seed), text, pyarrow.csv.WriteOptions(include_header=seed == 0))
+    return text.getvalue()
+
+
+def _generate(bench: Bench, rows: int, parts: int) -> Path:
+    path = bench.work / f"logs-{parts}.csv"
+    with path.open("wb") as file, ThreadPoolExecutor(min(bench.threads, 4)) as pool:
+        file.writelines(pool.map(partial(_part, rows), range(parts)))
+    os.sync()
+    return path
 
 
 def run(bench: Bench) -> None:
     rows, nilas, home = bench.scaled(ROWS), bench.nilas(), bench.work / "peer"
-    small, large = (bench.cached(f"load-csv-{n}x{rows}", partial(_generate, rows, n)) / "logs.csv" for n in (1, TIMES))
+    small = _generate(bench, rows, 1)
     keys = telemetry.SORT_BY.split(", ")
 
     def load(file: Path) -> Run:
@@ -60,14 +70,11 @@ def run(bench: Bench) -> None:
         raise AssertionError("the rows of Nilas and PyIceberg differ")
     for file in outputs:
         check_sorted(file)
+    bench.compare(f"{rows:,} rows, {small.stat().st_size / MIB:.0f} MiB", ours, theirs, at_least=1.5)
+    bench.peak(f"--memory {MEMORY_MIB}MiB", ours, at_most=MEMORY_MIB)
 
-    tenfold = bench.record(f"Nilas, {TIMES} times the rows", load(large))
+    tenfold = bench.record(f"Nilas, {TIMES} times the rows", load(_generate(bench, rows, TIMES)))
     if digest(nilas.data_files(TABLE), keys)[0] != TIMES * rows:
         raise AssertionError(f"the larger table does not have {TIMES * rows} rows")
-
-    bench.figure("rows", rows)
-    bench.figure("input", small.stat().st_size / MIB, " MiB")
-    bench.figure("speed over PyIceberg's", theirs.wall / ours.wall, "x", at_least=1.5)
-    bench.figure("CPU time of PyIceberg over Nilas's", theirs.cpu / ours.cpu, "x")
-    bench.figure(f"time for {TIMES} times the rows", tenfold.wall / ours.wall, "x", at_most=1.5 * TIMES)
-    bench.figure("peak memory of either load", max(ours.peak_rss, tenfold.peak_rss) / MIB, " MiB", at_most=MEMORY_MIB)
+    bench.figure(f"time for {TIMES} times the rows", tenfold.wall / ours.wall, "x", at_most=1.5 * TIMES, run=tenfold)
+    bench.peak(f"{TIMES} times the rows", tenfold, at_most=MEMORY_MIB)

@@ -3,7 +3,7 @@
 import datetime
 from pathlib import Path
 
-from bench.harness import MIB, Bench
+from bench.harness import Bench
 from interop.harness import process
 from interop.harness.nilas import Nilas, local
 from interop.harness.process import Run
@@ -53,15 +53,14 @@ def run(bench: Bench) -> None:
         for manifest in far:
             manifest.unlink()
         done = nilas.run("delete", TABLE, "--partition", f"ts_day={DAY}", "--json")
-        figures[f"manifests {stage}"] = len(near) + len(far)
-        figures[f"of which can hold the partition, {stage}"] = len(near)
-        figures[f"reads of all kinds by the delete, {stage}"] = done.json()["io"]["other_gets"]
+        name = f"reads by the delete, when {len(near):,} of {len(near) + len(far):,} manifests can hold the partition"
+        reads[stage] = name, done.json()["io"]["other_gets"]
         left.add(_files(nilas))
         return done
 
     def ours() -> Run:
         reset()
-        return delete("before rewriting")
+        return delete("before")
 
     def theirs() -> Run:
         reset()
@@ -74,21 +73,19 @@ def run(bench: Bench) -> None:
         reset()
         return nilas.run("rewrite-manifests", TABLE, "--json")
 
-    figures: dict[str, int] = {}
+    reads: dict[str, tuple[str, int]] = {}
     left: set[int] = set()
-    deleted, peer, rewritten = bench.race(
-        {"Nilas: delete a partition": ours, "PyIceberg: the same": theirs, "Nilas: rewrite-manifests": rewrite}
-    )
+    deleted, peer = bench.race({"Nilas": ours, "PyIceberg": theirs})
+    (rewritten,) = bench.race({"Nilas: rewrite-manifests": rewrite})
     files = _files(nilas)
     if rewritten.json()["entries"] != files or not nilas.json("rewrite-manifests", TABLE).get("nothing_to_do"):
         raise AssertionError("rewrite-manifests missed files, or found more to do on a second run")
-    bench.record("Nilas: delete after rewriting", delete("after rewriting"))
+    again = bench.record("Nilas: delete after rewriting", delete("after"))
     if left != {files - count // 1000}:
         raise AssertionError(f"the deletes left {left} of {files} files")
 
-    bench.figure("files", files)
-    for name, value in figures.items():
-        bench.figure(name, value)
-    bench.figure("delete's speed over PyIceberg's", peer.wall / deleted.wall, "x")
-    bench.figure("peak memory of rewrite-manifests", rewritten.peak_rss / MIB, " MiB", at_most=512)
+    bench.compare(f"delete a partition of {files:,} files", deleted, peer)
+    bench.figure(*reads["before"])
+    bench.peak("rewrite-manifests", rewritten, at_most=512)
+    bench.figure(*reads["after"], run=again)
     reset()

@@ -2,19 +2,21 @@
 
 import os
 import random
+import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench._rows import digest
-from bench.harness import MIB, Bench
-from interop.harness import telemetry
+from bench.harness import MIB, Bench, Timing
+from interop.harness import process, telemetry
 from interop.harness.nilas import Nilas
-from interop.harness.process import Run
 
 BUDGET, TABLE = 256, "bench.t"
+LIMIT = f"--memory={BUDGET}MiB"
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,23 @@ class Shape:
     """Yields, for a size, the rows and flags of each ingest."""
     checked: list[str]
     sort_by: str
+    tenfold: Callable[[Nilas, list[str]], None] | None = None
+    """Makes the full table from the files of the tenth, where loading it would take long."""
 
 
 def _unsorted(megabytes: int) -> Iterator[tuple[pa.Table, list[str]]]:
-    rows, most = megabytes * 16_700, 2_000_000
+    rows, most = megabytes * 17_600, 1_760_000
     commits = max(2, -(-rows // most))
     for seed in range(commits):
         yield telemetry.generate(rows // commits, seed), []
+
+
+def _remixed(nilas: Nilas, files: list[str]) -> None:
+    directory = nilas.directory / "remixed"
+    flags = ["-to", directory, "-files", 10 * len(files), "-together", "service,host"]
+    process.run([process.go_program("bench/remix"), *flags, *files])
+    nilas.run("create", TABLE, "--like", files[0])
+    nilas.run("add-files", TABLE, directory)
 
 
 def _tiny_files(files: int) -> Iterator[tuple[pa.Table, list[str]]]:
@@ -66,46 +78,54 @@ def _large_values(values: int) -> Iterator[tuple[pa.Table, list[str]]]:
 
 
 _TELEMETRY = ["host", "ts", "user_id"], telemetry.SORT_BY
-SHAPES = [
-    Shape("MB of unsorted input", 10_000, _unsorted, *_TELEMETRY),
-    Shape("tiny files in one partition", 10_000, _tiny_files, *_TELEMETRY),
-    Shape("partitions", 2_000, _partitions, *_TELEMETRY),
-    Shape("rows of 1,000 columns", 320_000, _columns, ["c0", "c1", "c500", "c999"], "c0"),
-    Shape("values of 1 MiB", 4_000, _large_values, ["k", "v"], "k"),
-]
+SHAPES = {
+    "tiny_files": Shape("tiny files in one partition", 10_000, _tiny_files, *_TELEMETRY),
+    "partitions": Shape("partitions", 2_000, _partitions, *_TELEMETRY),
+    "columns": Shape("rows of 1,000 columns", 320_000, _columns, ["c0", "c1", "c500", "c999"], "c0"),
+    "values": Shape("values of 1 MiB", 4_000, _large_values, ["k", "v"], "k"),
+    "unsorted": Shape("MB of unsorted input", 10_000, _unsorted, *_TELEMETRY, _remixed),
+}
 
 
-def _measure(bench: Bench, shape: Shape, size: int) -> Run:
-    limit = f"--memory={BUDGET}MiB"
+def _load(bench: Bench, shape: Shape, size: int) -> Nilas:
+    nilas = bench.nilas(bench.work / str(size))
+    peaks = [nilas.ingest(TABLE, rows, LIMIT, *flags)["peak_memory_bytes"] for rows, flags in shape.commits(size)]
+    bench.figure(f"ingest {size:,} {shape.name}: peak memory", max(peaks) / MIB, " MiB", at_most=BUDGET)
+    return nilas
 
-    def fill(nilas: Nilas) -> None:
-        peaks = [nilas.ingest(TABLE, rows, limit, *flags)["peak_memory_bytes"] for rows, flags in shape.commits(size)]
-        (nilas.directory / "peak").write_text(str(max(peaks)))
-        nilas.run("alter", TABLE, "--sort-by", shape.sort_by)
-        (nilas.directory / "digest").write_text(str(digest(nilas.data_files(TABLE), shape.checked)))
 
-    name = f"{size:,} {shape.name}"
-    nilas, restore = bench.warehouse(f"memory{shape.commits.__name__}-{size}", fill)
+def _compact(bench: Bench, nilas: Nilas, shape: Shape, size: int) -> Timing:
+    nilas.run("alter", TABLE, "--sort-by", shape.sort_by)
     inputs = nilas.data_files(TABLE)
-    done = bench.record(name, nilas.run("compact", TABLE, limit, "--json", timeout=3600))
+    want = digest(inputs, shape.checked)
+    case = f"compact {size:,} {shape.name} ({sum(map(os.path.getsize, inputs)) / 1e6:,.0f} MB in {len(inputs):,} files)"
+    os.sync()
+    done = bench.record(f"Nilas: {case}", nilas.run("compact", TABLE, LIMIT, "--json", timeout=3600))
     outputs = nilas.data_files(TABLE)
-    if set(outputs) & set(inputs) or str(digest(outputs, shape.checked)) != (nilas.directory / "digest").read_text():
-        raise AssertionError(f"{name}: the rows differ after compaction, or inputs are left")
+    if set(outputs) & set(inputs) or digest(outputs, shape.checked) != want:
+        raise AssertionError(f"{case}: the rows differ afterwards, or inputs are left")
     if done.json()["io"]["data_gets"] > 2 * len(inputs):
-        raise AssertionError(f"{name}: {done.json()['io']} for {len(inputs)} files")
-    bench.figure(f"{name}: input", sum(map(os.path.getsize, inputs)) / 1e6, " MB")
-    bench.figure(f"{name}: peak of compact", done.peak_rss / MIB, " MiB", at_most=BUDGET)
-    peak = int((nilas.directory / "peak").read_text())
-    bench.figure(f"{name}: peak of ingest, when the input was made", peak / MIB, " MiB", at_most=BUDGET)
-    restore()
+        raise AssertionError(f"{case}: {done.json()['io']}")
+    bench.peak(case, done, at_most=BUDGET)
     return done
 
 
-def run(bench: Bench) -> None:
-    for shape in SHAPES:
-        size = bench.scaled(shape.size)
-        # Below full size, start-up hides how the time grows.
-        tenth = _measure(bench, shape, size // 10) if bench.scale >= 1 else None
-        full = _measure(bench, shape, size)
-        if tenth:
-            bench.figure(f"{shape.name}: CPU time of ten times as many", full.cpu / tenth.cpu, "x", at_most=15)
+def _measure(shape: Shape, bench: Bench) -> None:
+    size = bench.scaled(shape.size)
+    # Below full size, start-up hides how the time grows.
+    if bench.scale < 1:
+        _compact(bench, _load(bench, shape, size), shape, size)
+        return
+    small = _load(bench, shape, size // 10)
+    files = small.data_files(TABLE)
+    tenth = _compact(bench, small, shape, size // 10)
+    if shape.tenfold:
+        shape.tenfold(large := bench.nilas(bench.work / str(size)), files)
+    else:
+        large = _load(bench, shape, size)
+    shutil.rmtree(small.directory)
+    full = _compact(bench, large, shape, size)
+    bench.figure("CPU time over that of the tenth", full.cpu / tenth.cpu, "x", at_most=15)
+
+
+PARTS = {name: partial(_measure, shape) for name, shape in SHAPES.items()}

@@ -38,8 +38,6 @@ def run(bench: Bench) -> None:
     if len(set(counts)) != 1 or not counts[0]:
         raise AssertionError(f"the counts of Nilas and DuckDB differ or are zero: {counts}")
 
-    bench.figure("files", PARTITIONS * files)
-    bench.figure("input", sum(file.stat().st_size for file in directory.rglob("*.csv")) / MIB, " MiB")
-    bench.figure("speed over DuckDB's", detecting.wall / ours.wall, "x", at_least=2)
-    bench.figure("speed over DuckDB's, given the schema", told.wall / ours.wall, "x")
-    bench.figure("CPU time of DuckDB over Nilas's", detecting.cpu / ours.cpu, "x")
+    size = sum(file.stat().st_size for file in directory.rglob("*.csv")) / MIB
+    bench.compare(f"{PARTITIONS * files:,} CSV files, {size:.0f} MiB", ours, detecting, at_least=2)
+    bench.compare("the same", ours, told)

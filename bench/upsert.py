@@ -8,16 +8,17 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from bench._datasets import TABLE
-from bench._rows import digest
-from bench.harness import MIB, Bench
-from bench.spark_sort import start_spark, timed
+from bench._spark import started, timed
+from bench.harness import Bench
 from interop.harness import duck
 from interop.harness.nilas import Nilas
 from interop.harness.process import Run
 
 BUDGET = 512
-COLUMNS = ["id", "customer", "status", "amount", "placed", "note"]
+CHECKSUM = "SELECT count(*), sum(hash(id, customer, status, amount, placed, note)) FROM"
 
 
 def _orders(ids: str, version: int) -> str:
@@ -44,6 +45,20 @@ class Contest:
         self.changes = bench.work / f"changes-{rows}.parquet"
         new = _orders(f"SELECT 2 * n + (hash(n, 'new') % 10 = 0)::INT AS id FROM ({chosen})", 1)
         _sql(bench, f"COPY ({new}) TO '{self.changes}'")
+        self.replaced = _orders(f"SELECT id FROM '{self.changes}' WHERE id % 2 = 0", 0)
+        self._kept = [a - b for a, b in zip(self._checksum(self.old), self._checksum(self.replaced), strict=True)]
+
+    def _checksum(self, query: str) -> list[int]:
+        return [figure or 0 for figure in _sql(self.bench, f"{CHECKSUM} ({query})")[0]]
+
+    def _scanned(self) -> list[int]:
+        with self.nilas.start("scan", TABLE, "--output-format=arrow") as scan:
+            db = duck.connect(1).register("scanned", pa.ipc.open_stream(scan.stdout))
+            found = list(db.execute(f"{CHECKSUM} scanned").fetchall()[0])
+            errors = scan.communicate()[1]
+        if scan.returncode != 0:
+            raise AssertionError(f"the scan failed: {errors.decode()}")
+        return found
 
     def _fill(self, nilas: Nilas) -> None:
         source = nilas.directory / "orders.parquet"
@@ -53,18 +68,13 @@ class Contest:
 
     def checked(self, upsert: Callable[[], Run], changed: str) -> Callable[[], Run]:
         """Returns a contestant that starts from the old table, and must leave its other rows and `changed`."""
-        kept = f"FROM ({self.old}) ANTI JOIN '{self.changes}' USING (id)"
-        want = _sql(self.bench, f"SELECT count(*), sum(hash({', '.join(COLUMNS)})) FROM ({kept} UNION ALL {changed})")[
-            0
-        ]
+        want = [a + b for a, b in zip(self._kept, self._checksum(changed), strict=True)]
 
         def contestant() -> Run:
             self.restore()
-            done, result = upsert(), self.bench.work / "result.parquet"
-            self.nilas.run("scan", TABLE, "-o", result, timeout=3600)
-            if (found := digest([str(result)], COLUMNS)) != want:
+            done = upsert()
+            if (found := self._scanned()) != want:
                 raise AssertionError(f"the table has the count and checksum {found}, want {want}")
-            result.unlink()
             return done
 
         return contestant
@@ -84,8 +94,7 @@ def _race(bench: Bench) -> None:
         f"MERGE INTO {TABLE} t USING parquet.`{c.changes}` s ON t.id = s.id"
         " WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
     )
-    shared = start_spark(bench)
-    try:
+    with started(bench) as shared:
         upserts: dict[str, Callable[[], Run]] = {
             "Nilas": partial(c.nilas.run, "upsert", TABLE, c.changes),
             "PyIceberg": partial(_pyiceberg, bench, c.nilas, c.changes),
@@ -93,14 +102,13 @@ def _race(bench: Bench) -> None:
         }
         upserts["Spark"]()
         ours, python, java = bench.race({name: c.checked(f, f"FROM '{c.changes}'") for name, f in upserts.items()})
-    finally:
-        shared.stop()
-    bench.figure("speed over PyIceberg's upsert", python.wall / ours.wall, "x", at_least=4)
-    bench.figure("speed over Spark's MERGE", java.wall / ours.wall, "x")
+    bench.compare(f"{bench.scaled(10_000):,} changes into {bench.scaled(1_000_000):,} rows", ours, python, at_least=4)
+    bench.compare("the same", ours, java)
 
 
 def _large(bench: Bench) -> None:
-    c = Contest(bench, bench.scaled(50_000_000), bench.scaled(1_000_000))
+    rows, changes = bench.scaled(50_000_000), bench.scaled(1_000_000)
+    c = Contest(bench, rows, changes)
     size = sum(Path(file).stat().st_size for file in c.nilas.data_files(TABLE))
     source, new = bench.work / "records.parquet", f"FROM '{c.changes}'"
     cases = {
@@ -111,7 +119,7 @@ def _large(bench: Bench) -> None:
         "partial-update": (
             f"SELECT id, status, 'u' AS op {new}",
             f"SELECT c.id, customer, c.status, amount, placed, note FROM (SELECT id, status {new}) c"
-            f" LEFT JOIN ({c.old}) o USING (id)",
+            f" LEFT JOIN ({c.replaced}) o USING (id)",
         ),
     }
 
@@ -121,13 +129,11 @@ def _large(bench: Bench) -> None:
 
     for engine, (records, changed) in cases.items():
         _sql(bench, f"COPY ({records}) TO '{source}'")
-        done = bench.record(f"Nilas, large, {engine}", c.checked(partial(upsert, engine), changed)())
+        done = bench.record(f"Nilas, {engine}", c.checked(partial(upsert, engine), changed)())
         read = done.json()["io"]["bytes_read"] - source.stat().st_size
-        bench.figure(f"large, {engine}: peak memory", done.peak_rss / MIB, " MiB", at_most=BUDGET)
-        bench.figure(f"large, {engine}: bytes read of the table's", 100 * read / size, "%")
+        bench.peak(f"{changes:,} changes into {rows:,} rows, {engine}", done, at_most=BUDGET)
+        bench.figure(f"{engine}: bytes read of the table's", 100 * read / size, "%")
     c.restore()
 
 
-def run(bench: Bench) -> None:
-    _race(bench)
-    _large(bench)
+PARTS = {"race": _race, "large": _large}

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -56,6 +57,22 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     return env | dict(extra or {})
 
 
+@contextmanager
+def _piped(data: bytes) -> Iterator[int]:
+    """Yields a pipe that gives `data`. Popen.communicate would write it 4 KiB at a time."""
+    readable, writable = os.pipe()
+
+    def write() -> None:
+        with suppress(BrokenPipeError), open(writable, "wb") as pipe:
+            pipe.write(data)
+
+    threading.Thread(target=write, daemon=True).start()
+    try:
+        yield readable
+    finally:
+        os.close(readable)
+
+
 def run(
     command: Sequence[object],
     *,
@@ -68,13 +85,16 @@ def run(
     """Runs a command and fails unless it exits with `code`; None accepts any."""
     args = [str(arg) for arg in command]
     pipe = subprocess.PIPE
-    with tempfile.NamedTemporaryFile("r") as account:
+    with (
+        tempfile.NamedTemporaryFile("r") as account,
+        _piped(stdin.encode() if isinstance(stdin, str) else stdin) as fed,
+    ):
         counted = [sys.executable, "-I", "-S", "-c", _ACCOUNTANT, account.name, *args]
         with subprocess.Popen(
-            counted, stdin=pipe, stdout=pipe, stderr=pipe, env=environment(env), cwd=cwd, process_group=0
+            counted, stdin=fed, stdout=pipe, stderr=pipe, env=environment(env), cwd=cwd, process_group=0
         ) as process:
             try:
-                output, errors = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin, timeout)
+                output, errors = process.communicate(timeout=timeout)
             except BaseException:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
