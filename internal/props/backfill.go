@@ -1,4 +1,4 @@
 package props
 
-// BackfillPrefix starts the keys under which unfinished backfills keep their state.
-const BackfillPrefix = "nilas.backfill."
+// BackfillPrefix starts the keys under which unfinished backfills keep their state. X// stays free for settings, which an older release must not take for runs.
+const BackfillPrefix = "nilas.backfill.state."

@@ -189,7 +189,7 @@ func (l *lake) tasks() (tasks []scan.Task) {
 func (l *lake) states() map[string]string {
 	states := map[string]string{}
 	for key, value := range l.inner().Metadata.Properties() {
-		if strings.HasPrefix(key, "nilas.backfill.") {
+		if strings.HasPrefix(key, "nilas.backfill.state.") {
 			states[key] = value
 		}
 	}

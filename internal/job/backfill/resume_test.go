@@ -134,12 +134,12 @@ func TestResumeRefusesWhatItCannotContinue(t *testing.T) {
 
 func TestTheStoredStateKeepsItsFormat(t *testing.T) {
 	l := thirty(t, nilas.Definition{})
-	const property = "nilas.backfill.7e6e4c02a6141e18"
+	const property = "nilas.backfill.state.7e6e4c02a6141e18"
 	start, first := l.inner().Metadata.CurrentSnapshot().SnapshotID, l.tasks()[0].File.Path
 	_ = l.dieAt("more", 15, false)
 	require.Equal(t, []string{property}, slices.Collect(maps.Keys(l.states())))
 	summary := l.inner().Metadata.CurrentSnapshot().Summary.Properties
-	assert.Equal(t, []string{"1", strings.TrimPrefix(property, "nilas.backfill.")}, []string{summary["nilas.backfill.step"], summary["nilas.backfill.request"]})
+	assert.Equal(t, []string{"1", strings.TrimPrefix(property, "nilas.backfill.state.")}, []string{summary["nilas.backfill.step"], summary["nilas.backfill.request"]})
 	state := fmt.Sprintf(`{"version": 1, "id": %q, "select": ["id"], "columns": [4], "snapshot_id": "%d", "sequence_number": 1,
 		"steps": 1, "done": {"sequence_number": 1, "path": %q}, "pending": 2}`, summary["nilas.backfill.run"], start, first)
 	assert.JSONEq(t, state, l.states()[property])
