@@ -1,12 +1,13 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"encoding/xml"
 	"errors"
 	"fmt"
-	"iter"
+	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,15 +15,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	smithyxml "github.com/aws/smithy-go/encoding/xml"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/nilas-io/nilas/internal/errs"
 )
-
-// maxDeleteBatch is S3's limit on the keys of one request.
-const maxDeleteBatch = 1000
 
 // s3Store serves any bucket with one client, which it builds on first use.
 type s3Store struct {
@@ -100,6 +99,28 @@ func send[T any](p s3Path, request func(option func(*s3.Options)) (T, error)) (T
 
 func withMD5(o *s3.Options) {
 	o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
+}
+
+// withErrorsInSuccess takes an error in the body of a 200 answer for a 500. S3 sends the status of a slow request before
+// it knows the outcome, and the SDK does not look for that in listings and batch deletes.
+func withErrorsInSuccess(o *s3.Options) {
+	look := func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		out, metadata, err := next.HandleDeserialize(ctx, in)
+		if reply, ok := out.RawResponse.(*smithyhttp.Response); ok && err == nil && reply.StatusCode == http.StatusOK {
+			var seen bytes.Buffer
+			if root, _ := smithyxml.FetchRootElement(xml.NewDecoder(io.TeeReader(reply.Body, &seen))); root.Name.Local == "Error" {
+				reply.StatusCode = http.StatusInternalServerError
+			}
+			reply.Body = struct {
+				io.Reader
+				io.Closer
+			}{io.MultiReader(&seen, reply.Body), reply.Body}
+		}
+		return out, metadata, err
+	}
+	o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+		return stack.Deserialize.Insert(middleware.DeserializeMiddlewareFunc("ErrorsInSuccess", look), "OperationDeserializer", middleware.After)
+	})
 }
 
 // Get implements Store.
@@ -203,90 +224,6 @@ func (s *s3Store) Stat(ctx context.Context, path string) (Info, error) {
 		return Info{}, err
 	}
 	return Info{Path: path, Size: aws.ToInt64(head.ContentLength), Modified: aws.ToTime(head.LastModified)}, nil
-}
-
-// List implements Store. The empty objects that some tools leave to mark a directory are not files.
-func (s *s3Store) List(ctx context.Context, dir string, recursive bool) iter.Seq2[Info, error] {
-	p, err := s.resolve(ctx, Join(dir, ""))
-	if err != nil {
-		return failedList(err)
-	}
-	root := strings.TrimSuffix(p.path, p.key)
-	return func(yield func(Info, error) bool) {
-		in := &s3.ListObjectsV2Input{Bucket: &p.bucket, Prefix: &p.key}
-		if !recursive {
-			in.Delimiter = new("/")
-		}
-		for {
-			page, err := send(p, func(o func(*s3.Options)) (*s3.ListObjectsV2Output, error) { return p.ListObjectsV2(ctx, in, o) })
-			if err != nil {
-				yield(Info{}, p.error("list", err))
-				return
-			}
-			if !yieldPage(root, page, yield) || !aws.ToBool(page.IsTruncated) {
-				return
-			}
-			if in.ContinuationToken = optional(aws.ToString(page.NextContinuationToken)); in.ContinuationToken == nil {
-				yield(Info{}, fmt.Errorf("cannot list %s: the server cut the listing short without saying where it goes on", dir))
-				return
-			}
-		}
-	}
-}
-
-func yieldPage(root string, page *s3.ListObjectsV2Output, yield func(Info, error) bool) bool {
-	for _, o := range page.Contents {
-		info := Info{Path: root + aws.ToString(o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)}
-		if marker := strings.HasSuffix(info.Path, "/") && info.Size == 0; !marker && !yield(info, nil) {
-			return false
-		}
-	}
-	for _, d := range page.CommonPrefixes {
-		if !yield(Info{Path: root + strings.TrimSuffix(aws.ToString(d.Prefix), "/"), Dir: true}, nil) {
-			return false
-		}
-	}
-	return true
-}
-
-// Delete implements Store.
-func (s *s3Store) Delete(ctx context.Context, paths ...string) error {
-	byBucket := map[string][]s3Path{}
-	for _, path := range paths {
-		p, err := s.resolveFile(ctx, path)
-		if err != nil {
-			return err
-		}
-		byBucket[p.bucket] = append(byBucket[p.bucket], p)
-	}
-	for _, files := range byBucket {
-		for batch := range slices.Chunk(files, maxDeleteBatch) {
-			if err := deleteBatch(ctx, batch); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func deleteBatch(ctx context.Context, batch []s3Path) error {
-	p := batch[0]
-	in := &s3.DeleteObjectsInput{Bucket: &p.bucket, Delete: &types.Delete{Quiet: new(true)}}
-	for _, file := range batch {
-		in.Delete.Objects = append(in.Delete.Objects, types.ObjectIdentifier{Key: &file.key})
-	}
-	out, err := send(p, func(o func(*s3.Options)) (*s3.DeleteObjectsOutput, error) {
-		return p.DeleteObjects(ctx, in, o, withMD5)
-	})
-	if err != nil {
-		return p.error("delete", err)
-	}
-	for _, e := range out.Errors {
-		if code := aws.ToString(e.Code); code != "NoSuchKey" {
-			return fmt.Errorf("cannot delete %s%s: %s: %s", strings.TrimSuffix(p.path, p.key), aws.ToString(e.Key), code, aws.ToString(e.Message))
-		}
-	}
-	return nil
 }
 
 func status(err error) int {

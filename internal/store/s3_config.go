@@ -224,6 +224,7 @@ func newS3Client(ctx context.Context, cfg Config) (*s3Client, error) {
 			o.ExternalID = optional(s.text("client.assume-role.external-id"))
 		}), renewing)
 	}
+	delay := func(attempt int, _ error) (time.Duration, error) { return backoff(attempt), nil }
 	c.Client = s3.NewFromConfig(loaded, func(o *s3.Options) {
 		if endpoint != nil {
 			o.BaseEndpoint = new(endpoint.String())
@@ -233,7 +234,7 @@ func newS3Client(ctx context.Context, cfg Config) (*s3Client, error) {
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.Retryer = countingRetryer{retry.NewStandard(func(r *retry.StandardOptions) {
-			r.MaxAttempts, r.RateLimiter, r.Backoff = maxAttempts, ratelimit.None, retry.BackoffDelayerFunc(backoff)
+			r.MaxAttempts, r.RateLimiter, r.Backoff = maxAttempts, ratelimit.None, retry.BackoffDelayerFunc(delay)
 		})}
 	})
 	return c, s.err
@@ -257,7 +258,7 @@ func (r countingRetryer) GetRetryToken(ctx context.Context, err error) (func(err
 }
 
 // backoff doubles from a twentieth of a second, with jitter so that parallel requests spread out.
-func backoff(attempt int, _ error) (time.Duration, error) {
+func backoff(attempt int) time.Duration {
 	least := 25 * time.Millisecond << min(attempt, maxAttempts)
-	return least + rand.N(least), nil
+	return least + rand.N(least)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -196,6 +197,108 @@ func TestAKeyThatABatchCouldNotDeleteIsAnError(t *testing.T) {
 	})
 	err := New(Config{Props: server.Props}).Delete(t.Context(), "s3://one/a", "s3://one/b")
 	require.EqualError(t, err, "cannot delete s3://one/b: AccessDenied: no")
+}
+
+func TestKeysThatABatchWasThrottledOnAreSentAgain(t *testing.T) {
+	server := s3test.Start(t)
+	s := New(Config{Props: server.Props})
+	put(t, s, "s3://one/d/a", "x")
+	put(t, s, "s3://one/d/b", "x")
+	server.Intercept(first(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		fmt.Fprint(w, "<DeleteResult><Error><Key>d/b</Key><Code>SlowDown</Code></Error></DeleteResult>")
+	}))
+	require.NoError(t, s.Delete(t.Context(), "s3://one/d/a", "s3://one/d/b"))
+	assert.Equal(t, []string{"a"}, listed(t, s, "s3://one/d", true), "only the key that failed is sent again")
+}
+
+func TestAKeyThatXMLCannotCarryIsDeletedAlone(t *testing.T) {
+	s := New(Config{Props: s3test.Start(t).Props})
+	put(t, s, "s3://one/d/a\x01", "x")
+	put(t, s, "s3://one/d/a\uFFFD", "x")
+	require.NoError(t, s.Delete(t.Context(), "s3://one/d/a\x01"))
+	assert.Equal(t, []string{"a\uFFFD"}, listed(t, s, "s3://one/d", true))
+}
+
+func TestListingsAreDecodedAndChecked(t *testing.T) {
+	server := s3test.Start(t)
+	s := New(Config{Props: server.Props})
+	answer := func(text string) {
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			assert.Equal(t, "url", r.URL.Query().Get("encoding-type"))
+			fmt.Fprint(w, text)
+		})
+	}
+	const page = "<ListBucketResult><Name>one</Name>%s<Contents><Key>d/a+b%%2B%%01</Key></Contents></ListBucketResult>"
+	answer(fmt.Sprintf(page, "<EncodingType>url</EncodingType>"))
+	assert.Equal(t, []string{"a b+\x01"}, listed(t, s, "s3://one/d", true))
+	answer(fmt.Sprintf(page, ""))
+	assert.Equal(t, []string{"a+b%2B%01"}, listed(t, s, "s3://one/d", true), "a server may ignore the wish")
+
+	for text, want := range map[string]string{
+		"<html>Sign in</html>": "not a listing",
+		fmt.Sprintf(page, "<IsTruncated>true</IsTruncated><NextContinuationToken>same</NextContinuationToken>"): "where it goes on",
+	} {
+		answer(text)
+		var last error
+		for _, last = range s.List(t.Context(), "s3://one/d", true) {
+			require.Less(t, len(server.Requests()), 3)
+		}
+		require.ErrorContains(t, last, want)
+	}
+}
+
+func TestAnErrorInA200AnswerIsTriedAgain(t *testing.T) {
+	server := s3test.Start(t)
+	s := smallParts(server)
+	failOnce := func(parameter string) {
+		fail := first(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+			refuse(w, r, http.StatusOK, "InternalError")
+		})
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+			if r.Method != http.MethodPut && r.URL.Query().Has(parameter) {
+				fail(w, r, s3)
+			} else {
+				s3.ServeHTTP(w, r)
+			}
+		})
+	}
+	failOnce("uploadId")
+	put(t, s, "s3://one/d/f", string(randomBytes(1500)))
+	failOnce("list-type")
+	assert.Equal(t, []string{"f"}, listed(t, s, "s3://one/d", true))
+	failOnce("delete")
+	require.NoError(t, s.Delete(t.Context(), "s3://one/d/f"))
+	assert.Empty(t, listed(t, s, "s3://one/d", true))
+}
+
+func TestAnUploadThatIsGoneCountsOnlyIfItWasCompleted(t *testing.T) {
+	server, data := s3test.Start(t), randomBytes(1500)
+	one, two := md5.Sum(data[:1000]), md5.Sum(data[1000:])
+	ours := fmt.Sprintf(`"%x-2"`, md5.Sum(append(one[:], two[:]...)))
+	for _, etag := range []string{ours, `"another-2"`} {
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+			switch {
+			case r.Method == http.MethodHead:
+				w.Header().Set("ETag", etag)
+			case r.Method == http.MethodPost && r.URL.Query().Has("uploadId"):
+				refuse(w, r, http.StatusNotFound, "NoSuchUpload")
+			default:
+				s3.ServeHTTP(w, r)
+			}
+		})
+		err := WriteAll(t.Context(), smallParts(server), "s3://one/f", data)
+		assert.Equal(t, etag == ours, err == nil, err)
+	}
+}
+
+func TestPartsAreSentWithoutAskingFirst(t *testing.T) {
+	server := s3test.Start(t)
+	s := newS3(Config{Props: server.Props})
+	s.partSize = 2 << 20
+	require.NoError(t, WriteAll(t.Context(), s, "s3://one/f", make([]byte, s.partSize+1)))
+	for _, r := range server.Requests() {
+		assert.Empty(t, r.Header.Get("Expect"))
+	}
 }
 
 func TestThrottlingIsRetriedAndCounted(t *testing.T) {

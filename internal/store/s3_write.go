@@ -3,11 +3,15 @@ package store
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/hex"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
@@ -119,7 +123,7 @@ func (w *s3Writer) sendPart() {
 			return w.UploadPart(w.ctx, &s3.UploadPartInput{
 				Bucket: &w.bucket, Key: &w.key, UploadId: w.upload, PartNumber: part.PartNumber, Body: bytes.NewReader(data),
 				SSECustomerAlgorithm: w.algorithm, SSECustomerKey: w.customerKey, SSECustomerKeyMD5: w.keyMD5,
-			}, o, withMD5)
+			}, o, withMD5, withoutAsking)
 		})
 		if err != nil {
 			w.stop(err)
@@ -129,6 +133,10 @@ func (w *s3Writer) sendPart() {
 	})
 	w.buf = <-w.free
 }
+
+// withoutAsking saves the round trip of "Expect: 100-continue". Once an upload has begun, the region and the
+// credentials are known to be right.
+func withoutAsking(o *s3.Options) { o.ContinueHeaderThresholdBytes = -1 }
 
 func (w *s3Writer) Commit() error {
 	defer w.Abort()
@@ -180,10 +188,26 @@ func (w *s3Writer) complete() error {
 	_, err := send(w.s3Path, func(o func(*s3.Options)) (*s3.CompleteMultipartUploadOutput, error) {
 		return w.CompleteMultipartUpload(ctx, in, o)
 	})
+	if errorCode(err) == "NoSuchUpload" && w.isComplete(ctx) {
+		err = nil
+	}
 	if err == nil && w.copied > 0 {
 		return w.checkSize(ctx)
 	}
 	return err
+}
+
+// isComplete reports whether the file is made of this upload's parts. If the answer to completing an upload is lost,
+// the next attempt may be told that there is no such upload. The file's ETag is a digest of those of its parts.
+func (w *s3Writer) isComplete(ctx context.Context) bool {
+	digest := md5.New()
+	for _, part := range w.parts {
+		sum, _ := hex.DecodeString(strings.Trim(aws.ToString(part.ETag), `"`)) // Else the digests differ.
+		digest.Write(sum)
+	}
+	meterOf(ctx).add(stats, 1)
+	head, err := w.head(ctx)
+	return err == nil && strings.Trim(aws.ToString(head.ETag), `"`) == fmt.Sprintf("%x-%d", digest.Sum(nil), len(w.parts))
 }
 
 func (w *s3Writer) Abort() {

@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// maxDeleteBatch is S3's limit on the keys of one request.
+const maxDeleteBatch = 1000
+
+// passingCodes are the reasons for not deleting a key of a batch that another attempt may not meet.
+var passingCodes = []string{"InternalError", "ServiceUnavailable", "SlowDown", "OperationAborted"}
+
+// Delete implements Store.
+func (s *s3Store) Delete(ctx context.Context, paths ...string) error {
+	var singles []s3Path
+	byBucket := map[string][]s3Path{}
+	for _, path := range paths {
+		switch p, err := s.resolveFile(ctx, path); {
+		case err != nil:
+			return err
+		case fitsXML(p.key):
+			byBucket[p.bucket] = append(byBucket[p.bucket], p)
+		default:
+			singles = append(singles, p)
+		}
+	}
+	for _, files := range byBucket {
+		for batch := range slices.Chunk(files, maxDeleteBatch) {
+			if err := deleteBatch(ctx, batch); err != nil {
+				return err
+			}
+		}
+	}
+	for _, p := range singles {
+		in := &s3.DeleteObjectInput{Bucket: &p.bucket, Key: &p.key}
+		_, err := send(p, func(o func(*s3.Options)) (*s3.DeleteObjectOutput, error) { return p.DeleteObject(ctx, in, o) })
+		if err != nil && errorCode(err) != "NoSuchKey" {
+			return p.error("delete", err)
+		}
+	}
+	return nil
+}
+
+// fitsXML reports whether a key can be named in a batch. The encoder replaces what XML cannot carry, and would thereby
+// name another key.
+func fitsXML(key string) bool {
+	return !strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r >= utf8.RuneError && r <= 0xFFFF })
+}
+
+// deleteBatch deletes files of one bucket. S3 throttles and fails key by key, in an answer that counts as a success,
+// so the SDK does not try those again.
+func deleteBatch(ctx context.Context, batch []s3Path) error {
+	p := batch[0]
+	keys := make([]types.ObjectIdentifier, len(batch))
+	for i := range batch {
+		keys[i].Key = &batch[i].key
+	}
+	for attempt := 1; ; attempt++ {
+		in := &s3.DeleteObjectsInput{Bucket: &p.bucket, Delete: &types.Delete{Objects: keys, Quiet: new(true)}}
+		out, err := send(p, func(o func(*s3.Options)) (*s3.DeleteObjectsOutput, error) {
+			return p.DeleteObjects(ctx, in, o, withMD5, withErrorsInSuccess)
+		})
+		if err != nil {
+			return p.error("delete", err)
+		}
+		left := map[string]bool{}
+		for _, e := range out.Errors {
+			switch code, key := aws.ToString(e.Code), aws.ToString(e.Key); {
+			case code == "NoSuchKey":
+			case attempt < maxAttempts && slices.Contains(passingCodes, code):
+				left[key] = true
+			default:
+				return fmt.Errorf("cannot delete %s%s: %s: %s", strings.TrimSuffix(p.path, p.key), key, code, aws.ToString(e.Message))
+			}
+		}
+		if len(left) == 0 {
+			return nil
+		}
+		// Only keys that were asked for are sent, whatever the answer names.
+		if keys = slices.DeleteFunc(keys, func(k types.ObjectIdentifier) bool { return !left[*k.Key] }); len(keys) < len(left) {
+			return fmt.Errorf("cannot delete %s and other files: the server reports a failure for a key that was not asked for", p.path)
+		}
+		meterOf(ctx).add(retries, 1)
+		select {
+		case <-ctx.Done():
+			return p.error("delete", ctx.Err())
+		case <-time.After(backoff(attempt)):
+		}
+	}
+}
