@@ -128,3 +128,27 @@ func TestADictionaryIsKeptOnlyWhileItPays(t *testing.T) {
 		})
 	}
 }
+
+// The inputs' dictionaries are together too large to translate, and so are the values of a few dozen rows.
+func TestLargeValuesOfManyDictionariesKeepTheirRows(t *testing.T) {
+	tb := newTable(t, "k long, s string", "k", nil)
+	var (
+		inputs []*merge.File
+		all    []rowtest.Row
+	)
+	for i := range 4 {
+		rows := makeRows(60, func(n int) rowtest.Row {
+			if n%7 == i {
+				return rowtest.Row{long(4*n + i), nil}
+			}
+			return rowtest.Row{long(4*n + i), schema.Value(strings.Repeat(string(word(100*i+n/4)), 1500))}
+		})
+		f := tb.write(rows)
+		require.Equal(t, "Di", tb.pages(f[0], 1))
+		inputs, all = append(inputs, f...), append(all, rows...)
+	}
+	tb.set(withDictionary(100_000, 1000))
+	outputs, _, _ := tb.merge(inputs)
+	tb.requireRows(all, outputs)
+	require.Regexp(t, "^Dip+$", tb.pages(outputs[0], 1))
+}

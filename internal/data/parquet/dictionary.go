@@ -2,9 +2,9 @@ package parquet
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 
+	"github.com/parquet-go/bitpack/unsafecast"
 	"github.com/zeebo/xxh3"
 )
 
@@ -30,7 +30,11 @@ func (d *dictionary) push(v []byte) {
 	if cap(d.data)-len(d.data) < len(v) {
 		d.data = slices.Grow(d.data, len(d.data)+len(v)) // append grows large slices by only a quarter
 	}
-	d.data, d.count = append(d.data, v...), d.count+1
+	if d.count++; len(v) == 8 {
+		d.data = append(d.data, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]) // one move, not a call
+	} else {
+		d.data = append(d.data, v...)
+	}
 	if d.width == 0 {
 		d.offsets = append(d.offsets, uint32(len(d.data)))
 	}
@@ -52,34 +56,33 @@ func newValueSet(l *Leaf) *valueSet {
 	return &valueSet{dictionary: newDictionary(l), slots: make([]uint64, 64)}
 }
 
-func hashValue(v []byte) uint32 {
+// hashNumber serves values of four and eight bytes.
+func hashNumber(v uint64) uint32 {
 	const golden = 0x9E3779B97F4A7C15
-	switch len(v) {
-	case 4:
-		return uint32(uint64(binary.LittleEndian.Uint32(v)) * golden >> 32)
-	case 8:
-		x := binary.LittleEndian.Uint64(v)
-		return uint32((x ^ x>>32) * golden >> 32)
-	default:
-		return uint32(xxh3.Hash(v))
-	}
+	return uint32((v ^ v>>32) * golden >> 32)
 }
 
-// id returns the id of a PLAIN value. Values are equal if their bytes are, so -0 and NaNs survive.
-func (s *valueSet) id(v []byte) int32 { return s.find(v, hashValue(v)) }
+// lookups is how many values are looked up together. Each misses the cache twice, at its slot and at its value, so
+// those are all touched first, which lets the misses overlap.
+const lookups = 32
 
-// appendIDs appends the id of each PLAIN value in data. A lookup misses the cache twice, at its slot and at
-// its value, so those of a few values at a time are touched first, which lets the misses overlap.
+// appendIDs appends the id of each PLAIN value in data. Values are equal if their bytes are, so -0 and NaNs survive.
 func (s *valueSet) appendIDs(ids []int32, l *Leaf, data []byte) []int32 {
+	switch l.width {
+	case 4:
+		return appendNumberIDs(s, ids, unsafecast.Slice[uint32](data))
+	case 8:
+		return appendNumberIDs(s, ids, unsafecast.Slice[uint64](data))
+	}
 	var (
-		hashes [32]uint32
+		hashes [lookups]uint32
 		ends   [len(hashes) + 1]int
 	)
 	for len(data) > 0 {
 		n, mask := 0, uint32(len(s.slots)-1)
 		for ; n < len(hashes) && ends[n] < len(data); n++ {
 			ends[n+1] = ends[n] + l.size(data[ends[n]:])
-			hashes[n] = hashValue(data[ends[n]:ends[n+1]])
+			hashes[n] = uint32(xxh3.Hash(data[ends[n]:ends[n+1]]))
 		}
 		var candidates [len(hashes)]int32
 		for i, hash := range hashes[:n] {
@@ -100,11 +103,33 @@ func (s *valueSet) appendIDs(ids []int32, l *Leaf, data []byte) []int32 {
 	return ids
 }
 
+func appendNumberIDs[T uint32 | uint64](s *valueSet, ids []int32, values []T) []int32 {
+	for len(values) > 0 {
+		var candidates, missing [lookups]int32
+		part := values[:min(len(values), lookups)]
+		slots, known := s.slots, unsafecast.Slice[T](s.data)
+		mask, misses := uint32(len(slots)-1), 0
+		for i, v := range part {
+			candidates[i] = max(int32(slots[hashNumber(uint64(v))&mask])-1, 0)
+		}
+		// Most values are in the first slot that they try.
+		for i, v := range part {
+			missing[misses] = int32(i)
+			misses += one(len(known) == 0 || known[candidates[i]] != v)
+		}
+		for _, i := range missing[:misses] {
+			candidates[i] = s.find(unsafecast.Slice[byte](part[i:i+1]), hashNumber(uint64(part[i])))
+		}
+		ids, values = append(ids, candidates[:len(part)]...), values[len(part):]
+	}
+	return ids
+}
+
 func (s *valueSet) find(v []byte, hash uint32) int32 {
 	mask := uint32(len(s.slots) - 1)
 	i := hash & mask
 	for ; s.slots[i] != 0; i = (i + 1) & mask {
-		if slot := s.slots[i]; uint32(slot>>32) == hash && s.holds(int32(slot)-1, v) {
+		if slot := s.slots[i]; uint32(slot>>32) == hash && bytes.Equal(s.at(int32(slot)-1), v) {
 			return int32(slot) - 1
 		}
 	}
@@ -115,13 +140,6 @@ func (s *valueSet) find(v []byte, hash uint32) int32 {
 		s.rehash()
 	}
 	return int32(s.count - 1)
-}
-
-func (s *valueSet) holds(id int32, v []byte) bool {
-	if s.width == 8 {
-		return [8]byte(s.data[8*int(id):]) == [8]byte(v)
-	}
-	return bytes.Equal(s.at(id), v)
 }
 
 func (s *valueSet) rehash() {

@@ -89,8 +89,28 @@ func (s *stats) measurePlain(l *Leaf, data []byte) {
 	}
 }
 
-// measureIndexed looks at each value that the page uses once, in the order of the dictionary.
 func (s *stats) measureIndexed(l *Leaf, p *Page) {
+	var values []byte
+	switch l.width {
+	case 4:
+		values = pickedNumbers[uint32](p)
+	case 8:
+		values = pickedNumbers[uint64](p)
+	default:
+		values = distinctValues(p)
+	}
+	s.measurePlain(l, values)
+	give(values)
+}
+
+// pickedNumbers returns an indexed page's values as PLAIN, in a pooled buffer.
+func pickedNumbers[T uint32 | uint64](p *Page) []byte {
+	room := unsafecast.Slice[T](take[byte](p.dict.width * len(p.index)))
+	return unsafecast.Slice[byte](appendPicked(room, unsafecast.Slice[T](p.dict.data), p.index))
+}
+
+// distinctValues is like pickedNumbers, but has each value once, in the order of the dictionary.
+func distinctValues(p *Page) []byte {
 	used := make([]uint64, p.dict.count/64+1)
 	for _, i := range p.index {
 		used[uint32(i)/64] |= 1 << (uint32(i) % 64)
@@ -102,16 +122,7 @@ func (s *stats) measureIndexed(l *Leaf, p *Page) {
 			values = append(grow(values, len(v)), v...)
 		}
 	}
-	s.measurePlain(l, values)
-	give(values)
-	if s.nans > 0 {
-		s.nans = 0
-		for _, i := range p.index {
-			if math.IsNaN(schema.AsDouble(p.dict.at(i))) {
-				s.nans++
-			}
-		}
-	}
+	return values
 }
 
 func (s *stats) measureBytes(l *Leaf, data []byte) {
