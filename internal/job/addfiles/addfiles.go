@@ -4,7 +4,10 @@ package addfiles
 
 import (
 	"context"
+	"encoding/json"
+	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -62,21 +65,30 @@ func (j *Job) Run(ctx context.Context) (*commit.Result, error) {
 		return nil, err
 	}
 	change := commit.Change{Operation: commit.Append, DryRun: j.DryRun}
-	if change.Added, err = j.describeAll(ctx, t, files); err != nil {
+	byName := map[int]bool{}
+	if change.Added, err = j.describeAll(ctx, t, files, byName); err != nil {
 		return nil, err
 	}
-	if len(change.Added) > 0 {
-		change.Properties = iceberg.Properties{props.NameMappingKey: t.mappingText}
+	extension := t.extend(byName)
+	if len(change.Added) > 0 && extension != nil {
+		text, err := json.Marshal(extension.mapping)
+		if err != nil {
+			return nil, err
+		}
+		change.Properties = iceberg.Properties{props.NameMappingKey: string(text)}
 	}
 	change.Prepare = func(ctx context.Context, current *catalog.Table, _ *commit.Change) error {
 		now, err := newTarget(current)
 		if err != nil {
 			return err
 		}
-		if now.mappingText != t.mappingText || !now.schema.Equals(t.schema) {
+		if !reflect.DeepEqual(now.stored, t.stored) || !now.schema.Equals(t.schema) {
 			return errs.Mark(errs.ErrConflict, "another writer changed the columns of %s meanwhile; nothing was changed: run it again", current.Name)
 		}
-		return checkAbsent(ctx, current, namer, names)
+		if err := checkAbsent(ctx, current, namer, names); err != nil {
+			return err
+		}
+		return extension.check(ctx, current, j.Budget)
 	}
 	return commit.Snapshot(ctx, j.Table, change)
 }
@@ -112,7 +124,8 @@ func (j *Job) list(ctx context.Context) ([]source.File, error) {
 	return files, nil
 }
 
-func (j *Job) describeAll(ctx context.Context, t *target, files []source.File) ([]schema.DataFile, error) {
+// describeAll notes in byName the ids of the columns that any file has only under a name.
+func (j *Job) describeAll(ctx context.Context, t *target, files []source.File, byName map[int]bool) ([]schema.DataFile, error) {
 	var mutex sync.Mutex
 	var done, total int64
 	for _, f := range files {
@@ -124,11 +137,17 @@ func (j *Job) describeAll(ctx context.Context, t *target, files []source.File) (
 	for i, f := range files {
 		group.Go(func() error {
 			file, err := records.Open(ctx, records.Stored(j.Table.Store, f.Path, f.Size), j.Budget.Share(j.Budget.Limit()/footersAtOnce))
+			var c *columns
 			if err == nil && file.Rows() > 0 {
-				described[i], err = t.describe(f, file)
+				if c, err = t.match(f.Path, file); err == nil {
+					described[i], err = t.describe(f, file, c)
+				}
 			}
 			mutex.Lock()
 			defer mutex.Unlock()
+			if c != nil && !c.hasIDs {
+				maps.Copy(byName, c.present)
+			}
 			done += f.Size
 			j.Progress("checking", done, total)
 			return err
@@ -140,12 +159,7 @@ func (j *Job) describeAll(ctx context.Context, t *target, files []source.File) (
 
 // checkAbsent fails if the table has one of the named files, whose rows it would then have twice.
 func checkAbsent(ctx context.Context, t *catalog.Table, namer catalog.FileNamer, names map[string]bool) error {
-	tree := manifest.New(t.Store, t.Metadata)
-	manifests, err := tree.List(ctx, t.Metadata.CurrentSnapshot())
-	if err != nil {
-		return err
-	}
-	for entry, err := range tree.Live(ctx, manifests...) {
+	for entry, err := range live(ctx, t) {
 		if err != nil {
 			return err
 		}
@@ -154,4 +168,14 @@ func checkAbsent(ctx context.Context, t *catalog.Table, namer catalog.FileNamer,
 		}
 	}
 	return nil
+}
+
+// live streams the entries of the table's current data and delete files.
+func live(ctx context.Context, t *catalog.Table) iter.Seq2[manifest.Entry, error] {
+	tree := manifest.New(t.Store, t.Metadata)
+	manifests, err := tree.List(ctx, t.Metadata.CurrentSnapshot())
+	if err != nil {
+		return func(yield func(manifest.Entry, error) bool) { yield(manifest.Entry{}, err) }
+	}
+	return tree.Live(ctx, manifests...)
 }

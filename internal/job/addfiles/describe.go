@@ -2,7 +2,6 @@ package addfiles
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -20,9 +19,8 @@ type target struct {
 	schema  *iceberg.Schema
 	spec    iceberg.PartitionSpec
 	metrics map[int]props.Metrics
-	// mapping is the table's, extended to all of its columns.
-	mapping     iceberg.NameMapping
-	mappingText string
+	// stored is the table's name mapping, or nil, and mapping is that extended to all of its columns.
+	stored, mapping iceberg.NameMapping
 }
 
 func newTarget(table *catalog.Table) (*target, error) {
@@ -31,21 +29,12 @@ func newTarget(table *catalog.Table) (*target, error) {
 		return nil, err
 	}
 	t := &target{name: table.Name, schema: table.Schema(), spec: table.Spec(), metrics: settings.Metrics(table.Schema(), table.Order())}
-	mapping, err := props.NameMapping(table.Metadata.Properties())
-	if err != nil {
-		return nil, err
-	}
-	t.mapping = schema.ExtendMapping(mapping, t.schema.Fields())
-	text, err := json.Marshal(t.mapping)
-	t.mappingText = string(text)
+	t.stored, err = props.NameMapping(table.Metadata.Properties())
+	t.mapping = schema.ExtendMapping(t.stored, t.schema.Fields())
 	return t, err
 }
 
-func (t *target) describe(f source.File, file *records.File) (schema.DataFile, error) {
-	c, err := t.match(f.Path, file)
-	if err != nil {
-		return schema.DataFile{}, err
-	}
+func (t *target) describe(f source.File, file *records.File, c *columns) (schema.DataFile, error) {
 	constants, err := t.constants(f.Path, c.present)
 	if err != nil {
 		return schema.DataFile{}, err
