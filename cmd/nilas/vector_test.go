@@ -86,7 +86,7 @@ func TestAVectorsLengthIsCheckedInEveryFormat(t *testing.T) {
 	c.ok("ingest", "t", c.file("longer.jsonl", `{"v":[1,2,3]}`))
 	kind, _ = c.arrowOutput("t")
 	assert.Equal(t, arrow.LIST, kind.ID())
-	assert.Contains(t, c.fails(1, "alter", "t", "--widen", "v vector(3)"), "Iceberg widens only")
+	assert.Contains(t, c.fails(1, "alter", "t", "--widen", "v vector(3)"), "Nilas widens only")
 }
 
 func TestFixedSizeListsOfFloatsBecomeVectors(t *testing.T) {

@@ -198,3 +198,15 @@ func Widens(from, to iceberg.Type) bool {
 	}
 	return (KindOf(from) == Int && KindOf(to) == Long) || (KindOf(from) == Float && KindOf(to) == Double)
 }
+
+// Promote returns a field with a type that its own Widens to. Its defaults keep their values: the float 0.1 is not
+// the double 0.1.
+func Promote(f iceberg.NestedField, to iceberg.Type) iceberg.NestedField {
+	for _, value := range []*any{&f.InitialDefault, &f.WriteDefault} {
+		if n, ok := (*value).(float64); ok && KindOf(f.Type) == Float {
+			*value = float64(float32(n))
+		}
+	}
+	f.Type = to
+	return f
+}

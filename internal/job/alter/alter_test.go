@@ -164,7 +164,7 @@ func TestRefusals(t *testing.T) {
 		"column c cannot be NOT NULL":               {AddColumns: list("c int not null")},
 		"column s.c cannot be NOT NULL":             {AddColumns: list("s.c int not null")},
 		"needs --format-version 3":                  {AddColumns: list("c timestamp_ns")},
-		"column id is int; Iceberg widens only":     {WidenColumns: list("id double")},
+		"column id is int; Nilas widens only":       {WidenColumns: list("id double")},
 		"column price is decimal(9,2)":              {WidenColumns: list("price decimal(12,3)")},
 		"the keys of the map m":                     {WidenColumns: list("m.key long")},
 		"only the type can be widened":              {WidenColumns: list("s.b long not null")},
@@ -300,4 +300,17 @@ func TestAnotherWritersColumnsAreKept(t *testing.T) {
 	f.Table = stale
 	f.alter(Request{AddColumns: list("ours int")})
 	assert.Equal(t, f.id("theirs")+1, f.id("ours"))
+}
+
+func TestAWidenedColumnKeepsTheValuesOfItsDefaults(t *testing.T) {
+	f := newFixture(t, 3)
+	added := iceberg.NestedField{ID: 100, Name: "f", Type: iceberg.PrimitiveTypes.Float32, InitialDefault: 0.1, WriteDefault: 0.2}
+	var err error
+	f.Table, err = f.Commit(t.Context(), []table.Update{
+		table.NewAddSchemaUpdate(iceberg.NewSchema(1, append(f.Schema().Fields(), added)...)), table.NewSetCurrentSchemaUpdate(lastAdded),
+	})
+	require.NoError(t, err)
+	f.alter(Request{WidenColumns: []string{"f double"}})
+	widened, _ := f.Schema().FindFieldByName("f")
+	assert.Equal(t, []any{float64(float32(0.1)), float64(float32(0.2))}, []any{widened.InitialDefault, widened.WriteDefault})
 }

@@ -194,12 +194,11 @@ func (p *plan) widen(text string) error {
 		p.note("widen column %s from %s to %s", c.FullName(), schema.FieldTypeName(c.NestedField), schema.TypeName(c.Type))
 		return nil
 	case !schema.Widens(c.Type, to.Type):
-		return errs.Invalid("column %s is %s; Iceberg widens only int to long, float to double, and a decimal to more digits at the same scale",
+		return errs.Invalid("column %s is %s; Nilas widens only int to long, float to double, and a decimal to more digits at the same scale",
 			c.FullName(), schema.FieldTypeName(c.NestedField))
 	}
 	p.edit(c.ID, func(f iceberg.NestedField) []iceberg.NestedField {
-		f.Type = to.Type
-		return []iceberg.NestedField{f}
+		return []iceberg.NestedField{schema.Promote(f, to.Type)}
 	})
 	p.note("widen column %s from %s to %s", c.FullName(), schema.TypeName(c.Type), schema.TypeName(to.Type))
 	return nil
