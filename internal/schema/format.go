@@ -129,11 +129,14 @@ func withExponentIfTiny(plain string) string {
 	return fmt.Sprintf("%s%sE-%d", sign, digits, exponent)
 }
 
-// PartitionTypes returns the type of each field of a spec. It is nil for a field whose source column was dropped,
-// unless the transform alone settles it.
+// PartitionTypes returns the type of each field of a spec. It is nil for a transform that is not known, as none of
+// several columns is, and for a field whose source column was dropped unless the transform alone settles it.
 func PartitionTypes(spec iceberg.PartitionSpec, sc *iceberg.Schema) []iceberg.Type {
 	types := make([]iceberg.Type, spec.NumFields())
 	for i, f := range spec.Fields() {
+		if _, unknown := f.Transform.(iceberg.UnknownTransform); unknown || len(f.SourceIDs) > 1 {
+			continue
+		}
 		source, _ := sc.FindTypeByID(f.SourceID())
 		types[i] = f.Transform.ResultType(source)
 	}

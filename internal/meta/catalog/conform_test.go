@@ -4,9 +4,12 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -52,4 +55,12 @@ func TestARelativeDirectoryLiesBelowTheTable(t *testing.T) {
 	assert.Equal(t, tbl.Metadata.Location()+"/meta/f", tbl.MetadataPath("f"))
 	assert.Contains(t, tbl.MetadataFile, tbl.Metadata.Location()+"/meta/")
 	assert.False(t, tbl.Owner()("rows/f"), "that is below the working directory")
+}
+
+func TestASortKeyOfSeveralColumnsIsNotTakenForItsFirst(t *testing.T) {
+	var order table.SortOrder
+	require.NoError(t, json.Unmarshal([]byte(`{"order-id": 1, "fields": [
+		{"source-ids": [1, 2], "transform": "bucket[4]", "direction": "asc", "null-order": "nulls-first"}]}`), &order))
+	_, err := schema.Transformer(Order(order).Fields[0].Transform, iceberg.PrimitiveTypes.Int32)
+	assert.EqualError(t, err, "the transform multi-argument bucket[4] is not supported")
 }

@@ -116,6 +116,10 @@ func Ancestry(m table.Metadata, head *table.Snapshot) iter.Seq[*table.Snapshot] 
 func Order(order table.SortOrder) schema.SortOrder {
 	out := schema.SortOrder{ID: order.OrderID()}
 	for _, f := range order.Fields() {
+		if len(f.SourceIDs) > 1 {
+			// No transform of several columns is known, whatever its name.
+			f.Transform, _ = iceberg.ParseTransform("multi-argument " + f.Transform.String())
+		}
 		out.Fields = append(out.Fields, schema.SortField{
 			SourceID:   f.SourceID(),
 			Transform:  f.Transform,

@@ -77,6 +77,9 @@ func RewriteManifests(ctx context.Context, t *catalog.Table, b *budget.Budget, d
 
 // cluster returns nil with an error, since a later attempt may follow a failed one and must not take its part for the whole.
 func cluster(ctx context.Context, a *attempt, inputs []manifest.File, b *budget.Budget, dryRun bool) (*clustered, error) {
+	if !a.Writable(inputs[0].SpecID) {
+		return &clustered{Clustering: &manifest.Clustering{Inputs: inputs}}, nil
+	}
 	plan, err := a.PlanClustering(ctx, inputs, a.settings.ManifestTargetSize)
 	if err != nil {
 		return nil, err

@@ -85,7 +85,7 @@ func (x *DeleteIndex) keysMayMeet(data, deletes *schema.DataFile) bool {
 	for _, id := range deletes.EqualityIDs {
 		t, known := x.schema.FindTypeByID(id)
 		a, b := data.Column(id), deletes.Column(id)
-		if !known || a.Nulls != 0 && b.Nulls != 0 || schema.KindOf(t).Floating() || schema.KindOf(t) == schema.UUID {
+		if !known || mayHoldNull(data, a) && mayHoldNull(deletes, b) || schema.KindOf(t).Floating() || schema.KindOf(t) == schema.UUID {
 			continue // Nulls equal nulls, bounds say nothing of NaN, and writers disagree on the order of UUIDs.
 		}
 		compare := schema.Compare(t)
@@ -97,4 +97,9 @@ func (x *DeleteIndex) keysMayMeet(data, deletes *schema.DataFile) bool {
 		}
 	}
 	return true
+}
+
+// mayHoldNull allows for the writers that leave the rows in which an enclosing struct is null out of both counts.
+func mayHoldNull(f *schema.DataFile, c schema.ColumnStats) bool {
+	return c.Nulls != 0 || c.Values != schema.Unknown && c.Values != f.Rows
 }

@@ -46,6 +46,7 @@ func TestWhichDeletesApply(t *testing.T) {
 		"equality whose keys touch":        {6, schema.DataFile{Content: equality, Partition: here, Columns: keys(20, 30, 0)}, true},
 		"equality of other keys":           {6, schema.DataFile{Content: equality, Partition: here, Columns: keys(21, 30, 0)}, false},
 		"equality of other keys and nulls": {6, schema.DataFile{Content: equality, Partition: here, Columns: keys(21, 30, 1)}, true},
+		"equality with uncounted rows":     {6, schema.DataFile{Content: equality, Partition: here, Rows: 2, Columns: keys(21, 30, 0)}, true},
 		"equality that may hold a null":    {6, schema.DataFile{Content: equality, Partition: here, Columns: keys(21, 30, schema.Unknown)}, true},
 	} {
 		c.file.Path, c.file.EqualityIDs = name, []int{1}
@@ -57,7 +58,7 @@ func TestWhichDeletesApply(t *testing.T) {
 
 	all.Add(Entry{SequenceNumber: 7, File: schema.DataFile{Path: "vector", Content: positions, Format: iceberg.PuffinFile, ReferencedFile: "m"}})
 	found := all.For(data)
-	assert.Len(t, found, 6)
+	assert.Len(t, found, 7)
 	for _, e := range found {
 		assert.False(t, strings.Contains(e.File.Path, "positions"), "a deletion vector stands in for %s", e.File.Path)
 	}

@@ -132,6 +132,11 @@ func decodeFile(d *avro.Decoder, t *avro.Type, snapshotID int64) File {
 	if f.Path == "" || f.Length < 0 || f.Content != iceberg.ManifestContentData && f.Content != iceberg.ManifestContentDeletes {
 		d.Fail("a manifest lacks a path or a length, or has an unknown content")
 	}
+	// An existing entry is older than its manifest. Earlier releases of PyIceberg give the manifest's own number in
+	// place of a 0, by which a delete file that still applies would pass for dead.
+	if f.Files[Existing] > 0 && f.MinSequenceNumber >= f.SequenceNumber {
+		f.MinSequenceNumber = 0
+	}
 	return f
 }
 

@@ -38,13 +38,8 @@ func (t *Tree) layout(specID int) (*layout, error) {
 		t.lookBack(l)
 	}
 	for i, f := range spec.Fields() {
-		switch f.Transform.(type) {
-		case iceberg.UnknownTransform:
-			l.types[i] = nil
-		case iceberg.VoidTransform:
-			if l.types[i] == nil {
-				l.types[i] = iceberg.PrimitiveTypes.Int32
-			}
+		if _, void := f.Transform.(iceberg.VoidTransform); void && l.types[i] == nil {
+			l.types[i] = iceberg.PrimitiveTypes.Int32
 		}
 		l.ids, l.compare = append(l.ids, f.FieldID), append(l.compare, schema.Compare(l.types[i]))
 	}
@@ -117,7 +112,8 @@ func (l *layout) decode(d *avro.Decoder, t *avro.Type, sized bool) schema.Partit
 func decodeValue(d *avro.Decoder, stored *avro.Type, t iceberg.Type, sized bool) schema.Value {
 	var v schema.Value
 	switch kind, stored := schema.KindOf(t), d.Resolve(stored); {
-	case stored.Kind == avro.Long && (kind == schema.Int || kind == schema.Date):
+	case stored.Kind == avro.Long && (kind == schema.Int || kind == schema.Date || stored.Date && (kind == schema.Timestamp || kind == schema.TimestampNs)):
+		// A timestamp may have been promoted from a date.
 		v = schema.IntValue(nil, int32(d.Long(stored, 0)))
 	case stored.Kind == avro.Long:
 		v = schema.LongValue(nil, d.Long(stored, 0))
@@ -136,6 +132,15 @@ func decodeValue(d *avro.Decoder, stored *avro.Type, t iceberg.Type, sized bool)
 		return nil
 	}
 	return schema.Widen(t, v)
+}
+
+// Writable reports whether manifests of a spec can be written, which takes the type of each of its fields.
+func (t *Tree) Writable(specID int) bool {
+	l, err := t.layout(specID)
+	if err == nil {
+		_, err = l.avroFields()
+	}
+	return err == nil
 }
 
 // avroFields returns the schema of the partition tuple.

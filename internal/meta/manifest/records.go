@@ -46,6 +46,9 @@ func (t *Tree) open(ctx context.Context, kind, path string, standard func() stri
 	}
 	if err != nil {
 		object.Release()
+		if errors.Is(err, avro.ErrEncrypted) {
+			return nil, errs.Unsupported("%s %s is encrypted, which is not supported", kind, path)
+		}
 		return nil, r.damaged("%w", err)
 	}
 	return r, nil

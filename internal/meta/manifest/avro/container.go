@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	magic = "Obj\x01"
+	magic          = "Obj\x01"
+	encryptedMagic = "AGS1"
 	// maxBlock keeps a damaged length from exhausting memory.
 	maxBlock = 256 << 20
 	// blockSize is where a Writer cuts blocks, before compression.
@@ -45,6 +46,9 @@ func (c Checksum) With(data []byte) Checksum {
 
 var errCut = errors.New("it ends too early")
 
+// ErrEncrypted means that a file is one of Iceberg's encrypted streams.
+var ErrEncrypted = errors.New("it is encrypted")
+
 // Reader reads a container file block by block.
 type Reader struct {
 	// Header is the file's metadata, with its schema under "avro.schema".
@@ -64,6 +68,9 @@ func NewReader(in io.Reader) (*Reader, error) {
 	start, err := r.read(int64(len(magic)))
 	if err != nil {
 		return nil, err
+	}
+	if string(start) == encryptedMagic {
+		return nil, ErrEncrypted
 	}
 	if string(start) != magic {
 		return nil, errors.New("it is not an Avro file")

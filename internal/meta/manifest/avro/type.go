@@ -29,6 +29,8 @@ type Type struct {
 	Kind Kind
 	// Size is the length of a Fixed.
 	Size int
+	// Date marks a Long that counts days.
+	Date bool
 	// Fields are those of a Record.
 	Fields []Field
 	// Of holds a Union's branches, or the one type of an Array's items or a Map's values.
@@ -95,6 +97,8 @@ func parseObject(node map[string]any, named map[string]*Type) (*Type, error) {
 		return parseOf(Map, named, node["values"])
 	case "enum":
 		return named["int"], nil
+	case "int":
+		return &Type{Kind: Long, Date: node["logicalType"] == "date"}, nil
 	case "fixed":
 		size, _ := node["size"].(float64)
 		return &Type{Kind: Fixed, Size: int(size)}, nil
