@@ -79,7 +79,7 @@ func (t *Table) write(ctx context.Context, rows array.RecordReader, what *Overwr
 	version := job.Table.Metadata.Version()
 	if opts.Stream != nil {
 		config := source.Config{Budget: call.budget.Share(call.budget.Limit() / 4), Nanoseconds: version >= 3, Warn: t.cat.warn}
-		segments, err := source.CutBatches(ctx, config, batchesOf(rows), opts.Stream.pace(job))
+		segments, err := source.CutBatches(ctx, config, batchesOf(rows), opts.Stream.pace())
 		if err != nil {
 			return IngestReport{}, err
 		}

@@ -93,7 +93,7 @@ func (c *Catalog) ingest(ctx context.Context, table string, sources []string, op
 		if in.source == nil {
 			return IngestReport{}, errs.Invalid("a table cannot be the source of a stream: load it in one commit, or pipe 'nilas scan' in")
 		}
-		return (&stream{call: call, StreamOptions: opts.Stream, job: job, upserter: u}).run(ctx, in.source.Cut(ctx, opts.Stream.pace(job)))
+		return (&stream{call: call, StreamOptions: opts.Stream, job: job, upserter: u}).run(ctx, in.source.Cut(ctx, opts.Stream.pace()))
 	}
 	job.Input, job.Budget = in.Input, call.budget.Share(call.budget.Limit()-in.memory)
 	rep, _, err := call.runIngest(ctx, job, job.Run)

@@ -71,8 +71,8 @@ func (o *StreamOptions) check(job *ingest.Job) error {
 	return nil
 }
 
-func (o *StreamOptions) pace(job *ingest.Job) source.Pace {
-	return source.Pace{Every: o.CommitEvery, Rows: o.CommitRows, Stop: o.Stop, WholeLines: job.Offsets.Column != ""}
+func (o *StreamOptions) pace() source.Pace {
+	return source.Pace{Every: o.CommitEvery, Rows: o.CommitRows, Stop: o.Stop}
 }
 
 // stream runs a job for each segment of its input. A quarter of the budget cuts them, and a quarter reads them.

@@ -53,8 +53,10 @@ func TestALineThatItsProducerLeftUnfinishedIsNotCommitted(t *testing.T) {
 	c.ok(args...)
 	assert.Equal(t, []string{"1,1000", "2,2000"}, c.sortedRows("t"))
 	c.stdin = "n,v\n3,3000\n4,4000"
-	c.ok(args[:5]...)
-	assert.Equal(t, "4\n", c.ok("scan", "t", "--count"))
+	assert.Contains(t, c.fails(5, args[:5]...), `"4,4000" may be cut short and was not loaded`)
+	assert.Equal(t, "3\n", c.ok("scan", "t", "--count"))
+	c.ok(args[:3]...)
+	assert.Equal(t, "5\n", c.ok("scan", "t", "--count"), "a single commit takes a pipe as it takes a file")
 
 	// Ctrl-C ends the producer too.
 	for _, text := range []string{"id\n1\n2\n3", `{"id":1}` + "\n" + `{"id":2}` + "\n" + `{"id":3`} {

@@ -14,6 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/words"
 )
 
 // Function computes new columns from a batch: a Func or a Program.
@@ -117,7 +118,7 @@ func (r *run) compute(ctx context.Context, b *budget.Budget, emit func(file int,
 		var batch arrow.RecordBatch
 		if <-q.done; q.err == nil && q.rows != nil {
 			if batch, q.err = r.accept(ctx, q); q.err != nil {
-				q.err = q.answer.explain(fmt.Errorf("the answer for %d rows of %s is wrong: %w", q.rows.NumRows(), r.files[q.file].File.Path, q.err))
+				q.err = q.answer.explain(fmt.Errorf("the answer for %s of %s is wrong: %w", words.Count(q.rows.NumRows(), "row"), r.files[q.file].File.Path, q.err))
 			}
 		}
 		if q.err != nil {
@@ -190,6 +191,9 @@ func (r *run) accept(ctx context.Context, q *question) (arrow.RecordBatch, error
 		echoes := slices.DeleteFunc(r.selected.Fields(), func(f iceberg.NestedField) bool {
 			return f.ID <= iceberg.MaxStructFieldID && !slices.Contains(r.Table.Schema().IdentifierFieldIDs, f.ID)
 		})
+		if err := r.checkNoInnerField(ctx, q.answer); err != nil {
+			return nil, err
+		}
 		if err := r.chooseTargets(ctx, q.answer, echoes); err != nil {
 			return nil, err
 		}
@@ -234,6 +238,19 @@ func (r *run) accept(ctx context.Context, q *question) (arrow.RecordBatch, error
 		}
 	}
 	return t.patch(q.positions, values), nil
+}
+
+// checkNoInnerField refuses an answer that repeats a selected field of a struct, which was sent as a column "a.b".
+func (r *run) checkNoInnerField(ctx context.Context, in Input) error {
+	for _, f := range r.selected.Fields() {
+		if c, ok := schema.ColumnByID(r.at.Columns, f.ID); ok && len(c.Path) > 1 {
+			own, _ := in.columns(ctx, r.selected, r.Table.Metadata.Version()) // chooseTargets reports a failure
+			if slices.Contains(namesOf(own), f.Name) {
+				return errs.Invalid("it repeats %s, but only whole columns can be filled: leave it out of the answer or, to change it, select and answer all of %s", f.Name, c.Path[0])
+			}
+		}
+	}
+	return nil
 }
 
 // blank reports whether a column, or one inside it, has nothing but nulls.

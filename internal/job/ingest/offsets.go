@@ -162,9 +162,9 @@ func unstoredType(ctx context.Context, in Input, name string) (iceberg.Type, err
 }
 
 // sift hands the runs of new rows to take.
-func (s *sieve) sift(batch arrow.RecordBatch, take func(arrow.RecordBatch) error) error {
+func (s *sieve) sift(batch arrow.RecordBatch, take func(run arrow.RecordBatch, from int) error) error {
 	if s.Stream.Column == "" {
-		return take(batch)
+		return take(batch, 0)
 	}
 	rows := array.NewRecordBatch(s.out, batch.Columns()[:s.out.NumFields()], batch.NumRows())
 	defer rows.Release()
@@ -175,7 +175,7 @@ func (s *sieve) sift(batch arrow.RecordBatch, take func(arrow.RecordBatch) error
 		}
 		run := rows.NewSlice(int64(from), int64(to))
 		defer run.Release()
-		return take(run)
+		return take(run, from)
 	}
 	names := map[string]*partition{}
 	var key, value []byte

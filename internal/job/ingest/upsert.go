@@ -3,15 +3,19 @@ package ingest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
 // Changes takes the records of an upsert, and turns them into a change.
@@ -39,7 +43,7 @@ func (j *Job) upsert(ctx context.Context, p plan, d declared) (_ *Result, err er
 		return changes.Write(ctx, batch, reject)
 	})
 	if err != nil {
-		return nil, err
+		return nil, j.blameOpColumn(ctx, p.columns, err)
 	}
 	if res.Rows = changes.Records(); res.Rows == 0 && !j.commitsEmpty(p, d) {
 		return j.empty(p, res)
@@ -66,6 +70,47 @@ func (j *Job) upsert(ctx context.Context, p plan, d declared) (_ *Result, err er
 		j.warnOfUnusedColumns(d, p.columns, change.Added)
 	}
 	return res, nil
+}
+
+// badRecord is the error of a record that was read, and that the upsert refused.
+type badRecord struct{ source.Reject }
+
+func (badRecord) Unwrap() error { return errs.ErrInvalidInput }
+
+func (b badRecord) Error() string {
+	if b.Column == "" {
+		return fmt.Sprintf("%s: %s", b.Place(), b.Reason)
+	}
+	return fmt.Sprintf("%s, column %q: %s", b.Place(), b.Column, b.Reason)
+}
+
+// blameOpColumn names the cause of an unknown column or a missing op, if that is a wrong or forgotten --op-column.
+// Following the advice for an unknown column would then store the ops, and write the rows that were to be deleted.
+func (j *Job) blameOpColumn(ctx context.Context, table *iceberg.Schema, err error) error {
+	bad, _ := errors.AsType[badRecord](err)
+	noOp := j.OpColumn != "" && bad.Column == j.OpColumn && bad.Value == ""
+	if !noOp && !errors.Is(err, columns.ErrUnknown) || errors.Is(err, source.ErrRetry) || j.Input.HasEvents() {
+		return err
+	}
+	own, failed := j.Input.Peek(ctx)
+	if failed != nil {
+		return err
+	}
+	var names []string
+	for _, f := range own.Fields() {
+		if columns.Fold(f.Name) == columns.Fold(j.OpColumn) {
+			return err
+		}
+		_, unknown := columns.NewNames(table.Fields()).Find(f.Name)
+		if word := strings.ToLower(strings.Trim(f.Name, "_")); j.OpColumn == "" && unknown != nil && (word == "op" || word == "operation") {
+			return fmt.Errorf("%w; if %q says what each record does, pass --op-column %s instead", err, f.Name, f.Name)
+		}
+		names = append(names, syntax.Quote(f.Name))
+	}
+	if j.OpColumn == "" {
+		return err
+	}
+	return errs.Invalid("--op-column: the input has no column %q; choose from %.500s", j.OpColumn, strings.Join(names, ", "))
 }
 
 // columnSource is the input as far as the table's columns are inferred from it.

@@ -72,8 +72,23 @@ func (j *Job) read(ctx context.Context, sc *iceberg.Schema, res *Result, take fu
 	if sc, err = j.sieve.columns(ctx, j.Input, sc); err != nil {
 		return err
 	}
-	fresh := func(batch arrow.RecordBatch) error {
-		err := take(batch, reject)
+	var origins source.Origins
+	if in, plain := j.Input.(files); plain && j.Upserter != nil {
+		in.Trace(func(o source.Origins) { origins = o })
+	}
+	fresh := func(batch arrow.RecordBatch, from int) error {
+		refuse := reject
+		if origins != nil {
+			// An upsert numbers its records from 1, over all the batches that it has taken.
+			refuse = func(bad source.Reject) error {
+				origins.Locate(&bad, from+int(bad.Row-1-res.Rows))
+				if reject == nil {
+					return badRecord{bad}
+				}
+				return reject(bad)
+			}
+		}
+		err := take(batch, refuse)
 		res.Rows += batch.NumRows()
 		return err
 	}

@@ -190,7 +190,9 @@ func (w *converter) delimited() (bool, error) {
 		}
 		fault := w.record(width)
 		if fault == nil {
-			w.builder.EndRow()
+			if w.builder.EndRow(); w.source.trace != nil {
+				w.traceText(w.builder.Rows()-1, s.Start)
+			}
 			continue
 		}
 		w.builder.Undo(w.builder.Rows())
@@ -273,6 +275,9 @@ func (w *converter) objects() (bool, error) {
 		case !w.valid && !utf8.Valid(raw):
 			fault = &columns.Error{Err: errNotUTF8}
 		case fault == nil:
+			if w.source.trace != nil {
+				w.traceText(rows, r.Start)
+			}
 			continue
 		}
 		w.builder.Undo(rows)

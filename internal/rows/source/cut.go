@@ -35,8 +35,6 @@ type Pace struct {
 	Rows  int64
 	// Stop ends the stream. The whole records that have arrived make its last segment.
 	Stop <-chan struct{}
-	// WholeLines refuses a last line of a pipe's CSV that lacks its end.
-	WholeLines bool
 }
 
 // Cut yields the records of the source as segments: sources that can be read any number of times, until the next is
@@ -193,9 +191,9 @@ func (c *cutter) add(ch chunk) bool {
 	case (ch.apart || ch.unended) && c.stopsSoon():
 		c.end(nil)
 		return false
-	case ch.unended && c.WholeLines:
-		c.end(errs.Invalid("%s: the input ends within the line, which may be cut short; a replay would not correct it, so with --offset-column the last line needs its line end",
-			ch.header.place(ch.first)))
+	case ch.unended:
+		c.end(errs.Invalid("%s: the input ends within the line, so %q may be cut short and was not loaded; in a stream, the last line of CSV needs its line end too",
+			ch.header.place(ch.first), excerpt(string(ch.text))))
 		return false
 	case ch.apart && len(c.files) > 0 && !c.flush():
 		return false

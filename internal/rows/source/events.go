@@ -56,6 +56,9 @@ func (w *converter) event() (bool, error) {
 			fault = w.appendEvent(raw)
 		}
 		if fault == nil {
+			if w.source.trace != nil {
+				w.traceText(before, r.Start)
+			}
 			continue
 		}
 		w.builder.Undo(before)

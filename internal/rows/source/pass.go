@@ -22,6 +22,7 @@ type result struct {
 
 	// Of reading:
 	batch   arrow.RecordBatch
+	origins Origins
 	rejects []Reject
 	// blank and headers count the rows that were skipped as such.
 	blank, headers int64

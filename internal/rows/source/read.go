@@ -119,6 +119,9 @@ func (r *reading) run(ctx context.Context, pieces []piece, yield func(arrow.Reco
 		if blank += res.blank; r.Progress != nil && res.bytes > 0 {
 			r.Progress(res.bytes)
 		}
+		if res.batch != nil && s.trace != nil {
+			s.trace(res.origins)
+		}
 		if res.batch != nil && !yield(res.batch, nil) {
 			return
 		}

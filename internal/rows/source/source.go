@@ -69,6 +69,8 @@ type Source struct {
 	earlier *infer.Shape
 	// target is what change events are applied to.
 	target *debezium.Table
+	// trace, if set, is told where rows came from.
+	trace func(Origins)
 }
 
 // file is one input.

@@ -206,9 +206,13 @@ func (w *converter) typed(t *task, in *input) error {
 
 // conform returns nil if no row is left.
 func (w *converter) conform(t *task, in *input, batch records.Batch, bindings []columns.Binding) (out arrow.RecordBatch, err error) {
+	first, refused := in.rowsBefore+batch.First+1, 0
+	t.pending.origins = Origins{{file: in.path, number: first, typed: true}}
 	w.source.config.Budget.Compute(func() {
 		out, err = w.builder.Conform(batch.RecordBatch, bindings, func(i int, fault *columns.Error) error {
-			row := in.rowsBefore + batch.First + int64(i) + 1
+			row := first + int64(i)
+			t.pending.origins.add(origin{first: i - refused, file: in.path, number: row + 1, typed: true})
+			refused++
 			if err := w.fatal(fmt.Sprintf("%s, row %d", in.path, row), fault); err != nil {
 				return err
 			}

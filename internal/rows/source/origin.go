@@ -1,0 +1,55 @@
+package source
+
+import (
+	"fmt"
+	"sort"
+)
+
+// Origins says where the rows of one batch came from, for a caller that finds faults of its own in them.
+type Origins []origin
+
+// origin is a run of rows, from first on, whose lines or rows follow one another in a file.
+type origin struct {
+	first int
+	file  string
+	// number is the line of the first row or, if typed, its row in the file.
+	number int64
+	typed  bool
+}
+
+// Trace has Read call tell with the origins of each batch, before it yields the batch. That costs a count of lines.
+func (s *Source) Trace(tell func(Origins)) { s.trace = tell }
+
+// add notes that next starts at its row, unless the last run already leads there.
+func (o *Origins) add(next origin) {
+	if n := len(*o); n > 0 {
+		if last := (*o)[n-1]; last.file == next.file && last.number+int64(next.first-last.first) == next.number {
+			return
+		}
+	}
+	*o = append(*o, next)
+}
+
+// Locate gives r the file, and the line or row, of a row of the batch.
+func (o Origins) Locate(r *Reject, row int) {
+	run := o[sort.Search(len(o), func(i int) bool { return o[i].first > row })-1]
+	r.File, r.Line, r.Row = run.file, run.number+int64(row-run.first), 0
+	if run.typed {
+		r.Line, r.Row = 0, r.Line
+	}
+}
+
+// Place words where the row is.
+func (r Reject) Place() string {
+	if r.Row > 0 {
+		return fmt.Sprintf("%s, row %d", r.File, r.Row)
+	}
+	return fmt.Sprintf("%s, line %d", r.File, r.Line)
+}
+
+// traceText notes that the builder's rows from first on came from the record at offset in the block.
+func (w *converter) traceText(first, offset int) {
+	for row := first; row < w.builder.Rows(); row++ {
+		w.task.pending.origins.add(origin{first: row, file: w.header.path, number: w.lineAt(offset)})
+	}
+}
