@@ -50,7 +50,7 @@ result. Files that exist keep their partitioning and order until they are compac
 	f.Var(replacing("FIELDS", &opts.PartitionBy), "partition-by", "partitioning of new files, such as 'day(ts), bucket(16, id)'; '' for none")
 	f.Var(replacing("FIELDS", &opts.SortBy), "sort-by", "sort order of new files, such as 'host, ts desc'; '' for none")
 	f.Var(replacing("COLUMNS", &opts.Key), "key", "columns that identify a row; '' for none")
-	f.Var(countFlag(1, func(n int64) { opts.FormatVersion = int(n) }), "format-version", "format version to upgrade to: 2 or 3")
+	f.Var(formatVersionFlag(&opts.FormatVersion), "format-version", "format version to upgrade to: 2 or 3")
 	f.Var(pairsFlag(&opts.Set), "set", "table property to set; repeatable")
 	f.StringArrayVar(&opts.Unset, "unset", nil, "`KEY` of a table property to remove; repeatable")
 	addDryRunFlag(cmd, &opts.DryRun)

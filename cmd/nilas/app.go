@@ -78,7 +78,6 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(withoutSecrets)
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -92,6 +91,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	root.SetHelpCommandGroupID(commands[len(commands)-1].heading)
+	addHelp(root)
 	a.addCompletion(root)
 	return root
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -33,13 +34,7 @@ The work is committed in steps, and --resume continues a run that died.`,
 					return usagef("--%s goes with --exec", name)
 				}
 			}
-			switch {
-			case opts.ExecFormat != "" && opts.ExecFormat != "arrow" && opts.ExecFormat != "jsonl":
-				return usagef("--exec-format is %q; use arrow or jsonl", opts.ExecFormat)
-			case cmd.Flags().Changed("exec-timeout") && opts.ExecTimeout == 0, cmd.Flags().Changed("commit-every") && opts.CommitEvery == 0:
-				return usagef("--exec-timeout and --commit-every must be longer than 0")
-			}
-			return nil
+			return cmp.Or(exactlyOne(cmd, "from", "exec"), together(cmd, "from", "on"), together(cmd, "exec", "select"))
 		},
 		RunE: a.onTable(func(ctx context.Context, t *nilas.Table, _ []string) error {
 			rep, err := t.Backfill(ctx, opts)
@@ -51,24 +46,20 @@ The work is committed in steps, and --resume continues a run that died.`,
 	}
 	f := cmd.Flags()
 	f.Var(textFlag("SOURCE", &opts.From), "from", "take the values from this file, directory or table")
-	f.StringSliceVar(&opts.On, "on", nil, "the `COLUMNS` to match --from on, or _row_id")
+	f.Var(namesFlag(&opts.On), "on", "the columns to match --from on, or _row_id")
 	f.Var(textFlag("CMD", &opts.Exec), "exec", "compute the values with this shell command")
-	f.StringSliceVar(&opts.Select, "select", nil, "the `COLUMNS` that --exec is given")
-	f.Var(textFlag("FORMAT", &opts.ExecFormat), "exec-format", "what the program reads and writes: arrow or jsonl (default arrow)")
+	f.Var(columnsFlag(&opts.Select), "select", "the columns that --exec is given")
+	f.Var(choiceFlag("FORMAT", &opts.ExecFormat, "arrow", "jsonl"), "exec-format", "what the program reads and writes: arrow or jsonl (default arrow)")
 	f.Var(countFlag(1, func(n int64) { opts.Workers = int(n) }), "exec-workers", "copies of the program to run at once (default 1)")
 	f.Var(countFlag(1, func(n int64) { opts.BatchRows = int(n) }), "exec-batch-rows", "most rows in a batch (default 1024)")
-	f.Var(durationFlag(&opts.ExecTimeout), "exec-timeout", "how long to wait for one answer (default 10m)")
+	f.Var(periodFlag(&opts.ExecTimeout), "exec-timeout", "how long to wait for one answer (default 10m)")
 	f.Var(textFlag("FILTER", &opts.Where), "where", "fill only the rows that match")
 	f.Var(textFlag("COLUMNS", &opts.Schema), "schema", "types of new columns, such as 'emb vector(768)' (default inferred)")
-	f.Var(durationFlag(&opts.CommitEvery), "commit-every", "commit the finished files this often (default 1m)")
+	f.Var(periodFlag(&opts.CommitEvery), "commit-every", "commit the finished files this often (default 1m)")
 	f.Var(countFlag(1, func(n int64) { opts.CommitRows = n }), "commit-rows", "commit them also when so many rows have changed")
 	f.BoolVar(&opts.Resume, "resume", false, "continue the unfinished run with the same --where, --select and --on")
 	a.addInputFlags(cmd, &opts.Input)
 	addDryRunFlag(cmd, &opts.DryRun)
-	cmd.MarkFlagsOneRequired("from", "exec")
-	cmd.MarkFlagsMutuallyExclusive("from", "exec")
-	cmd.MarkFlagsRequiredTogether("from", "on")
-	cmd.MarkFlagsRequiredTogether("exec", "select")
 	return cmd
 }
 

@@ -15,7 +15,7 @@ func newChanges(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "changes TABLE",
 		Short: "Read the rows that were inserted, deleted and updated after a snapshot",
-		Long: `Prints the changes commit by commit, with a column _change: insert, delete, update_before or update_after.
+		Long: `Print the changes commit by commit, with a column _change: insert, delete, update_before or update_after.
 Applied to the first snapshot, they give the last. A compaction is no change.`,
 		Example: `  nilas changes shop.orders --from-snapshot 3513960548261649881
   nilas changes shop.orders --from-snapshot 3513960548261649881 --select _snapshot_id,id,status -o changes.parquet`,
@@ -24,7 +24,7 @@ Applied to the first snapshot, they give the last. A compaction is no change.`,
 				return err
 			}
 			if opts.FromSnapshot == nil {
-				return errors.New("--from-snapshot is needed; 'nilas inspect TABLE snapshots' lists them")
+				return errors.New("--from-snapshot is missing; 'nilas inspect TABLE snapshots' lists them")
 			}
 			return out.checkOutput()
 		},
@@ -41,7 +41,7 @@ Applied to the first snapshot, they give the last. A compaction is no change.`,
 	f.Var(snapshotFlag(&opts.ToSnapshot), "to-snapshot", "end with this snapshot (default the current one)")
 	f.Var(columnsFlag(&opts.Select), "select", "columns to read and compare; there are also _snapshot_id and _row_id")
 	f.Var(textFlag("FILTER", &opts.Where), "where", "read the changes to the rows that match")
-	f.Var(textFlag("ZONE", &opts.Timezone), "timezone", "of the times in --where (default UTC)")
+	f.Var(zoneFlag(&opts.Timezone), "timezone", "zone of the times in --where (default UTC)")
 	f.Var(countFlag(0, func(n int64) { opts.Limit = &n }), "limit", "stop after this many rows")
 	out.addOutputFlags(cmd)
 	return cmd

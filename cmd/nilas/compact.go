@@ -22,7 +22,7 @@ func newCompact(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compact TABLE",
 		Short: "Merge small files into large sorted ones, and drop deleted rows",
-		Long: `Rewrites the files of each partition that are small, have many deleted rows, overlap heavily or are far
+		Long: `Rewrite the files of each partition that are small, have many deleted rows, overlap heavily or are far
 too large. The rows stay the same, and other writers can go on meanwhile.`,
 		Example: `  nilas compact logs.events
   nilas compact logs.events --where "ts >= '2026-01-01'" --min-age 1h --dry-run

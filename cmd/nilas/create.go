@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nilas-io/nilas"
 )
@@ -49,14 +50,15 @@ If the table exists and agrees with the flags there is nothing to do, so a scrip
 }
 
 func addDefinitionFlags(cmd *cobra.Command, def *nilas.Definition) {
-	f := cmd.Flags()
-	f.Var(textFlag("COLUMNS", &def.Schema), "schema", "all or some columns: 'id long not null, price decimal(10,2), tags list<string>'")
-	f.StringVar(&def.PartitionBy, "partition-by", "", "`FIELDS` to partition by: 'day(ts), bucket(16, id), region'")
-	f.StringVar(&def.SortBy, "sort-by", "", "`KEYS` to sort files by: 'service, ts desc nulls last'")
-	f.StringVar(&def.Key, "key", "", "`COLUMNS` that identify a row; they become required and the default sort order")
-	f.Var(countFlag(1, func(n int64) { def.MaxRowsPerFile = n }), "max-rows-per-file", "most rows in a data file, from ingest and from compaction")
-	f.Var(countFlag(1, func(n int64) { def.FormatVersion = int(n) }), "format-version", "Iceberg format version: 2 (default) or 3")
-	f.Var(pairsFlag(&def.Properties), "set", "a table property; repeatable")
+	section(cmd, definitionFlags, func(f *pflag.FlagSet) {
+		f.Var(textFlag("COLUMNS", &def.Schema), "schema", "all or some columns: 'id long not null, price decimal(10,2), tags list<string>'")
+		f.StringVar(&def.PartitionBy, "partition-by", "", "`FIELDS` to partition by: 'day(ts), bucket(16, id), region'")
+		f.StringVar(&def.SortBy, "sort-by", "", "`FIELDS` to sort files by: 'service, ts desc nulls last'")
+		f.StringVar(&def.Key, "key", "", "`COLUMNS` that identify a row; they become required and the default sort order")
+		f.Var(countFlag(1, func(n int64) { def.MaxRowsPerFile = n }), "max-rows-per-file", "most rows in a data file, from ingest and from compaction")
+		f.Var(formatVersionFlag(&def.FormatVersion), "format-version", "Iceberg format version: 2 (default) or 3")
+		f.Var(pairsFlag(&def.Properties), "set", "a table property; repeatable")
+	})
 }
 
 // describeNew shows what a table was created with, since types that were inferred deserve a look.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -24,11 +25,11 @@ delete file. Earlier snapshots keep the rows, so rollback undoes a delete.`,
   nilas delete logs.events --from erasures.csv --on user_id
   nilas delete logs.events --partition ts_day=2026-01-02,region=eu`,
 		Args: positional,
-		PreRunE: func(*cobra.Command, []string) error {
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.IgnoreMissing && len(opts.Files) == 0 {
 				return usagef("--ignore-missing goes with --file")
 			}
-			return nil
+			return cmp.Or(together(cmd, "from", "on"), exactlyOne(cmd, "where", "from", "partition", "file"))
 		},
 		RunE: a.onTable(func(ctx context.Context, t *nilas.Table, _ []string) error {
 			rep, err := t.Delete(ctx, opts)
@@ -45,15 +46,12 @@ delete file. Earlier snapshots keep the rows, so rollback undoes a delete.`,
 	f := cmd.Flags()
 	f.Var(textFlag("FILTER", &opts.Where), "where", "delete the rows that match")
 	f.Var(textFlag("SOURCE", &opts.From), "from", "delete the rows whose key is in this file, directory or table")
-	f.StringSliceVar(&opts.On, "on", nil, "the key's `COLUMNS`, for --from")
+	f.Var(namesFlag(&opts.On), "on", "the columns to match --from on")
 	f.StringArrayVar(&opts.Partitions, "partition", nil, "delete the partition `K=V[,K=V]`; repeatable")
 	f.StringArrayVar(&opts.Files, "file", nil, "delete the data file at `PATH`; repeatable")
 	f.BoolVar(&opts.MetadataOnly, "metadata-only", false, "fail unless only whole files go")
 	f.BoolVar(&opts.IgnoreMissing, "ignore-missing", false, "skip a --file that is not in the table")
 	a.addInputFlags(cmd, &opts.Input)
 	addDryRunFlag(cmd, &opts.DryRun)
-	cmd.MarkFlagsOneRequired("where", "from", "partition", "file")
-	cmd.MarkFlagsMutuallyExclusive("where", "from", "partition", "file")
-	cmd.MarkFlagsRequiredTogether("from", "on")
 	return cmd
 }

@@ -1,17 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nilas-io/nilas"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // parsedFlag is a flag without a default, whose text goes to a function.
@@ -49,6 +53,16 @@ func durationFlag(to *time.Duration) parsedFlag {
 			return errors.New("want a duration such as 30s, 5m, 12h or 7d")
 		}
 		*to = time.Duration(int64(d) * int64(unit))
+		return nil
+	}}
+}
+
+// periodFlag reads a duration that must not be zero.
+func periodFlag(to *time.Duration) parsedFlag {
+	return parsedFlag{"DURATION", func(text string) error {
+		if err := durationFlag(to).Set(text); err != nil || *to == 0 {
+			return errors.New("want a duration above zero, such as 500ms, 10s or 5m")
+		}
 		return nil
 	}}
 }
@@ -92,6 +106,134 @@ func textFlag(placeholder string, to *string) parsedFlag {
 	}}
 }
 
+// choiceFlag reads one of some words.
+func choiceFlag(placeholder string, to *string, choices ...string) parsedFlag {
+	return parsedFlag{placeholder, func(text string) error {
+		if *to = text; !slices.Contains(choices, text) {
+			return errors.New("want " + either(choices))
+		}
+		return nil
+	}}
+}
+
+// inputFormatFlag reads a format's name, or another extension that its files have.
+func inputFormatFlag(to *string) parsedFlag {
+	extensions := map[string]string{"tab": "tsv", "ndjson": "jsonl", "pq": "parquet", "arrows": "arrow", "feather": "arrow", "ipc": "arrow"}
+	choice := choiceFlag("FORMAT", to, "csv", "tsv", "jsonl", "json", "parquet", "arrow", "debezium-json")
+	return parsedFlag{"FORMAT", func(text string) error {
+		text = strings.ToLower(text)
+		return choice.Set(cmp.Or(extensions[text], text))
+	}}
+}
+
+func formatVersionFlag(to *int) parsedFlag {
+	return parsedFlag{"N", func(text string) error {
+		if *to, _ = strconv.Atoi(text); *to != 2 && *to != 3 {
+			return errors.New("want 2 or 3")
+		}
+		return nil
+	}}
+}
+
+func zoneFlag(to *string) parsedFlag {
+	return parsedFlag{"ZONE", func(text string) error {
+		if _, err := schema.Zone(text); err != nil {
+			return errors.New("want a name such as Europe/Oslo, or an offset such as +01:00")
+		}
+		*to = text
+		return nil
+	}}
+}
+
+// columnsFlag reads a list of columns or fields, and leaves their quotes on.
+func columnsFlag(columns *[]string) parsedFlag {
+	return parsedFlag{"COLUMNS", func(text string) error {
+		names := splitColumns(text)
+		if *columns = append(*columns, names...); slices.Contains(names, "") {
+			return errors.New("a column's name is missing")
+		}
+		return nil
+	}}
+}
+
+// namesFlag reads a list of top-level columns, and takes their quotes off.
+func namesFlag(names *[]string) parsedFlag {
+	return parsedFlag{"COLUMNS", func(text string) error {
+		var quoted []string
+		err := columnsFlag(&quoted).Set(text)
+		for _, name := range quoted {
+			if n := len(name); n > 2 && name[0] == name[n-1] && strings.Contains("\"`", name[:1]) {
+				name = strings.ReplaceAll(name[1:n-1], name[:1]+name[:1], name[:1])
+			}
+			*names = append(*names, name)
+		}
+		return err
+	}}
+}
+
+func snapshotFlag(snapshot **int64) parsedFlag {
+	return parsedFlag{"ID", func(text string) error {
+		id, err := strconv.ParseInt(text, 10, 64)
+		if *snapshot = &id; err != nil {
+			return errors.New("want a snapshot's id, a whole number")
+		}
+		return nil
+	}}
+}
+
+// splitColumns cuts a list at the commas that are outside quotes.
+func splitColumns(list string) (names []string) {
+	var quote rune
+	start := 0
+	for i, r := range list + "," {
+		switch {
+		case r == ',' && (quote == 0 || i == len(list)):
+			names, start = append(names, strings.TrimSpace(list[start:i])), i+1
+		case r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '`'):
+			quote = r
+		}
+	}
+	return names
+}
+
+// givenOf returns those of the flags that the command line has, and all of them, with their dashes.
+func givenOf(cmd *cobra.Command, names []string) (given, all []string) {
+	for _, name := range names {
+		if all = append(all, "--"+name); cmd.Flags().Changed(name) {
+			given = append(given, "--"+name)
+		}
+	}
+	return given, all
+}
+
+func atMostOne(cmd *cobra.Command, names ...string) error {
+	if given, _ := givenOf(cmd, names); len(given) > 1 {
+		return usagef("%s and %s cannot be used together", given[0], given[1])
+	}
+	return nil
+}
+
+func exactlyOne(cmd *cobra.Command, names ...string) error {
+	if given, all := givenOf(cmd, names); len(given) == 0 {
+		return usagef("%s needs %s", cmd.Name(), either(all))
+	}
+	return atMostOne(cmd, names...)
+}
+
+// together requires both flags or neither.
+func together(cmd *cobra.Command, a, b string) error {
+	given := cmd.Flags().Changed
+	if given(b) {
+		a, b = b, a
+	}
+	if given(a) && !given(b) {
+		return usagef("--%s needs --%s %s", a, b, cmd.Flags().Lookup(b).Value.Type())
+	}
+	return nil
+}
+
 // positional requires the arguments that the command's Use line names: "tag TABLE NAME", "ingest TABLE
 // SOURCE..." or "tables [NAMESPACE]".
 func positional(cmd *cobra.Command, args []string) error {
@@ -112,8 +254,11 @@ func addDryRunFlag(cmd *cobra.Command, to *bool) {
 // addInputFlags adds the flags of every command that reads plain files.
 func (a *app) addInputFlags(cmd *cobra.Command, in *nilas.InputOptions) {
 	in.Stdin = a.stdin
-	f := cmd.Flags()
-	f.StringVar(&in.Format, "input-format", "", "`FORMAT` of the input: csv, tsv, jsonl, json, parquet or arrow (default detected)")
+	section(cmd, inputFlags, func(f *pflag.FlagSet) { addFormatFlags(f, in) })
+}
+
+func addFormatFlags(f *pflag.FlagSet, in *nilas.InputOptions) {
+	f.Var(inputFormatFlag(&in.Format), "input-format", "csv, tsv, jsonl, json, parquet, arrow or, for upsert, debezium-json (default detected)")
 	f.StringVar(&in.Delimiter, "delimiter", "", "`CHAR` between CSV fields (default detected)")
 	f.StringVar(&in.Quote, "quote", "", "`CHAR` around CSV fields (default \")")
 	f.BoolVar(&in.NoHeader, "no-header", false, "the first CSV row is data")
@@ -122,6 +267,6 @@ func (a *app) addInputFlags(cmd *cobra.Command, in *nilas.InputOptions) {
 	f.StringArrayVar(&in.Null, "null", nil, "`TEXT` that stands for null; repeatable")
 	f.StringVar(&in.Encoding, "encoding", "", "`CHARSET` of text input, such as windows-1252 (default detected)")
 	f.StringVar(&in.DecimalSeparator, "decimal-separator", "", "`CHAR` before a number's fraction: . or , (default detected)")
-	f.StringVar(&in.DateFormat, "date-format", "", "`FORMAT` of dates, where the data does not settle it")
-	f.StringVar(&in.Timezone, "timezone", "", "`ZONE` of times without an offset, such as Europe/Oslo (default UTC)")
+	f.StringVar(&in.DateFormat, "date-format", "", "`FORMAT` of dates, where the data does not settle it: dmy, mdy or a pattern such as %d.%m.%Y")
+	f.Var(zoneFlag(&in.Timezone), "timezone", "zone of times without an offset, in the input and in filters, such as Europe/Oslo (default UTC)")
 }

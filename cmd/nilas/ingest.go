@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nilas-io/nilas"
 )
@@ -63,7 +64,7 @@ func (a *app) addSourceFlags(cmd *cobra.Command, o *nilas.IngestOptions) {
 	f.BoolVar(&o.NoCreate, "no-create", false, "fail if the table is missing")
 	f.Var(textFlag("FILE", &o.Rejects), "rejects", "set bad rows aside here, as JSON Lines with their reason, and load the rest")
 	f.Var(countFlag(1, func(n int64) { o.MaxRejects = n }), "max-rejects", "fail after all if more rows than this are bad (default 1000)")
-	addStreamFlags(cmd, &o.WriteOptions)
+	section(cmd, streamFlags, func(f *pflag.FlagSet) { addStreamFlags(f, &o.WriteOptions) })
 	addDryRunFlag(cmd, &o.DryRun)
 	addDefinitionFlags(cmd, &o.Definition)
 	a.addInputFlags(cmd, &o.Input)

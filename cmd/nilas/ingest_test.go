@@ -196,7 +196,6 @@ func TestWrongDefinitionsAndFlagsCreateNothing(t *testing.T) {
 		"--sort-by":       {"--sort-by", "nome"},
 		"--partition-by":  {"--partition-by", "day(name)"},
 		"--key":           {"--key", "absent"},
-		"must be 2 or 3":  {"--format-version", "4"},
 		"give one":        {"--max-rows-per-file", "5", "--set", "write.target-row-num-per-file=6"},
 		"nilas.typo":      {"--set", "nilas.typo=1"},
 		"does not exist":  {"--no-create"},
@@ -208,7 +207,8 @@ func TestWrongDefinitionsAndFlagsCreateNothing(t *testing.T) {
 	}
 	for _, flags := range [][]string{
 		{"--where", "id = 1"}, {"--allow-empty"}, {"--max-rejects", "5"}, {"--overwrite", "--overwrite-partitions"},
-		{"--overwrite", "--where", ""}, {"--max-rows-per-file", "0"},
+		{"--overwrite", "--where", ""}, {"--max-rows-per-file", "0"}, {"--format-version", "4"},
+		{"--input-format", "xml"}, {"--timezone", "Mars"},
 	} {
 		c.fails(exitUsage, append([]string{"ingest", "t", path}, flags...)...)
 	}

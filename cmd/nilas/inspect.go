@@ -24,8 +24,9 @@ func newInspect(a *app) *cobra.Command {
 	var html string
 	cmd := &cobra.Command{
 		Use:   "inspect TABLE [files|manifests|snapshots|partitions]",
-		Short: "Show a table's health and the command that would help, or list its parts",
-		Long:  `Shows a table's health and the command that would help, or lists its parts. It reads the metadata, and no data file.`,
+		Short: "Show a table's columns, its health and the command that would help, or list its parts",
+		Long: `Show a table's columns and properties, its health and the command that would help, or list its parts.
+It reads the metadata, and no data file.`,
 		Example: `  nilas inspect logs.events
   nilas inspect logs.events --html events.html
   nilas inspect logs.events partitions --json`,
@@ -61,9 +62,9 @@ func newInspect(a *app) *cobra.Command {
 			if a.json {
 				var cost nilas.Report
 				a.measure(&cost)
-				return a.printJSON(h, map[string]any{"seconds": cost.Seconds, "io": cost.IO})
+				return a.printJSON(h, map[string]any{"definition": t.Definition(), "seconds": cost.Seconds, "io": cost.IO, "peak_memory_bytes": peakMemory()})
 			}
-			return a.printf("%s", healthSummary(h))
+			return a.printf("%s", healthSummary(h, t.Definition()))
 		}),
 	}
 	cmd.Flags().Var(textFlag("FILE", &html), "html", "also write a page with pictures; - for stdout")
@@ -94,12 +95,32 @@ func savePage(h *nilas.Health, path string) error {
 	return os.WriteFile(path, page.Bytes(), 0o666)
 }
 
-func healthSummary(h *nilas.Health) string {
+// longestValue keeps the state that writers store in properties from filling the screen.
+const longestValue = 60
+
+func healthSummary(h *nilas.Health, def nilas.Definition) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s in %s, %s\n", words.Harmless(h.Table), count(h.Rows, "row"), count(h.DataFiles, "data file"), size(h.DataBytes))
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(w, "  %s\t%s\n", label, words.Harmless(fmt.Sprintf(format, args...)))
+	}
+	line("Location", "%s, in format version %d", h.Location, def.FormatVersion)
+	line("Columns", "%s", def.Schema)
+	if def.Key != "" {
+		line("Key", "%s", def.Key)
+	}
+	if def.SortBy != "" {
+		line("Sorted by", "%s", def.SortBy)
+	}
+	label := "Properties"
+	for _, key := range slices.Sorted(maps.Keys(def.Properties)) {
+		value := def.Properties[key]
+		if len(value) > longestValue {
+			value = strings.ToValidUTF8(value[:longestValue], "") + "… (--json has all)"
+		}
+		line(label, "%s=%s", key, value)
+		label = ""
 	}
 	if h.DataFiles > 0 {
 		line("File sizes", "%s to %s, median %s; %s small against the target of %s",

@@ -9,11 +9,13 @@ import (
 	"iter"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/nilas-io/nilas"
 	"github.com/nilas-io/nilas/internal/words"
 )
+
+// milliseconds is as exact as a snapshot's time, so that --as-of finds the snapshot by it.
+const milliseconds = "2006-01-02T15:04:05.000Z07:00"
 
 // topics prints each of the lists that inspect has.
 var topics = map[string]func(context.Context, *app, *nilas.Table) error{
@@ -35,7 +37,7 @@ var topics = map[string]func(context.Context, *app, *nilas.Table) error{
 	"snapshots": func(ctx context.Context, a *app, t *nilas.Table) error {
 		return printList(a, t, "snapshots", t.InspectSnapshots(ctx), "SNAPSHOT TIME OPERATION +FILES -FILES FILES ROWS REFS", func(s nilas.SnapshotInfo) []any {
 			return []any{
-				s.SnapshotID, s.Time.Format(time.RFC3339), s.Operation, s.Summary["added-data-files"], s.Summary["deleted-data-files"],
+				s.SnapshotID, s.Time.Format(milliseconds), s.Operation, s.Summary["added-data-files"], s.Summary["deleted-data-files"],
 				s.Summary["total-data-files"], s.Summary["total-records"], strings.Join(s.Refs, ", "),
 			}
 		})

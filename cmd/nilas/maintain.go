@@ -36,7 +36,7 @@ func newMaintain(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "maintain [TABLE...]",
 		Short: "Compact, merge manifests and expire snapshots where needed, once or for good",
-		Long: `Looks at each table's metadata and does what it needs, the worst table first. One table's failure does not
+		Long: `Look at each table's metadata and do what it needs, the worst table first. One table's failure does not
 stop the rest. Compaction is size-tiered, so that rows are not rewritten again and again.`,
 		Example: `  nilas maintain logs.events --dry-run
   nilas maintain --namespace logs --max-duration 30m
@@ -50,13 +50,13 @@ stop the rest. Compaction is size-tiered, so that rows are not rewritten again a
 	f.Var(parsedFlag{"I/N", m.parseShard}, "shard", "take only part I of N of the tables")
 	f.Var(parsedFlag{"STEP", m.parseSkip}, "skip", "leave out compact, rewrite-manifests, expire or orphans; repeatable")
 	f.BoolVar(&m.opts.DeleteOrphans, "delete-orphans", false, "also delete unreferenced files that are three days old")
-	f.Var(durationFlag(&m.opts.MaxDuration), "max-duration", "start nothing more in a pass after this time")
-	f.Var(durationFlag(&m.every), "every", "keep running, and start a pass this often")
+	f.Var(periodFlag(&m.opts.MaxDuration), "max-duration", "start nothing more in a pass after this time")
+	f.Var(periodFlag(&m.every), "every", "keep running, and start a pass this often")
 	f.Var(parsedFlag{"ADDR", func(text string) (err error) {
 		m.listen, err = listenAddress(text)
 		return err
 	}}, "listen", "serve /metrics, /healthz and a health page; on loopback unless ADDR names a host")
-	f.Var(textFlag("FORMAT", &m.logFormat), "log-format", "log to stderr as text or json (default text with --every, else no log)")
+	f.Var(choiceFlag("FORMAT", &m.logFormat, "text", "json"), "log-format", "log to stderr as text or json (default text with --every, else no log)")
 	addDryRunFlag(cmd, &m.opts.DryRun)
 	return cmd
 }
@@ -82,8 +82,8 @@ func (m *maintainer) parseSkip(text string) error {
 	return nil
 }
 
-func (m *maintainer) check(cmd *cobra.Command, args []string) error {
-	given, ways := cmd.Flags().Changed, 0
+func (m *maintainer) check(_ *cobra.Command, args []string) error {
+	ways := 0
 	for _, way := range []bool{len(args) > 0, m.opts.Namespace != "", m.opts.AllTables} {
 		if way {
 			ways++
@@ -92,12 +92,8 @@ func (m *maintainer) check(cmd *cobra.Command, args []string) error {
 	switch {
 	case ways != 1:
 		return errors.New("give exactly one of TABLE..., --namespace and --all-tables")
-	case given("every") && m.every == 0, given("max-duration") && m.opts.MaxDuration == 0:
-		return errors.New("--every and --max-duration must be more than 0")
 	case m.listen != "" && m.every == 0:
 		return errors.New("--listen needs --every: a single pass ends before anyone could look")
-	case m.logFormat != "" && m.logFormat != "text" && m.logFormat != "json":
-		return errors.New("--log-format must be text or json")
 	}
 	m.log = slog.New(slog.DiscardHandler)
 	if m.logFormat == "json" {

@@ -31,7 +31,7 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 func reference(root *cobra.Command) string {
 	var b strings.Builder
 	b.WriteString("# Command reference\n\n`make docs` generates this page from the help of the commands. " +
-		"[Commands](commands.md) has their rules, JSON output\nand exit codes.\n\n| Command | Does |\n|---|---|\n")
+		"[Commands](commands.md) has the rules that they share,\ntheir JSON output and the exit codes.\n\n| Command | Does |\n|---|---|\n")
 	var all []*cobra.Command
 	for _, group := range root.Groups() {
 		for _, cmd := range root.Commands() {
@@ -46,11 +46,31 @@ func reference(root *cobra.Command) string {
 	}
 	b.WriteString("\n## Global flags\n\nEvery command takes these, and `--help`.\n")
 	writeFlags(&b, root.PersistentFlags())
+	ingest, _, _ := root.Find([]string{"ingest"})
+	for _, heading := range sections {
+		var takers []string
+		for _, cmd := range all {
+			if flagsUnder(cmd, heading).HasFlags() {
+				takers = append(takers, "`"+name(cmd)+"`")
+			}
+		}
+		fmt.Fprintf(&b, "\n## %s\n\nFor %s.\n", heading, either(takers))
+		writeFlags(&b, flagsUnder(ingest, heading))
+	}
 	for _, cmd := range all {
 		about := markdown(cmp.Or(cmd.Long, cmd.Short+"."))
 		fmt.Fprintf(&b, "\n## %s\n\n```\n%s\n```\n\n%s\n", name(cmd), cmd.UseLine(), about)
 		fmt.Fprintf(&b, "\n```sh%s\n```\n", strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n"))
-		writeFlags(&b, cmd.LocalFlags())
+		writeFlags(&b, flagsUnder(cmd, ""))
+		var shared []string
+		for _, heading := range sections {
+			if text := strings.ToLower(heading); flagsUnder(cmd, heading).HasFlags() {
+				shared = append(shared, fmt.Sprintf("[%s](#%s)", text, strings.ReplaceAll(text, " ", "-")))
+			}
+		}
+		if shared != nil {
+			fmt.Fprintf(&b, "\nIt also takes the %s.\n", strings.Join(shared, ", "))
+		}
 	}
 	return b.String()
 }

@@ -11,6 +11,7 @@ import (
 
 func newRollback(a *app) *cobra.Command {
 	var opts nilas.RollbackOptions
+	var snapshot *int64
 	cmd := &cobra.Command{
 		Use:   "rollback TABLE",
 		Short: "Make an earlier snapshot the current one",
@@ -20,12 +21,13 @@ Nothing is deleted, so rolling back to the snapshot that was current undoes it. 
 layout and properties stay as they are.`,
 		Example: "  nilas rollback logs.events --snapshot 4711805260317263921",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if err := positional(cmd, args); err != nil || cmd.Flags().Changed("snapshot") {
+			if err := positional(cmd, args); err != nil || snapshot != nil {
 				return err
 			}
-			return usagef("--snapshot is missing: say which snapshot to go back to")
+			return usagef("--snapshot is missing; 'nilas inspect TABLE snapshots' lists them")
 		},
 		RunE: a.onTable(func(ctx context.Context, t *nilas.Table, _ []string) error {
+			opts.SnapshotID = *snapshot
 			rep, err := t.Rollback(ctx, opts)
 			if err != nil {
 				return err
@@ -42,7 +44,7 @@ layout and properties stay as they are.`,
 			return a.changed(&rep.Report, &rep, summary)
 		}),
 	}
-	cmd.Flags().Int64Var(&opts.SnapshotID, "snapshot", 0, "`ID` of the snapshot to go back to")
+	cmd.Flags().Var(snapshotFlag(&snapshot), "snapshot", "the snapshot to go back to")
 	addDryRunFlag(cmd, &opts.DryRun)
 	return cmd
 }

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -20,12 +18,8 @@ type rowOutput struct {
 func (o *rowOutput) addOutputFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.VarP(textFlag("FILE", &o.export.Path), "output", "o", "write to this file or s3:// URL, which appears only when complete")
-	f.Var(parsedFlag{"FORMAT", func(text string) error {
-		if o.export.Format = text; !slices.Contains([]string{"table", "csv", "jsonl", "parquet", "arrow"}, text) {
-			return errors.New("want table, csv, jsonl, parquet or arrow")
-		}
-		return nil
-	}}, "output-format", "table, csv, jsonl, parquet or arrow (default by the extension of -o, else table on a terminal, else csv)")
+	f.Var(choiceFlag("FORMAT", &o.export.Format, "table", "csv", "jsonl", "parquet", "arrow"), "output-format",
+		"table, csv, jsonl, parquet or arrow (default by the extension of -o, else table on a terminal, else csv)")
 }
 
 func (o *rowOutput) checkOutput() error {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nilas-io/nilas"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 type scanCommand struct {
@@ -30,6 +29,8 @@ func newScan(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scan SOURCE",
 		Short: "Read the rows of a table, a directory or a file",
+		Long: `Read the rows of a SOURCE: a table, its *.metadata.json file, a file, directory, glob or s3:// URL, or - for stdin.
+A filter skips the files, row groups and pages that cannot match. With --json, rows are printed as JSON Lines.`,
 		Example: `  nilas scan logs.events --where 'status >= 500' --select ts,host --limit 10
   nilas scan logs.events --as-of 2026-01-02T03:04:05Z -o then.parquet
   nilas scan ./exports --where "day = '2026-01-02'" --count
@@ -55,45 +56,8 @@ func (c *scanCommand) addSelectionFlags(cmd *cobra.Command) {
 	f.Var(snapshotFlag(&c.opts.SnapshotID), "snapshot", "read this snapshot")
 	f.Var(textFlag("TIME", &c.asOf), "as-of", "read the table as it was then, such as 2026-01-02T03:04:05Z")
 	f.Var(textFlag("NAME", &c.opts.Ref), "ref", "read this branch or tag")
-	cmd.MarkFlagsMutuallyExclusive("snapshot", "as-of", "ref")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return atMostOne(cmd, "snapshot", "as-of", "ref") }
 	c.addInputFlags(cmd, &c.opts.Input)
-}
-
-func columnsFlag(columns *[]string) parsedFlag {
-	return parsedFlag{"COLUMNS", func(text string) error {
-		names := splitColumns(text)
-		if *columns = append(*columns, names...); slices.Contains(names, "") {
-			return errors.New("a column's name is missing")
-		}
-		return nil
-	}}
-}
-
-func snapshotFlag(snapshot **int64) parsedFlag {
-	return parsedFlag{"ID", func(text string) error {
-		id, err := strconv.ParseInt(text, 10, 64)
-		if *snapshot = &id; err != nil {
-			return errors.New("want a snapshot's id, a whole number")
-		}
-		return nil
-	}}
-}
-
-// splitColumns cuts a list at the commas that are outside quotes.
-func splitColumns(list string) (names []string) {
-	var quote rune
-	start := 0
-	for i, r := range list + "," {
-		switch {
-		case r == ',' && (quote == 0 || i == len(list)):
-			names, start = append(names, strings.TrimSpace(list[start:i])), i+1
-		case r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '`'):
-			quote = r
-		}
-	}
-	return names
 }
 
 func (c *scanCommand) check(cmd *cobra.Command, args []string) error {
@@ -131,18 +95,16 @@ func (c *scanCommand) open(ctx context.Context, cat *nilas.Catalog, args []strin
 
 // parseTime reads a date, or a date and a time. Without an offset it is in timezone, a name or an offset.
 func parseTime(text, timezone string) (time.Time, error) {
-	zone, err := time.LoadLocation(timezone)
-	if offset, notOffset := time.Parse("Z07:00", timezone); notOffset == nil {
-		_, seconds := offset.Zone()
-		zone, err = time.FixedZone(timezone, seconds), nil
-	}
+	zone, err := schema.Zone(timezone)
 	if err != nil {
 		return time.Time{}, err
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), zone); err == nil {
-			// The zero time would mean no time at all. Snapshots are timed to the millisecond.
-			return at.Truncate(time.Millisecond).Add(time.Nanosecond), nil
+			if at.IsZero() { // That would mean no time at all.
+				at = at.Add(time.Nanosecond)
+			}
+			return at, nil
 		}
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time such as 2026-01-02, '2026-01-02 03:04' or 2026-01-02T03:04:05+01:00", text)

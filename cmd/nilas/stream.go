@@ -8,10 +8,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/nilas-io/nilas"
 )
@@ -20,33 +19,18 @@ import (
 var errStopped = errors.New("interrupted; the records that had arrived were committed")
 
 // addStreamFlags adds those that make an ingest or an upsert a stream, or safe to repeat.
-func addStreamFlags(cmd *cobra.Command, o *nilas.WriteOptions) {
+func addStreamFlags(f *pflag.FlagSet, o *nilas.WriteOptions) {
 	stream := func() *nilas.StreamOptions {
 		if o.Stream == nil {
 			o.Stream = &nilas.StreamOptions{}
 		}
 		return o.Stream
 	}
-	f := cmd.Flags()
-	f.Var(parsedFlag{"DURATION", func(text string) error {
-		var every time.Duration
-		if err := durationFlag(&every).Set(text); err != nil || every == 0 {
-			return errors.New("want a duration above zero, such as 500ms, 10s or 5m")
-		}
-		stream().CommitEvery = every
-		return nil
-	}}, "commit-every", "keep reading, and commit this long after a record arrives")
+	f.Var(parsedFlag{"DURATION", func(text string) error { return periodFlag(&stream().CommitEvery).Set(text) }},
+		"commit-every", "keep reading, and commit this long after a record arrives")
 	f.Var(countFlag(1, func(n int64) { stream().CommitRows = n }), "commit-rows", "keep reading, and commit after this many records")
 	f.Var(textFlag("COLUMN", &o.OffsetColumn), "offset-column", "store this column's highest value with each commit, and skip the rows up to it")
-	f.Var(parsedFlag{"COLUMNS", func(text string) error {
-		for name := range strings.SplitSeq(text, ",") {
-			if name = strings.TrimSpace(name); name == "" {
-				return errors.New("want names of columns, such as partition or topic,partition")
-			}
-			o.OffsetBy = append(o.OffsetBy, name)
-		}
-		return nil
-	}}, "offset-by", "keep an offset for each value of these columns, such as Kafka's partition")
+	f.Var(namesFlag(&o.OffsetBy), "offset-by", "keep an offset for each value of these columns, such as Kafka's partition")
 	f.Var(textFlag("KEY", &o.IdempotencyKey), "idempotency-key", "commit nothing if the table has a commit with this key")
 }
 

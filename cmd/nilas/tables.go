@@ -23,6 +23,9 @@ func newTables(a *app) *cobra.Command {
 				return err
 			case a.json:
 				return a.printJSON(map[string][]string{"tables": append([]string{}, names...)})
+			case len(names) == 0 && len(args) > 0:
+				a.console.warn("there are no tables in the namespace " + args[0])
+				return nil
 			case len(names) == 0:
 				a.console.warn("there are no tables; 'nilas ingest TABLE FILE' makes one")
 				return nil

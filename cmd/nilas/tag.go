@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,7 +12,6 @@ import (
 
 func newTag(a *app) *cobra.Command {
 	var opts nilas.TagOptions
-	var snapshot int64
 	cmd := &cobra.Command{
 		Use:   "tag TABLE NAME",
 		Short: "Name a snapshot, or remove such a name",
@@ -19,13 +19,7 @@ func newTag(a *app) *cobra.Command {
   nilas scan logs.events --ref end-of-2026
   nilas tag logs.events end-of-2026 --delete`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("snapshot") {
-				opts.SnapshotID = &snapshot
-			}
-			if opts.Delete && opts.SnapshotID != nil {
-				return usagef("--delete and --snapshot cannot be used together")
-			}
-			return positional(cmd, args)
+			return cmp.Or(atMostOne(cmd, "delete", "snapshot"), positional(cmd, args))
 		},
 		RunE: a.onTable(func(ctx context.Context, t *nilas.Table, args []string) error {
 			rep, err := t.Tag(ctx, args[0], opts)
@@ -41,7 +35,7 @@ func newTag(a *app) *cobra.Command {
 			return a.changed(&rep.Report, &rep, summary)
 		}),
 	}
-	cmd.Flags().Int64Var(&snapshot, "snapshot", 0, "`ID` of the snapshot to name (default the current one)")
+	cmd.Flags().Var(snapshotFlag(&opts.SnapshotID), "snapshot", "the snapshot to name (default the current one)")
 	cmd.Flags().BoolVar(&opts.Delete, "delete", false, "remove the tag")
 	addDryRunFlag(cmd, &opts.DryRun)
 	return cmd

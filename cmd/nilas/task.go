@@ -38,7 +38,7 @@ func newTaskRun(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "run",
 		Short: "Write the files of the tasks on stdin, and print a result line for each",
-		Long: `Runs the tasks on stdin one after another, and stops at the first that fails. It needs the table's
+		Long: `Run the tasks on stdin one after another, and stop at the first that fails. It needs the table's
 storage but not its catalog, and changes no table. Running a task twice is safe.`,
 		Example: taskExample,
 		Args:    positional,
@@ -66,7 +66,7 @@ func newTaskCommit(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "commit TABLE",
 		Short: "Commit the results on stdin",
-		Long: `Commits results of one plan as one snapshot, and may be run again with more. It takes one result for
+		Long: `Commit results of one plan as one snapshot. It may be run again with more. It takes one result for
 each task, and leaves out those that have been committed, so a repeat changes nothing.`,
 		Example: taskExample,
 		Args:    positional,

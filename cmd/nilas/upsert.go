@@ -39,7 +39,6 @@ nilas.sequence-field and nilas.aggregate.COLUMN choose other ways to fold them.`
 	}
 	cmd.Flags().Var(textFlag("NAME", &o.OpColumn), "op-column", "the input's column that says whether a record writes its row (c r u i +I +U insert update) or removes it (d -D -U delete)")
 	a.addSourceFlags(cmd, &o.IngestOptions)
-	cmd.Flags().Lookup("input-format").Usage = "`FORMAT` of the input: csv, tsv, jsonl, json, parquet, arrow or debezium-json (default detected)"
 	cmd.Flags().Var(pairsFlag(&o.Input.DebeziumEncodings), "debezium-encoding",
 		"how events without a schema write a column: COLUMN=ms, us or ns for a time, base64 or text for a decimal; repeatable")
 	return cmd
