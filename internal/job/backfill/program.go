@@ -78,7 +78,7 @@ func (p *Program) call(ctx context.Context, sc *iceberg.Schema, batch arrow.Reco
 	}
 	if p.Format == JSONL {
 		send = func() error {
-			_, err := sink.Copy(ctx, w.in, sink.Config{Format: sink.JSONL, Schema: sc}, only(batch))
+			_, err := sink.Copy(ctx, w.in, sink.Config{Format: sink.JSONL, Schema: sc, Budget: b}, only(batch))
 			return err
 		}
 		receive = func() error {

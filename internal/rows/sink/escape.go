@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"encoding/binary"
 	"fmt"
 	"unicode/utf8"
 
@@ -15,14 +16,27 @@ var plainInJSON = func() (plain [256]bool) {
 	return plain
 }()
 
+// plainStart returns how many bytes at the start of text are plainInJSON. It tests eight at a time while it can.
+func plainStart(text string) (n int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; n+8 <= len(text); n += 8 {
+		w := binary.LittleEndian.Uint64([]byte(text[n : n+8]))
+		// Only a byte that is not plain ends with its high bit set, or carries into the next.
+		if (w|(w+ones)|(w-' '*ones)|((w^'"'*ones)-ones)|((w^'\\'*ones)-ones))&highs != 0 {
+			break
+		}
+	}
+	for n < len(text) && plainInJSON[text[n]] {
+		n++
+	}
+	return n
+}
+
 // appendJSONString reports false if text is not UTF-8, and then writes U+FFFD for what is not.
 func appendJSONString(dst []byte, text string) (out []byte, valid bool) {
 	dst, valid = append(dst, '"'), true
 	for {
-		n := 0
-		for n < len(text) && plainInJSON[text[n]] {
-			n++
-		}
+		n := plainStart(text)
 		if dst, text = append(dst, text[:n]...), text[n:]; text == "" {
 			return append(dst, '"'), valid
 		}

@@ -1,136 +1,150 @@
 package sink
 
 import (
-	"bytes"
+	"fmt"
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
-	"github.com/nilas-io/nilas/internal/schema"
-	"github.com/nilas-io/nilas/internal/words"
+	"github.com/nilas-io/nilas/internal/budget"
 )
 
-// flushSize is how much text is gathered for one write.
-const flushSize = 256 << 10
+const (
+	// pieceSize is how much text is gathered for one write. A batch gets up to piecesAhead ahead of its turn.
+	pieceSize   = 256 << 10
+	piecesAhead = 8
+	// batchMemory is about what a batch and its text hold.
+	batchMemory = 2 * piecesAhead * pieceSize
+)
 
-// lineWriter writes a line for each row.
+// lineWriter writes a line for each row. Batches become text side by side, and one goroutine writes that in order,
+// as soon as it can: a row does not wait for the next batch.
 type lineWriter struct {
-	out io.Writer
+	out    io.Writer
+	budget *budget.Budget
+	header []byte
 	// row returns the appender of a batch's lines, without their ends.
-	row    func(e *jsonEncoder, batch arrow.RecordBatch) appender
-	buffer []byte
+	row func(e *jsonEncoder, batch arrow.RecordBatch) appender
+
+	// queue is nil until there is something to write.
+	queue   chan *text
+	running sync.WaitGroup
+	spare   sync.Pool
+	failed  atomic.Pointer[error]
+}
+
+// text is the lines of one batch.
+type text struct {
+	pieces chan *[]byte
+	// err is set before pieces is closed.
+	err error
 }
 
 func (w *lineWriter) Write(batch arrow.RecordBatch) error {
+	w.start()
+	t := &text{pieces: make(chan *[]byte, piecesAhead)}
+	w.queue <- t
+	w.running.Go(func() {
+		defer close(t.pieces)
+		t.err = guard(func() error { return w.spell(batch, t.pieces) })
+	})
+	return w.failure()
+}
+
+func (w *lineWriter) Close() error {
+	w.start()
+	w.wait()
+	return w.failure()
+}
+
+// wait returns once all that Write was given is written or dropped.
+func (w *lineWriter) wait() {
+	if w.queue != nil {
+		close(w.queue)
+		w.running.Wait()
+		w.queue = nil
+	}
+}
+
+func (w *lineWriter) start() {
+	if w.queue != nil {
+		return
+	}
+	queue := make(chan *text, max(0, min(int64(w.budget.Threads()), w.budget.Limit()/2/batchMemory-1)))
+	w.queue = queue
+	w.running.Go(func() {
+		w.put(w.header)
+		for t := range queue {
+			for piece := range t.pieces {
+				if w.put(*piece); cap(*piece) <= 2*pieceSize {
+					w.spare.Put(piece)
+				}
+			}
+			w.fail(t.err)
+		}
+	})
+}
+
+func (w *lineWriter) put(lines []byte) {
+	if len(lines) > 0 && w.failure() == nil {
+		w.fail(guard(func() error {
+			_, err := w.out.Write(lines)
+			return err
+		}))
+	}
+}
+
+func (w *lineWriter) spell(batch arrow.RecordBatch, pieces chan<- *[]byte) error {
 	var e jsonEncoder
 	row := w.row(&e, batch)
-	for i := range int(batch.NumRows()) {
-		if w.buffer = append(row(w.buffer, i), '\n'); e.err != nil {
+	for i, rows := 0, int(batch.NumRows()); i < rows && w.failure() == nil; {
+		piece, ok := w.spare.Get().(*[]byte)
+		if !ok {
+			piece = new(make([]byte, 0, pieceSize+pieceSize/8))
+		}
+		lines := (*piece)[:0]
+		w.budget.Compute(func() {
+			for ; i < rows && len(lines) < pieceSize && e.err == nil; i++ {
+				lines = append(row(lines, i), '\n')
+			}
+		})
+		if e.err != nil {
 			return e.err
 		}
-		if len(w.buffer) >= flushSize {
-			if err := w.flush(); err != nil {
-				return err
-			}
+		*piece = lines
+		pieces <- piece
+	}
+	return nil
+}
+
+func (w *lineWriter) fail(err error) {
+	if err != nil {
+		w.failed.CompareAndSwap(nil, &err)
+	}
+}
+
+func (w *lineWriter) failure() error {
+	if err := w.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// guard turns a panic, which no caller could catch on another goroutine, into an error.
+func guard(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("internal error while writing: %v", p)
 		}
-	}
-	return w.flush()
+	}()
+	return f()
 }
 
-func (w *lineWriter) Close() error { return w.flush() }
-
-func (w *lineWriter) flush() error {
-	if len(w.buffer) == 0 {
-		return nil
-	}
-	_, err := w.out.Write(w.buffer)
-	w.buffer = w.buffer[:0]
-	return err
-}
-
-func newJSONL(out io.Writer, fields []iceberg.NestedField) writer {
-	return &lineWriter{out: out, row: func(e *jsonEncoder, batch arrow.RecordBatch) appender {
+func newJSONL(out io.Writer, b *budget.Budget, fields []iceberg.NestedField) writer {
+	return &lineWriter{out: out, budget: b, row: func(e *jsonEncoder, batch arrow.RecordBatch) appender {
 		return e.object(fields, batch.Column)
 	}}
-}
-
-// newCSV writes null as an empty field and an empty value as "".
-func newCSV(out io.Writer, fields []iceberg.NestedField, terminal bool) writer {
-	var scratch []byte
-	// finish quotes, if need be, the field that starts at dst[start].
-	finish := func(dst []byte, start int) []byte {
-		if terminal {
-			dst = words.AppendHarmless(dst[:start], string(dst[start:]))
-		}
-		if !needsQuotes(dst[start:]) {
-			return dst
-		}
-		scratch = append(scratch[:0], dst[start:]...)
-		dst = append(dst[:start], '"')
-		for rest, more := scratch, true; more; dst = append(dst, '"') {
-			var part []byte
-			part, rest, more = bytes.Cut(rest, []byte{'"'})
-			if dst = append(dst, part...); more {
-				dst = append(dst, '"')
-			}
-		}
-		return dst
-	}
-	w := &lineWriter{out: out}
-	for i, f := range fields {
-		if i > 0 {
-			w.buffer = append(w.buffer, ',')
-		}
-		w.buffer = finish(append(w.buffer, f.Name...), len(w.buffer))
-	}
-	w.buffer = append(w.buffer, '\n')
-	w.row = func(e *jsonEncoder, batch arrow.RecordBatch) appender {
-		type column struct {
-			cell appender
-			// nulls is nil if there are none.
-			nulls arrow.Array
-			// free is set if the text can be anything.
-			free bool
-		}
-		columns := make([]column, len(fields))
-		for i, arr := range batch.Columns() {
-			kind := schema.KindOf(fields[i].Type)
-			columns[i] = column{cell: e.cell(fields[i], arr), free: kind == schema.String || kind == schema.Binary || kind == schema.Other}
-			if arr.NullN() > 0 {
-				columns[i].nulls = arr
-			}
-		}
-		return func(dst []byte, row int) []byte {
-			for i, c := range columns {
-				if i > 0 {
-					dst = append(dst, ',')
-				}
-				if c.nulls != nil && c.nulls.IsNull(row) {
-					continue
-				}
-				start := len(dst)
-				if dst = c.cell(dst, row); c.free {
-					dst = finish(dst, start)
-				}
-			}
-			return dst
-		}
-	}
-	return w
-}
-
-// specialInCSV has the other common delimiters too, so that no reader's detection is misled by them.
-var specialInCSV = [256]bool{',': true, '"': true, '\n': true, '\r': true, ';': true, '\t': true, '|': true}
-
-func needsQuotes(field []byte) bool {
-	if len(field) == 0 || field[0] == ' ' || field[len(field)-1] == ' ' || bytes.HasPrefix(field, []byte("\ufeff")) {
-		return true
-	}
-	for _, b := range field {
-		if specialInCSV[b] {
-			return true
-		}
-	}
-	return false
 }

@@ -43,7 +43,7 @@ type Config struct {
 	Schema *iceberg.Schema
 	// Terminal escapes in CSV what a terminal would obey. Tables and JSON always do.
 	Terminal bool
-	// Budget holds Parquet's row groups.
+	// Budget holds Parquet's row groups, and text on its way out.
 	Budget *budget.Budget
 }
 
@@ -78,6 +78,9 @@ func Copy(ctx context.Context, out io.Writer, c Config, batches iter.Seq2[arrow.
 	if err != nil {
 		return 0, err
 	}
+	if lines, ok := w.(*lineWriter); ok {
+		defer lines.wait()
+	}
 	if c.Format == Arrow || c.Format == ArrowFile {
 		batches = schema.Export(c.Schema, batches)
 	}
@@ -102,9 +105,9 @@ func newWriter(ctx context.Context, out io.Writer, c Config) (writer, error) {
 	case Table:
 		return &tableWriter{out: out, fields: c.Schema.Fields()}, nil
 	case CSV:
-		return newCSV(out, c.Schema.Fields(), c.Terminal), nil
+		return newCSV(out, c.Budget, c.Schema.Fields(), c.Terminal), nil
 	case JSONL:
-		return newJSONL(out, c.Schema.Fields()), nil
+		return newJSONL(out, c.Budget, c.Schema.Fields()), nil
 	case Parquet:
 		w, err := parquet.NewStreamWriter(out, c.Schema, nil, c.Budget)
 		return parquetWriter{ctx, w}, err

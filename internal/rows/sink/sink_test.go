@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -152,4 +154,68 @@ func TestAStreamThatFailsAtOnceWritesNothing(t *testing.T) {
 		assert.ErrorIs(t, err, failure)
 		assert.Zero(t, out.Len(), format)
 	}
+}
+
+func TestEveryByteIsEscapedWhereverItLies(t *testing.T) {
+	var rows []row
+	for b := range rune(0x100) {
+		for at := range 9 {
+			rows = append(rows, row{schema.Value(strings.Repeat("~", at) + string(b) + " !#[]^_~ ")})
+		}
+	}
+	lines := strings.Split(mustWrite(t, sink.Config{Format: sink.JSONL, Schema: parse(t, "s string")}, rows...), "\n")
+	for i, r := range rows {
+		var decoded struct{ S string }
+		require.NoError(t, json.Unmarshal([]byte(lines[i]), &decoded))
+		require.Equal(t, string(r[0].(schema.Value)), decoded.S)
+		require.False(t, strings.ContainsFunc(lines[i], unicode.IsControl), "%q", lines[i])
+	}
+}
+
+// writerFunc is an output that a test watches or breaks.
+type writerFunc func([]byte) error
+
+func (f writerFunc) Write(p []byte) (int, error) { return len(p), f(p) }
+
+func TestLinesKeepTheirOrderAndStopAtAFailure(t *testing.T) {
+	c := sink.Config{Format: sink.CSV, Schema: parse(t, "s string"), Budget: budget.New(64<<20, 4, "")}
+	want, batches := "s\n", []arrow.RecordBatch(nil)
+	for i := range 12 {
+		// Long batches, of more text than may wait, take turns with short ones.
+		line, count := fmt.Sprintf("%0*d", 300<<10, i), 1+i%4/3*10
+		want += strings.Repeat(line+"\n", count)
+		batches = append(batches, rowtest.Batch(c.Schema, slices.Repeat([]row{{schema.Value(line)}}, count)))
+	}
+	broken, full := errors.New("the input broke"), errors.New("the disk is full")
+	stream := func(yield func(arrow.RecordBatch, error) bool) {
+		if !slices.ContainsFunc(batches, func(batch arrow.RecordBatch) bool { return !yield(batch, nil) }) {
+			yield(nil, broken)
+		}
+	}
+	var out strings.Builder
+	_, err := sink.Copy(t.Context(), &out, c, stream)
+	require.ErrorIs(t, err, broken)
+	assert.True(t, want == out.String(), "the rows before the failure are written, in order")
+
+	writes := 0
+	_, err = sink.Copy(t.Context(), writerFunc(func([]byte) error {
+		if writes++; writes == 3 {
+			return full
+		}
+		return nil
+	}), c, stream)
+	require.ErrorIs(t, err, full)
+	assert.Equal(t, 3, writes)
+}
+
+func TestALineDoesNotWaitForTheNextBatch(t *testing.T) {
+	c, written := sink.Config{Format: sink.JSONL, Schema: parse(t, "s string"), Budget: budget.New(64<<20, 4, "")}, make(chan string, 1)
+	_, err := sink.Copy(t.Context(), writerFunc(func(p []byte) error {
+		written <- string(p)
+		return nil
+	}), c, func(yield func(arrow.RecordBatch, error) bool) {
+		yield(rowtest.Batch(c.Schema, []row{{nil}}), nil)
+		assert.Equal(t, `{"s":null}`+"\n", <-written)
+	})
+	require.NoError(t, err)
 }

@@ -100,6 +100,9 @@ func appendDigits(dst []byte, n int64, width int) []byte {
 	return dst
 }
 
+// appendPair writes the two digits of a number below 100.
+func appendPair(dst []byte, n uint32) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
+
 const secondsPerDay = 86400
 
 func fourDigitYear(seconds int64) bool {
@@ -126,6 +129,7 @@ func timestampText(t iceberg.Type, arr *array.Timestamp, general appender) appen
 	if schema.Zoned(t) {
 		zone = "+00:00"
 	}
+	nanosEach := uint32(1e9 / perSecond)
 	var date []byte
 	var lastDay int64
 	return func(dst []byte, i int) []byte {
@@ -137,11 +141,15 @@ func timestampText(t iceberg.Type, arr *array.Timestamp, general appender) appen
 		if date == nil || day != lastDay {
 			date, lastDay = append(appendDate(date[:0], seconds), 'T'), day
 		}
-		dst = append(appendDigits(append(dst, date...), clock/3600, 2), ':')
-		dst = append(appendDigits(dst, clock/60%60, 2), ':')
-		dst = appendDigits(dst, clock%60, 2)
+		dst = append(appendPair(append(dst, date...), uint32(clock)/3600), ':')
+		dst = append(appendPair(dst, uint32(clock)/60%60), ':')
+		dst = appendPair(dst, uint32(clock)%60)
 		if fraction != 0 {
-			dst = appendDigits(append(dst, '.'), fraction*(1e9/perSecond), 9)
+			nanos := uint32(fraction) * nanosEach
+			dst = appendPair(appendPair(appendPair(append(dst, '.'), nanos/1e7), nanos/1e5%100), nanos/1e3%100)
+			if rest := nanos % 1e3; rest != 0 {
+				dst = append(appendPair(dst, rest/10), byte('0'+rest%10))
+			}
 			for dst[len(dst)-1] == '0' {
 				dst = dst[:len(dst)-1]
 			}
