@@ -39,6 +39,7 @@ func ExampleTable_Backfill() {
 
 	scan, err := table.Scan(nilas.ScanOptions{Select: []string{"words"}})
 	check(err)
+	defer scan.Close()
 	for batch, err := range scan.Batches(ctx) {
 		check(err)
 		fmt.Println(batch.Column(0))

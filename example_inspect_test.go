@@ -35,3 +35,33 @@ func ExampleTable_Inspect() {
 	// 3 small files
 	// nilas compact logs.events
 }
+
+// List the parts of a table.
+func ExampleTable_InspectFiles() {
+	ctx := context.Background()
+	cat, remove := temporaryCatalog(ctx)
+	defer remove()
+	table := tableOf(ctx, cat, "item,left\nnail,40\nbolt,7\n")
+
+	for file, err := range table.InspectFiles(ctx) {
+		check(err)
+		fmt.Println("file:", file.Content, file.Rows)
+	}
+	for manifest, err := range table.InspectManifests(ctx) {
+		check(err)
+		fmt.Println("manifest:", manifest.Content, manifest.AddedFiles)
+	}
+	for partition, err := range table.InspectPartitions(ctx) {
+		check(err)
+		fmt.Println("partition:", partition.DataFiles, partition.Rows)
+	}
+	for snapshot, err := range table.InspectSnapshots(ctx) {
+		check(err)
+		fmt.Println("snapshot:", snapshot.Operation, snapshot.Refs)
+	}
+	// Output:
+	// file: data 2
+	// manifest: data 1
+	// partition: 1 2
+	// snapshot: append [main]
+}

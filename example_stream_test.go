@@ -25,8 +25,15 @@ func ExampleStreamOptions() {
 		_, err := cat.Ingest(ctx, "web.clicks", []string{"-"}, opts)
 		check(err)
 	}
+
+	table, err := cat.Table(ctx, "web.clicks")
+	check(err)
+	streams, err := table.Offsets(ctx)
+	check(err)
+	fmt.Println("resume after", streams[0].OffsetColumn, streams[0].Offsets[""])
 	// Output:
 	// added 2 skipped 0 up to 2
 	// added 1 skipped 0 up to 3
 	// added 1 skipped 2 up to 4
+	// resume after seq 4
 }

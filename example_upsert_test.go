@@ -3,7 +3,6 @@ package nilas_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -37,14 +36,31 @@ func ExampleTable_Upsert() {
 		fmt.Println(report.KeysInserted, "inserted,", report.KeysUpdated, "updated")
 	}
 
-	scan, err := table.Scan(nilas.ScanOptions{})
-	check(err)
-	_, err = scan.Export(ctx, nilas.ExportOptions{Format: "csv", Writer: os.Stdout})
-	check(err)
+	printRows(ctx, table)
 	// Output:
 	// 1 inserted, 0 updated
 	// 1 inserted, 1 updated
 	// shop,sold
 	// oslo,6
 	// turku,4
+}
+
+// Apply a log of changes to a table, which the first call creates.
+func ExampleCatalog_Upsert() {
+	ctx := context.Background()
+	cat, remove := temporaryCatalog(ctx)
+	defer remove()
+
+	opts := nilas.UpsertSourceOptions{OpColumn: "op"}
+	opts.Definition.Key = "id"
+	opts.Input.Stdin = strings.NewReader("op,id,city\ninsert,1,Oslo\ninsert,2,Turku\nupdate,1,Bergen\ndelete,2,\n")
+	_, err := cat.Upsert(ctx, "shop.customers", []string{"-"}, opts)
+	check(err)
+
+	table, err := cat.Table(ctx, "shop.customers")
+	check(err)
+	printRows(ctx, table)
+	// Output:
+	// id,city
+	// 1,Bergen
 }

@@ -1,0 +1,45 @@
+package nilas
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/inspect"
+)
+
+func TestHealthHasEveryFigureThatInspectFinds(t *testing.T) {
+	found := &inspect.Health{
+		SnapshotID: new(int64(7)), OldestSnapshot: time.Unix(8, 0),
+		Streams:  []inspect.Stream{{OffsetColumn: "o", OffsetBy: []string{"p"}, Offsets: map[string]int64{"0": 9}}},
+		Findings: []inspect.Finding{{Topic: "files", Text: "small", Command: "nilas compact t"}},
+	}
+	fields := reflect.ValueOf(found).Elem()
+	for i := range fields.NumField() {
+		switch f := fields.Field(i); {
+		case !f.CanSet():
+		case f.CanInt():
+			f.SetInt(int64(100 + i))
+		case f.CanFloat():
+			f.SetFloat(float64(i))
+		case f.Kind() == reflect.String:
+			f.SetString(fields.Type().Field(i).Name)
+		}
+	}
+	health := newHealth(found)
+	want, err := json.Marshal(found)
+	require.NoError(t, err)
+	got, err := json.Marshal(health)
+	require.NoError(t, err)
+	assert.JSONEq(t, string(want), string(got))
+
+	var page strings.Builder
+	health.Findings[0].Command = "run the nightly job"
+	require.NoError(t, health.WriteHTML(&page))
+	assert.Contains(t, page.String(), "run the nightly job")
+}
