@@ -310,7 +310,7 @@ func TestEveryFormatIsCutAtTheExactRecord(t *testing.T) {
 	require.NoError(t, out.Write(idBatch(t, 4, 5)))
 	require.NoError(t, out.Close())
 	for name, input := range map[string]string{
-		"csv":      "id,s\n1,\"a\nb\"\n\n2,x\nid,s\n3,\"\"\"\n\"\n4,y\n5,z",
+		"csv":      "id,s\n1,\"a\nb\"\n\n2,x\nid,s\n3,\"\"\"\n\"\n4,y\n5,z\n",
 		"jsonl":    `{"id":1}` + "\n\n" + `{"id":2}` + "\r\n" + `{"id":3}` + "\n" + `{"id":4}` + "\n" + `{"id":5}`,
 		"indented": "{\n\"id\":1}{\"id\":2,\"s\":\"}\"}\n{\"id\":3} {\"id\":4}\n{\"id\":5}\n",
 		"array":    "[{\"id\":1},\n{\"id\":2} , {\"id\":3},{\"id\":4},\n{\"id\":5}\n]\n",
