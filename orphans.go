@@ -29,8 +29,8 @@ type OrphansOptions struct {
 // Orphan is a file that no metadata of its table refers to.
 type Orphan struct {
 	// Path is an s3:// URL, or an absolute local path without links to directories.
-	Path string `json:"path"`
-	Size int64  `json:"size"`
+	Path  string `json:"path"`
+	Bytes int64  `json:"bytes"`
 }
 
 // OrphansReport says what Orphans found. FilesRemoved is 0 without OrphansOptions.Delete.

@@ -75,3 +75,18 @@ func TestWhatInspectShowsCanBeTypedBack(t *testing.T) {
 	snapshot := strings.Fields(strings.Split(c.ok("inspect", "t", "snapshots"), "\n")[1])
 	assert.Equal(t, snapshot[0], c.json("scan", "t", "--as-of", snapshot[1], "--explain")["snapshot_id"])
 }
+
+func TestResultsWhoseInputsAreGoneAskForANewPlan(t *testing.T) {
+	c := newCLI(t)
+	c.trickle("t", 2)
+	plan := filepath.Join(c.dir, "plan.jsonl")
+	c.ok("compact", "t", "--write-plan", plan)
+	tasks, err := os.ReadFile(plan)
+	require.NoError(t, err)
+	c.stdin = string(tasks)
+	c.stdin = c.ok("task", "run")
+	c.ok("compact", "t")
+	stderr := c.fails(exitConflict, "task", "commit", "t")
+	assert.Contains(t, stderr, "need a new plan")
+	assert.NotContains(t, stderr, "run it again")
+}

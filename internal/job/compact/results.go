@@ -53,8 +53,26 @@ func Commit(ctx context.Context, t *catalog.Table, b *budget.Budget, results []*
 	if !o.DryRun {
 		discardRowMaps(ctx, t, results, c.landed)
 	}
-	return c.Outcome, missing, c.failure(ctx, len(chosen))
+	return c.Outcome, missing, adviseNewPlan(c.failure(ctx, len(chosen)))
 }
+
+// adviseNewPlan corrects the advice of a conflict with another writer's commit, which the same results would meet again.
+func adviseNewPlan(err error) error {
+	if errors.Is(err, errs.ErrConflict) {
+		if cause, ok := strings.CutSuffix(err.Error(), "; nothing was changed: run it again"); ok {
+			return reworded{cause + "; the tasks concerned were not committed, and need a new plan: run 'nilas compact --write-plan' again", err}
+		}
+	}
+	return err
+}
+
+type reworded struct {
+	text  string
+	cause error
+}
+
+func (e reworded) Error() string { return e.text }
+func (e reworded) Unwrap() error { return e.cause }
 
 func onePerTask(t *catalog.Table, results []*Result) (chosen []*Result, err error) {
 	first := results[0]
