@@ -53,7 +53,7 @@ func (q request) String() string {
 	return text
 }
 
-// state is an unfinished run as a table property holds it. docs/backfill.md describes the format.
+// state is an unfinished run as a table property holds it. docs/formats.md describes the format.
 type state struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`

@@ -7,7 +7,7 @@
 //	A ── B ── C    C is the anchor
 //	     └─── D    main, after another engine rolled back to B and appended: undo C, redo D
 //
-// So main's ancestry decides, and the property stands in only for snapshots that have expired. docs/streams.md
+// So main's ancestry decides, and the property stands in only for snapshots that have expired. docs/formats.md
 // specifies the stored form.
 package checkpoint
 
