@@ -18,10 +18,17 @@ import (
 // and rows nearly as large as a file never fit well.
 const maxRecuts = 3
 
-// finish emits a draft of sorted rows as files, and closes it.
-func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Draft, out Output) error {
-	defer func() { draft.Close() }()
+// finish emits a draft of sorted rows as files, and closes it. early may be nil.
+func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Draft, early *earlyFile, out Output) error {
+	defer func() {
+		early.drop()
+		draft.Close()
+	}()
 	files, good := m.limits.pack(draft.Groups())
+	if !good {
+		early.drop()
+		early = nil
+	}
 	for attempt := 0; !good && attempt < maxRecuts; attempt++ {
 		better := m.newDraft(b, m.final)
 		err := m.recut(ctx, b, draft, better)
@@ -43,6 +50,9 @@ func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *parquet.Dr
 		emitting.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
+			}
+			if position == 0 && early != nil {
+				return early.keep()
 			}
 			return out(ctx, position, func(w io.Writer) (schema.DataFile, error) { return m.emit(ctx, w, groups) })
 		})
@@ -71,6 +81,7 @@ func (m *Merger) recut(ctx context.Context, b *budget.Budget, draft, better *par
 	for _, g := range draft.Groups() {
 		stretches = append(stretches, g.Stretches()...)
 	}
-	_, err := m.pass(ctx, b, []*input{in}, nil, better, m.limits.cut(stretches))
+	better.Begin(m.limits.cut(stretches))
+	_, err := m.pass(ctx, b, []*input{in}, nil, better)
 	return err
 }

@@ -64,6 +64,8 @@ type job struct {
 	undecoded []*File
 	// origins are those of the output so far.
 	origins []*rowmap.Rows
+	// early, if set, is on its way out already. Only finish is left to do then.
+	early *earlyFile
 }
 
 // source is an input that is yet to be opened.
@@ -91,7 +93,7 @@ func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats,
 		return j.Stats, err
 	}
 	j.Stats.Origin = rowmap.Join(j.origins...)
-	return j.Stats, m.finish(ctx, b, j.draft, task.Output)
+	return j.Stats, m.finish(ctx, b, j.draft, j.early, task.Output)
 }
 
 // mergeAll adds the rows of files and runs to the draft. If they are the only ones, it may output them instead.
@@ -172,7 +174,7 @@ func (j *job) round(ctx context.Context, sources []source, only bool) (next []so
 		}
 	}
 	if len(next) == 0 && len(j.undecoded) == 0 {
-		return j.toDraft(ctx, batch)
+		return j.toDraft(ctx, batch, only)
 	}
 	next = append(next, opened(batch)...)
 	runs, err := j.decode(ctx, only && len(next) == 0)
@@ -211,7 +213,8 @@ func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
 	options := runOptions(j.budget)
 	draft := j.newDraft(j.budget, options)
 	defer draft.Close()
-	origin, err := j.pass(ctx, j.budget, inputs, j.keys, draft, []int64{total(stretches).Rows})
+	draft.Begin([]int64{total(stretches).Rows})
+	origin, err := j.pass(ctx, j.budget, inputs, j.keys, draft)
 	if err != nil {
 		return j.restart(inputs, err)
 	}
@@ -227,12 +230,19 @@ func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
 }
 
 // toDraft returns nothing, unless the pass has to be tried again.
-func (j *job) toDraft(ctx context.Context, inputs []*input) ([]source, error) {
+func (j *job) toDraft(ctx context.Context, inputs []*input, only bool) ([]source, error) {
 	if len(inputs) == 0 {
 		return nil, nil
 	}
-	origin, err := j.pass(ctx, j.budget, inputs, j.keys, j.draft, j.limits.cut(j.stretches(inputs)))
+	j.draft.Begin(j.limits.cut(j.stretches(inputs)))
+	// An open file takes the memory that held inputs have left.
+	if only && j.stash.Held()+store.WriterMemory <= share(j.budget, spoolShare) {
+		j.early = j.emitEarly(ctx, j.draft.Groups(), j.Output)
+	}
+	origin, err := j.pass(ctx, j.budget, inputs, j.keys, j.draft)
 	if err != nil {
+		j.early.drop()
+		j.early = nil
 		return j.restart(inputs, err)
 	}
 	j.origins = append(j.origins, origin)

@@ -40,11 +40,10 @@ func (m *Merger) newDraft(b *budget.Budget, options *parquet.Options) *parquet.D
 	return parquet.NewDraft(m.layout, options, b.Share(share(b, draftShare)))
 }
 
-// pass merges inputs by keys, adds them to draft as row groups of the given rows, and returns their origin. If it
-// fails, it adds nothing.
-func (m *Merger) pass(ctx context.Context, b *budget.Budget, inputs []*input, keys []Key, draft *parquet.Draft, groups []int64) (*rowmap.Rows, error) {
+// pass merges inputs by keys into the row groups that draft has begun, and returns their origin. If it fails, it
+// drops those.
+func (m *Merger) pass(ctx context.Context, b *budget.Budget, inputs []*input, keys []Key, draft *parquet.Draft) (*rowmap.Rows, error) {
 	k := &kernel{Merger: m, budget: b, inputs: inputs, keys: keys, draft: draft}
-	draft.Begin(groups)
 	var schedule []int
 	if !m.inline {
 		for _, key := range keys {

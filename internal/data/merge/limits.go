@@ -110,6 +110,11 @@ func (r *ruler) advance(maxBytes float64, maxRows int64) (rows int64, bytes floa
 	return rows, bytes
 }
 
+// fits reports whether a file that has some rows and bytes takes a further, finished row group.
+func (l Limits) fits(rows, bytes int64, g *parquet.Group) bool {
+	return g.Rows <= l.fileRows-rows && float64(bytes+g.Size()) <= packShare*float64(l.fileBytes)
+}
+
 // pack divides finished row groups into files, and reports whether the files are as near the limits as
 // they should be.
 func (l Limits) pack(groups []*parquet.Group) (files [][]*parquet.Group, good bool) {
@@ -120,7 +125,7 @@ func (l Limits) pack(groups []*parquet.Group) (files [][]*parquet.Group, good bo
 		if g.Rows > 1 && float64(size) > largeShare*float64(l.groupBytes) {
 			good = false
 		}
-		if len(files) == 0 || g.Rows > l.fileRows-rows || float64(bytes+size) > packShare*float64(l.fileBytes) {
+		if len(files) == 0 || !l.fits(rows, bytes, g) {
 			if len(files) > 0 && l.Small(rows, bytes) {
 				good = false
 			}

@@ -32,7 +32,7 @@ func (m *Merger) Write(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 	if err != nil {
 		return err
 	}
-	return m.finish(ctx, b, draft, out)
+	return m.finish(ctx, b, draft, nil, out)
 }
 
 // Spill sorts rows of buffer, in place, and adds them to spill as a run.

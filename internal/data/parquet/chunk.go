@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"context"
 	"hash/crc32"
 	"sync"
 
@@ -17,6 +18,10 @@ type chunk struct {
 	columnIndex budget.Piece
 	// original is the footer entry of a chunk that was copied.
 	original *footer.Chunk
+
+	// storing counts the pages in flight. done, if a Group's Watch has set it, is closed once the chunk is stored.
+	storing sync.WaitGroup
+	done    chan struct{}
 
 	// mu guards the rest while pages are being stored.
 	mu           sync.Mutex
@@ -142,6 +147,23 @@ func (l *Leaf) encode(p *Page) ([]byte, error) {
 	default:
 		return append(body, p.data...), nil
 	}
+}
+
+// finish is called once every page is in flight.
+func (c *chunk) finish(l *Leaf, stash *budget.Stash) error {
+	c.storing.Wait()
+	if c.done != nil {
+		defer close(c.done)
+	}
+	return c.index(l, stash)
+}
+
+func (c *chunk) wait(ctx context.Context) error {
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // index builds the column index, once every page is stored.

@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"errors"
 	"fmt"
 	"math/bits"
 
@@ -71,6 +70,9 @@ func (w *ColumnWriter) Gather(cursors []Cursor, order []uint16) error {
 		w.left -= int64(n)
 		if w.page.Rows == w.pageRows || w.full() {
 			w.endPage()
+		}
+		if c := w.chunk; w.left == 0 {
+			w.jobs.Go(func() error { return c.finish(w.leaf, w.draft.stash) })
 		}
 	}
 	return w.draft.failure()
@@ -167,7 +169,7 @@ func (w *ColumnWriter) endPage() {
 	w.effortLeft--
 	stored, effort, values := new(storedPage), w.effort, len(p.index)
 	c.pages = append(c.pages, stored)
-	w.draft.start(&w.jobs, len(p.data), func() error { return w.draft.storePage(w.leaf, p, effort, c, stored) })
+	w.draft.start(&w.jobs, c, len(p.data), func() error { return w.draft.storePage(w.leaf, p, effort, c, stored) })
 	if w.dict == nil {
 		return
 	}
@@ -177,7 +179,7 @@ func (w *ColumnWriter) endPage() {
 	w.known = w.dict.count
 	if w.left == 0 || w.overflowed() || wasted {
 		dict := w.dict
-		w.draft.start(&w.jobs, len(dict.data), func() error { return w.draft.storeDictionary(dict, c) })
+		w.draft.start(&w.jobs, c, len(dict.data), func() error { return w.draft.storeDictionary(dict, c) })
 		w.dict, w.effortLeft = nil, 0
 	}
 }
@@ -209,8 +211,5 @@ func (w *ColumnWriter) Close(err error) error {
 	if w.left > 0 || w.group < len(w.draft.groups) {
 		return fmt.Errorf("column %q has fewer rows than were planned", w.leaf.Name)
 	}
-	for _, g := range w.draft.groups[w.draft.begun:] {
-		err = errors.Join(err, g.chunks[w.column].index(w.leaf, w.draft.stash))
-	}
-	return err
+	return nil
 }

@@ -90,16 +90,18 @@ func (d *Draft) Close() {
 	}
 }
 
-// start runs job as one of jobs, as soon as there is room for a page of that size. A large row makes a page many times
-// the usual size.
-func (d *Draft) start(jobs *errgroup.Group, size int, job func() error) {
+// start runs job, which stores a page of c, as soon as there is room for one of that size. A large row makes a page
+// many times the usual size.
+func (d *Draft) start(jobs *errgroup.Group, c *chunk, size int, job func() error) {
 	units := min(max(int64(size/d.options.PageBytes), 1), d.units)
 	_ = d.room.Acquire(context.Background(), units) // only a context can make it fail
 	d.slots <- struct{}{}
+	c.storing.Add(1)
 	jobs.Go(func() error {
 		defer func() {
 			<-d.slots
 			d.room.Release(units)
+			c.storing.Done()
 		}()
 		err := job()
 		if err != nil {
@@ -137,6 +139,22 @@ func (d *Draft) Open(group, column int) io.Reader {
 		readers = append(readers, p.Reader())
 	}
 	return io.MultiReader(readers...)
+}
+
+// Watch, before any column is written, lets the row group be emitted or waited for while it is written. A chunk whose
+// writer fails may count as finished, so what comes of that is of use only once every writer has closed without error.
+func (g *Group) Watch() {
+	for i := range g.chunks {
+		g.chunks[i].done = make(chan struct{})
+	}
+}
+
+// Wait returns when a watched row group is finished.
+func (g *Group) Wait(ctx context.Context) (err error) {
+	for i := 0; i < len(g.chunks) && err == nil; i++ {
+		err = g.chunks[i].wait(ctx)
+	}
+	return err
 }
 
 // Size is about what the finished row group adds to a file, its share of the footer included.

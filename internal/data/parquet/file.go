@@ -3,6 +3,7 @@ package parquet
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"io"
 	"slices"
 
@@ -58,13 +59,23 @@ func (f *FileWriter) write(p []byte) error {
 }
 
 // Add emits a row group, whose draft is not needed for it afterwards.
-func (f *FileWriter) Add(g *Group) error {
+func (f *FileWriter) Add(g *Group) error { return f.add(g, func(*chunk) error { return nil }) }
+
+// Follow is Add for a watched row group. It emits each chunk once that is finished.
+func (f *FileWriter) Follow(ctx context.Context, g *Group) error {
+	return f.add(g, func(c *chunk) error { return c.wait(ctx) })
+}
+
+func (f *FileWriter) add(g *Group, wait func(*chunk) error) error {
 	group := footer.RowGroup{Rows: g.Rows}
 	if f.sorted {
 		group.Sorting = f.layout.sorting
 	}
 	for i, leaf := range f.layout.Leaves {
 		c := &g.chunks[i]
+		if err := wait(c); err != nil {
+			return err
+		}
 		described := c.describe(leaf, f.options.Codec.ID, f.offset)
 		if err := f.addChunk(c); err != nil {
 			return err

@@ -1,0 +1,76 @@
+package merge
+
+import (
+	"context"
+	"io"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// earlyFile is a merge's first file, emitted while the merge runs so that the disk or the network works meanwhile.
+// Its first row group goes out column by column, and the others while the last column is gathered. Where the second
+// file starts is not known until then.
+//
+// The file is completed only by keep, so it can be given up if the pass fails or its rows have to be cut again.
+type earlyFile struct {
+	kept    chan struct{}
+	cancel  context.CancelFunc
+	running errgroup.Group
+}
+
+// emitEarly takes all the row groups of a draft, begun and not yet written.
+func (m *Merger) emitEarly(ctx context.Context, groups []*parquet.Group, out Output) *earlyFile {
+	for _, g := range groups {
+		g.Watch()
+	}
+	e := &earlyFile{kept: make(chan struct{})}
+	ctx, e.cancel = context.WithCancel(ctx)
+	write := func(w io.Writer) (schema.DataFile, error) {
+		file := parquet.NewFileWriter(w, m.layout, m.final, true)
+		if err := m.addFirstFile(ctx, file, groups); err != nil {
+			return schema.DataFile{}, err
+		}
+		select {
+		case <-e.kept:
+			return file.Close()
+		case <-ctx.Done():
+			return schema.DataFile{}, ctx.Err()
+		}
+	}
+	e.running.Go(func() error { return out(ctx, 0, write) })
+	return e
+}
+
+// addFirstFile adds the row groups that pack will put first.
+func (m *Merger) addFirstFile(ctx context.Context, file *parquet.FileWriter, groups []*parquet.Group) error {
+	var rows, bytes int64
+	for i, g := range groups {
+		if i > 0 {
+			if err := g.Wait(ctx); err != nil || !m.limits.fits(rows, bytes, g) {
+				return err
+			}
+		}
+		if err := file.Follow(ctx, g); err != nil {
+			return err
+		}
+		rows, bytes = rows+g.Rows, bytes+g.Size()
+	}
+	return nil
+}
+
+// keep completes the file, once the draft is finished and needs no cutting.
+func (e *earlyFile) keep() error {
+	close(e.kept)
+	return e.running.Wait()
+}
+
+// drop gives the file up, unless it was kept. It may be called on nil.
+func (e *earlyFile) drop() {
+	if e != nil {
+		e.cancel()
+		_ = e.running.Wait() // what is given up is written again, or not wanted
+	}
+}
