@@ -229,6 +229,7 @@ func (c *chunk) describe(l *Leaf, id footer.Codec, offset int64) footer.Chunk {
 	}
 	if c.original != nil {
 		f.Encodings, f.Pages = c.original.Encodings, c.original.Pages
+		f.Stats.NaNs, f.Stats.HasNaNCount = c.original.Stats.NaNs, c.original.Stats.HasNaNCount
 		return f
 	}
 	if c.indexed > 0 {

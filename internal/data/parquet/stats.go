@@ -189,6 +189,7 @@ func (s *stats) forFooter(l *Leaf) footer.Statistics {
 	short := *s
 	short.shorten(l, footerBoundLength)
 	f := footer.Statistics{Nulls: s.nulls, Min: short.min, Max: short.max}
+	f.NaNs, f.HasNaNCount = s.nans, l.Kind == sortkey.Float && !s.unbounded
 	if s.min != nil && l.Kind == sortkey.Float {
 		// A zero bound must admit both zeros.
 		f.Min, f.Max = withZeroSign(s.min, 0x80), withZeroSign(s.max, 0)

@@ -38,6 +38,7 @@ func Decode(tail []byte, size int64) (*File, error) {
 	}
 	d := &decoder{r: bytes.NewReader(tail[int64(len(tail))-n:]), left: n - trailerSize, wire: wireStruct}
 	f := new(File)
+	var typeOrdered []bool
 	d.fields(func(id int) {
 		switch id {
 		case 2:
@@ -48,6 +49,8 @@ func Decode(tail []byte, size int64) (*File, error) {
 			d.list(func() { f.Groups = append(f.Groups, d.rowGroup()) })
 		case 6:
 			f.CreatedBy = string(d.binary())
+		case 7:
+			d.list(func() { typeOrdered = append(typeOrdered, d.isTypeOrder()) })
 		default:
 			f.Encrypted = f.Encrypted || id == 8
 			d.skip()
@@ -59,7 +62,31 @@ func Decode(tail []byte, size int64) (*File, error) {
 	if d.err != nil {
 		return nil, fmt.Errorf("damaged footer: %w", d.err)
 	}
+	f.keepBounds(typeOrdered)
 	return f, nil
+}
+
+func (d *decoder) isTypeOrder() (is bool) {
+	d.fields(func(id int) {
+		is = id == 1
+		d.skip()
+	})
+	return is
+}
+
+// keepBounds drops the bounds of the columns that declare no order, or another than their type's.
+func (f *File) keepBounds(typeOrdered []bool) {
+	for _, g := range f.Groups {
+		for i := range g.Chunks {
+			if i < len(typeOrdered) && typeOrdered[i] {
+				continue
+			}
+			c := &g.Chunks[i]
+			if c.ColumnIndex = (Span{}); c.Stats != nil {
+				c.Stats.Min, c.Stats.Max = nil, nil
+			}
+		}
+	}
 }
 
 func (f *File) check(dataEnd int64) error {
@@ -248,6 +275,8 @@ func (d *decoder) statistics() *Statistics {
 			s.MaxExact = d.bool()
 		case 8:
 			s.MinExact = d.bool()
+		case 9:
+			s.NaNs, s.HasNaNCount = d.i64(), true
 		default:
 			d.skip()
 		}

@@ -126,6 +126,9 @@ func (e *encoder) chunkMetadata(c *Chunk) {
 				e.bool(7, s.MaxExact)
 				e.bool(8, s.MinExact)
 			}
+			if s.HasNaNCount {
+				e.i64(9, s.NaNs)
+			}
 		})
 	}
 	structs(e, 13, c.Pages, func(p *PageCount) {

@@ -142,7 +142,7 @@ type Chunk struct {
 	Codec Codec
 	// Path is written but not decoded.
 	Path []string
-	// Stats is nil without a null count.
+	// Stats is nil without a null count. Bounds and ColumnIndex are decoded only if they follow the order of the type.
 	Stats *Statistics
 	// Encodings has bit 1<<e set for each Encoding e in use.
 	Encodings uint32
@@ -180,6 +180,9 @@ type Statistics struct {
 	Nulls              int64
 	Min, Max           []byte
 	MinExact, MaxExact bool
+	// NaNs is the number of NaNs among floats, if HasNaNCount.
+	NaNs        int64
+	HasNaNCount bool
 }
 
 // Converted types are what logical types were called before there was a union for them. Old readers

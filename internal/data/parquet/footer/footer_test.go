@@ -17,7 +17,7 @@ func sample() *footer.File {
 		Type: footer.Int64, Codec: footer.Zstd, Encodings: 1<<footer.Plain | 1<<footer.RLEDictionary, Values: 3,
 		UncompressedSize: 70, CompressedSize: 50, DictionaryOffset: 4, DataOffset: 20,
 		Pages:       []footer.PageCount{{Type: footer.DataPage, Encoding: footer.RLEDictionary, Count: 2}},
-		Stats:       &footer.Statistics{Nulls: 1, Min: []byte{}, Max: []byte("z"), MinExact: true},
+		Stats:       &footer.Statistics{Nulls: 1, Min: []byte{}, Max: []byte("z"), MinExact: true, NaNs: 1, HasNaNCount: true},
 		OffsetIndex: footer.Span{Offset: 60, Length: 9}, ColumnIndex: footer.Span{Offset: 54, Length: 6},
 	}
 	return &footer.File{
@@ -39,6 +39,26 @@ func TestAFooterDecodesAsItWasEncoded(t *testing.T) {
 	got, err := decode(sample().Append([]byte("pages")))
 	require.NoError(t, err)
 	require.Equal(t, sample(), got)
+}
+
+func TestBoundsInAnotherOrderAreDropped(t *testing.T) {
+	const columnOrders = 7
+	var byType, other footer.Struct
+	byType.SetStruct(1, footer.Struct{})
+	other.SetStruct(50, footer.Struct{})
+	for _, orders := range [][]footer.Struct{{byType, other}, nil} {
+		raw, _, err := footer.ParseStruct(sample().Append(nil))
+		require.NoError(t, err)
+		raw.SetStructs(columnOrders, orders)
+		body := raw.Append(nil)
+		got, err := decode(append(binary.LittleEndian.AppendUint32(body, uint32(len(body))), footer.Magic...))
+		require.NoError(t, err)
+		for i, c := range got.Groups[0].Chunks {
+			kept := i == 0 && orders != nil
+			require.Equal(t, []bool{kept, kept}, []bool{c.Stats.Max != nil, c.ColumnIndex.Length > 0})
+			require.EqualValues(t, 1, c.Stats.Nulls)
+		}
+	}
 }
 
 func TestAnInconsistentFooterIsRefused(t *testing.T) {

@@ -174,6 +174,9 @@ func AppendColumnIndex(dst []byte, pages []Statistics, order BoundaryOrder) []by
 		list(e, 3, wireBinary, pages, func(s *Statistics) { e.bytes(s.Max) })
 		e.i32(4, int32(order))
 		list(e, 5, wireI64, pages, func(s *Statistics) { e.varint(s.Nulls) })
+		if len(pages) > 0 && pages[0].HasNaNCount {
+			list(e, 8, wireI64, pages, func(s *Statistics) { e.varint(s.NaNs) })
+		}
 	})
 	return e.buf
 }

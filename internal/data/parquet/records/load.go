@@ -15,6 +15,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/data/parquet/codec"
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // headerGuess covers a page header, unless it holds long statistics.
@@ -31,6 +32,8 @@ type pageLoader struct {
 	entrySize int64
 	// levels is how many the chunk has beyond the pages seen so far.
 	levels int64
+	// node is the column's place in the schema.
+	node *node
 }
 
 // page has no Page at the end of the chunk, or after an error.
@@ -100,6 +103,9 @@ func (p *pageLoader) read(w *window, out *page) error {
 	if h.HasCRC && h.CRC != crc32.ChecksumIEEE(body) {
 		return errors.New("its checksum does not match")
 	}
+	if p.codec == lzo {
+		return p.file.unsupported("the LZO codec")
+	}
 	switch h.Type {
 	case footer.DictionaryPage:
 		return p.dictionary(h, body, out)
@@ -136,6 +142,13 @@ func (p *pageLoader) data(h footer.PageHeader, body []byte, out *page) error {
 	if h.Values == 0 {
 		return nil
 	}
+	// The format packs these from the other end of a byte than arrow-go and some old writers do.
+	if p.node.def > 0 && h.DefEncoding == footer.BitPacked || p.node.rep > 0 && h.RepEncoding == footer.BitPacked {
+		return p.file.unsupported("the deprecated BIT_PACKED encoding")
+	}
+	if h.Encoding == alp {
+		return p.file.unsupported("the ALP encoding")
+	}
 	if err := p.meter.resize(&out.buffer, int(h.UncompressedSize)); err != nil {
 		return err
 	}
@@ -155,6 +168,16 @@ func (p *pageLoader) data(h footer.PageHeader, body []byte, out *page) error {
 		out.Page = file.NewDataPageV2(buffer, h.Values, 0, 0, encoding, h.DefSize, h.RepSize, h.UncompressedSize, false)
 	}
 	return nil
+}
+
+// What the format has and Nilas does not decode.
+const (
+	lzo footer.Codec    = 3
+	alp footer.Encoding = 10
+)
+
+func (f *File) unsupported(what string) error {
+	return external{errs.Unsupported("%s uses %s, which Nilas does not support: rewrite it with another engine", f.in.Path, what)}
 }
 
 // oldLZ4 is the deprecated codec under which some writers stored Hadoop's frames and others bare blocks.

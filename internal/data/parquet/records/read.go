@@ -208,7 +208,7 @@ func (r *reader) start(ctx context.Context) error {
 		if int32(chunk.Type) != int32(c.node.descriptor.PhysicalType()) {
 			return c.wrap(errors.New("its chunk has another type than the schema"))
 		}
-		p := pageLoader{ctx: ctx, file: r.file, meter: m, codec: footer.Codec(chunk.Codec), levels: chunk.NumValues}
+		p := pageLoader{ctx: ctx, file: r.file, meter: m, codec: footer.Codec(chunk.Codec), levels: chunk.NumValues, node: c.node}
 		if t := c.node.descriptor.PhysicalType(); t == parquet.Types.ByteArray || t == parquet.Types.FixedLenByteArray {
 			p.entrySize = int64(unsafe.Sizeof(parquet.ByteArray{}))
 		}

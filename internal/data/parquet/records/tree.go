@@ -80,7 +80,10 @@ func (f *File) parseSchema() (columns int, err error) {
 			e.id, f.hasIDs = int(raw.GetFieldID()), true
 		}
 		if raw.LogicalType != nil && raw.LogicalType.CountSetFieldsLogicalType() == 0 {
-			raw.LogicalType = nil // Newer than this reader: the physical values stand.
+			// Newer than this reader: the physical values stand, but bounds follow an order that is not known.
+			if raw.LogicalType = nil; raw.IsSetType() && columns < len(f.footer.ColumnOrders) {
+				f.footer.ColumnOrders[columns].TYPE_ORDER = nil
+			}
 		}
 		if depth > 0 && raw.GetNumChildren() == 0 && raw.IsSetType() {
 			e.column = columns
