@@ -26,9 +26,12 @@ func (j *job) setAside(in *input) {
 	j.undecoded = append(j.undecoded, &f)
 }
 
-// decode sorts the rows of the undecoded files into runs. If they are all there is (alone) and fit in
-// memory, it writes the files instead.
-func (j *job) decode(ctx context.Context, alone bool) (runs []Run, err error) {
+// decode sorts the rows of the undecoded files into runs, which will be merged with the open inputs. If they are all
+// there is (alone) and fit in memory, it may write the files instead.
+func (j *job) decode(ctx context.Context, open []*input, alone bool) (runs []Run, err error) {
+	if runs, err = j.presort(ctx, total(j.stretches(open)).Rows); err != nil || len(j.undecoded) == 0 {
+		return runs, err
+	}
 	task := j.Task
 	task.Files, j.undecoded = j.undecoded, nil
 	j.Decoded += len(task.Files)

@@ -34,6 +34,8 @@ type input struct {
 	// file is set for a stored file, and run for a run inside a spill file.
 	file *File
 	run  *Run
+	// knownCost is set if cost does not have to be estimated.
+	knownCost int64
 	// data is nil unless the whole file is at hand.
 	data *io.SectionReader
 }
@@ -43,16 +45,34 @@ func (in *input) fail(err error) error { return fmt.Errorf("%s: %w", in.name, er
 // readBuffer only has to hold page headers and small pages: larger reads go past it.
 const readBuffer = 16 << 10
 
+// headerBuffer is for inputs of which so many may be open that only a page header is buffered.
+const headerBuffer = 64
+
+// perChunk is the memory that a footer takes for each column chunk.
+const perChunk = 350
+
+// runOverhead is the memory that a presorted run takes in a merge beside its pages: a goroutine and its footer.
+func (m *Merger) runOverhead() int64 { return 16<<10 + perChunk*int64(len(m.layout.Leaves)) }
+
+// readCost estimates the memory with which the leaf at a position is read.
+func (in *input) readCost(layout *parquet.Layout, leaf int) (cost int64) {
+	if column := in.columns[leaf]; column != parquet.Absent {
+		for _, g := range in.footer.Groups {
+			cost = max(cost, layout.Leaves[leaf].ReadCost(&g.Chunks[column]))
+		}
+	}
+	return cost
+}
+
 // cost is the memory that the input takes in a merge.
 func (in *input) cost(layout *parquet.Layout) int64 {
-	const perChunk, perInput = 350, readBuffer + 48<<10 // the footer; a goroutine and a connection
+	const perInput = readBuffer + 48<<10 // a goroutine and a connection
+	if in.knownCost > 0 {
+		return in.knownCost
+	}
 	var pages int64
-	for _, g := range in.footer.Groups {
-		for i, column := range in.columns {
-			if column != parquet.Absent {
-				pages = max(pages, layout.Leaves[i].ReadCost(&g.Chunks[column]))
-			}
-		}
+	for leaf := range in.columns {
+		pages = max(pages, in.readCost(layout, leaf))
 	}
 	cost := perInput + pages + perChunk*int64(len(in.footer.Groups)*len(in.footer.Schema))
 	if in.deleted != nil {
@@ -74,8 +94,8 @@ type anyOrder struct {
 	buffer *bufio.Reader
 }
 
-func newAnyOrder(open func(group, column int) io.Reader) func(context.Context) chunkSource {
-	return func(context.Context) chunkSource { return &anyOrder{open, bufio.NewReaderSize(nil, readBuffer)} }
+func newAnyOrder(buffer int, open func(group, column int) io.Reader) func(context.Context) chunkSource {
+	return func(context.Context) chunkSource { return &anyOrder{open, bufio.NewReaderSize(nil, buffer)} }
 }
 
 func (s *anyOrder) chunk(group, column int) (footer.Reader, error) {
@@ -87,7 +107,7 @@ func (*anyOrder) close() {}
 
 // draftInput reads a finished draft.
 func (m *Merger) draftInput(name string, draft *parquet.Draft, progress func(int64)) *input {
-	in := &input{name: name, footer: draft.Footer(), open: newAnyOrder(func(group, column int) io.Reader {
+	in := &input{name: name, footer: draft.Footer(), open: newAnyOrder(readBuffer, func(group, column int) io.Reader {
 		return &countingReader{r: draft.Open(group, column), progress: progress}
 	})}
 	in.rows = in.footer.Rows
@@ -97,10 +117,23 @@ func (m *Merger) draftInput(name string, draft *parquet.Draft, progress func(int
 	return in
 }
 
+// chunksInput reads a run that is not a file.
+func (m *Merger) chunksInput(run Run, progress func(int64)) *input {
+	in := &input{name: "spilled run", footer: run.footer, rows: run.footer.Rows, bytes: run.bytes, origin: run.Origin, knownCost: run.cost}
+	for column := range m.layout.Leaves {
+		in.columns = append(in.columns, column)
+	}
+	in.open = newAnyOrder(headerBuffer, func(_, column int) io.Reader {
+		c := &run.footer.Groups[0].Chunks[column]
+		return &countingReader{r: io.NewSectionReader(run.file, c.Start(), c.CompressedSize), progress: progress}
+	})
+	return in
+}
+
 // readFrom makes in read its chunks from data, the whole file.
 func (in *input) readFrom(data *io.SectionReader, progress func(int64)) {
 	in.data = data
-	in.open = newAnyOrder(func(group, column int) io.Reader {
+	in.open = newAnyOrder(readBuffer, func(group, column int) io.Reader {
 		c := &in.footer.Groups[group].Chunks[column]
 		return &countingReader{r: io.NewSectionReader(data, c.Start(), c.CompressedSize), progress: progress}
 	})

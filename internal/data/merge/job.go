@@ -42,8 +42,8 @@ type Stats struct {
 }
 
 const (
-	// maxFanIn keeps the number of connections, and the depth of the tree of losers, reasonable.
-	maxFanIn = 512
+	// maxFiles keeps the number of connections reasonable, and maxFanIn the depth of the tree of losers.
+	maxFiles, maxFanIn = 512, 4096
 	// sideBySide is how many files are opened or emitted at once. Each mostly waits for the disk or the network.
 	sideBySide = 16
 )
@@ -160,7 +160,7 @@ func (j *job) round(ctx context.Context, sources []source, only bool) (next []so
 				continue
 			}
 			need := in.cost(j.layout)
-			if len(batch) >= j.fanIn || len(batch) >= 2 && cost+need > share(j.budget, pageShare) {
+			if len(batch) >= j.fanIn || in.file != nil && len(batch) >= maxFiles || len(batch) >= 2 && cost+need > share(j.budget, pageShare) {
 				// As many inputs fit as the batch has. Merge no more than it takes to get down to that,
 				// and the last ones, since the runs of earlier rounds come first and are larger.
 				keep := max(0, len(batch)-(len(next)+left+2))
@@ -177,7 +177,7 @@ func (j *job) round(ctx context.Context, sources []source, only bool) (next []so
 		return j.toDraft(ctx, batch, only)
 	}
 	next = append(next, opened(batch)...)
-	runs, err := j.decode(ctx, only && len(next) == 0)
+	runs, err := j.decode(ctx, batch, only && len(next) == 0)
 	for _, run := range runs {
 		next = append(next, j.runSource(run))
 	}

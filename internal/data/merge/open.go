@@ -208,6 +208,9 @@ func (j *job) match(in *input) []int {
 }
 
 func (j *job) openRun(run Run) (*input, error) {
+	if run.footer != nil {
+		return j.chunksInput(run, j.advance), nil
+	}
 	if run.draft != nil {
 		in := j.draftInput("spilled run", run.draft, j.advance)
 		in.bytes, in.origin = run.bytes, run.Origin

@@ -10,7 +10,7 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
 )
 
-// Run is sorted rows on disk: a Parquet file inside a spill file, or a draft.
+// Run is sorted rows on disk: a Parquet file inside a spill file, chunks that lie anywhere in one, or a draft.
 type Run struct {
 	// Origin is as a File's.
 	Origin *rowmap.Rows
@@ -20,6 +20,9 @@ type Run struct {
 	offset, size int64
 	// bytes is what the rows should take in the table's files.
 	bytes float64
+	// footer locates the chunks of a run that is not a file, and cost is the memory that it takes in a merge.
+	footer *footer.File
+	cost   int64
 }
 
 // Spill holds runs until it is closed. The zero value is ready, and safe for concurrent use.
@@ -30,6 +33,16 @@ type Spill struct {
 	lastRatio float64
 	served    int
 	drafts    []*parquet.Draft
+	others    []*budget.SpillFile
+}
+
+// another returns a spill file for one writer, which lasts until Close.
+func (s *Spill) another(b *budget.Budget) (*budget.SpillFile, error) {
+	file, err := b.Spill()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.others = append(s.others, file)
+	return file, err
 }
 
 // ratio returns how far rows compress, which it measures only now and then.
@@ -50,7 +63,10 @@ func (s *Spill) Close() {
 	for _, draft := range s.drafts {
 		draft.Close()
 	}
-	s.file, s.drafts = nil, nil
+	for _, file := range s.others {
+		file.Close()
+	}
+	s.file, s.drafts, s.others = nil, nil, nil
 }
 
 // keep takes over a new draft, so that it can serve as a run without being copied into a file. Each holds
@@ -67,12 +83,17 @@ func (s *Spill) keep(draft *parquet.Draft) bool {
 	return true
 }
 
-// runOptions returns the options for the next run. It is read once, beside as many others as possible, so
-// its pages are small. They are compressed, quickly, only once so much has spilled that the space matters.
-func runOptions(b *budget.Budget) *parquet.Options {
+// spaceMatters reports whether so much has spilled that runs are worth compressing, quickly.
+func spaceMatters(b *budget.Budget) bool {
 	const cheapSpill = 2 << 30
+	return b.Spilled() > cheapSpill
+}
+
+// runOptions returns the options for the next run. It is read once, beside as many others as possible, so
+// its pages are small.
+func runOptions(b *budget.Budget) *parquet.Options {
 	o := &parquet.Options{PageBytes: 128 << 10, PageRows: 16 << 10, DictionaryBytes: 128 << 10}
-	if b.Spilled() > cheapSpill {
+	if spaceMatters(b) {
 		o.Codec.ID = footer.Snappy
 	}
 	return o

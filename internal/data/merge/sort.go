@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
 // sortRowCost is the memory that sorting takes for each row: its address, its partition and two entries.
@@ -24,9 +25,15 @@ type entry struct {
 // ties by the next word or the next key, so it looks at no more of a key than it takes to place the row.
 type sorter struct {
 	ctx     context.Context
-	buffer  *parquet.Buffer
 	keys    []Key
+	values  []keyValues
 	helpers *errgroup.Group
+}
+
+// keyValues is the column that a key reads: a parquet.Column or a parquet.Slab.
+type keyValues interface {
+	Value(parquet.Row) []byte
+	Expect(soon, later parquet.Row)
 }
 
 // sortRows puts rows of buffer in the table's order. Rows with equal keys keep theirs.
@@ -34,11 +41,41 @@ func (m *Merger) sortRows(ctx context.Context, buffer *parquet.Buffer, rows []pa
 	if len(m.keys) == 0 {
 		return nil
 	}
-	entries := make([]entry, 2*len(rows))
+	values := make([]keyValues, len(m.keys))
+	for i, key := range m.keys {
+		values[i] = new(buffer.Column(key.column))
+	}
+	return sortBy(ctx, slices.Clone(m.keys), values, rows, make([]entry, 2*len(rows)), threads)
+}
+
+// ranked returns a key and values that order the rows of a slab as key does. If those have few distinct values, it
+// sorts these once and puts their ranks in their place, which are one word each and need no transform.
+func ranked(key Key, slab *parquet.Slab, rows int) (Key, keyValues) {
+	const rowsPerValue = 16
+	distinct := slab.Distinct(rows / rowsPerValue)
+	if distinct == nil {
+		return key, slab
+	}
+	other, order, ranks := key, make([]int, len(distinct)), make([]int32, len(distinct))
+	for i := range order {
+		order[i] = i
+	}
+	compare := func(a, b int) int { return key.order.Compare(key.apply(distinct[a]), other.apply(distinct[b])) }
+	slices.SortFunc(order, compare)
+	for i := 1; i < len(order); i++ {
+		if ranks[order[i]] = ranks[order[i-1]]; compare(order[i-1], order[i]) != 0 {
+			ranks[order[i]]++
+		}
+	}
+	return Key{order: sortkey.Key{Kind: sortkey.Integer, NullsFirst: key.order.NullsFirst}}, slab.Substitute(ranks)
+}
+
+// sortBy sorts rows by keys, which read values. It needs two entries for each row.
+func sortBy(ctx context.Context, keys []Key, values []keyValues, rows []parquet.Row, entries []entry, threads int) error {
 	for i, row := range rows {
 		entries[i].row = row
 	}
-	s := &sorter{ctx: ctx, buffer: buffer, keys: slices.Clone(m.keys), helpers: new(errgroup.Group)}
+	s := &sorter{ctx: ctx, keys: keys, values: values, helpers: new(errgroup.Group)}
 	s.helpers.SetLimit(threads)
 	s.helpers.Go(func() error {
 		s.sort(entries[:len(rows)], entries[len(rows):], 0, 0)
@@ -71,7 +108,7 @@ func (s *sorter) descend(entries, scratch []entry, key, depth int) {
 func (s *sorter) sort(entries, scratch []entry, key, depth int) {
 	const deepest = 32
 	k := &s.keys[key]
-	column := s.buffer.Column(k.column)
+	column := s.values[key]
 	if depth == deepest {
 		s.sortLong(entries, scratch, key)
 		return
@@ -117,7 +154,7 @@ func (s *sorter) sort(entries, scratch []entry, key, depth int) {
 // sortLong compares whole values, for those that share so long a prefix that words would take too many rounds.
 func (s *sorter) sortLong(entries, scratch []entry, key int) {
 	x, y := s.keys[key], s.keys[key]
-	column := s.buffer.Column(x.column)
+	column := s.values[key]
 	compare := func(a, b entry) int {
 		return x.order.Compare(x.apply(column.Value(a.row)), y.apply(column.Value(b.row)))
 	}

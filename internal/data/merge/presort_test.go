@@ -1,0 +1,164 @@
+package merge_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/data/merge"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/schema/rowtest"
+	"github.com/nilas-io/nilas/internal/store"
+)
+
+// unsortedFiles writes each list of rows as it is, to a file of tb's store.
+func (tb *table) unsortedFiles(columns string, properties iceberg.Properties, parts ...[]rowtest.Row) (files []*merge.File) {
+	plain := newTable(tb.t, columns, "", properties)
+	plain.store, plain.made = tb.store, tb.made
+	for _, rows := range parts {
+		f := plain.write(rows)[0]
+		f.Sorted, files = false, append(files, f)
+	}
+	tb.made = plain.made
+	return files
+}
+
+// mergeCounting merges with one GET for each file, and counts those that were decoded into Arrow.
+func (tb *table) mergeCounting(inputs []*merge.File) (outputs []*merge.File, decoded int) {
+	ctx, meter := store.Measure(tb.t.Context())
+	out, files := tb.output()
+	stats, err := tb.merger.Merge(ctx, tb.budget, merge.Task{
+		Files: inputs, Store: tb.store, Output: out,
+		Decode: func(ctx context.Context, f *merge.File, data *io.SectionReader) iter.Seq2[arrow.RecordBatch, error] {
+			decoded++
+			roomy := table{schema: tb.schema, budget: tb.budget.Share(256 << 20)}
+			return roomy.decode(ctx, f, data)
+		},
+	})
+	require.NoError(tb.t, err)
+	require.Equal(tb.t, merge.Stats{Decoded: len(inputs)}, stats)
+	require.EqualValues(tb.t, len(inputs), meter.Counts().DataGets)
+	return files(), decoded
+}
+
+func TestUnsortedFilesAreSortedAColumnAtATime(t *testing.T) {
+	seeds := uint64(16)
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			const columns = rowtest.Primitives + ", " + rowtest.Nested
+			r := rand.New(rand.NewPCG(seed, 2))
+			var sortBy string
+			for sortBy == "" {
+				sortBy = randomOrder(r)
+			}
+			tb := newTable(t, columns, sortBy, nil)
+			var (
+				inputs []*merge.File
+				live   []rowtest.Row
+			)
+			for range 1 + r.IntN(3) {
+				rows := rowtest.Random(r, tb.schema, pick(r, 4, 90, 300), pick(r, 2, 8, 100_000))
+				f := tb.unsortedFiles(columns, randomProperties(r), rows)[0]
+				share, deleted := pick(r, 0, 0, 30, 100), roaring64.New()
+				for position, row := range rows {
+					if r.IntN(100) < share {
+						deleted.AddInt(position)
+					} else {
+						live = append(live, row)
+					}
+				}
+				f.Deleted, inputs = deleting(deleted), append(inputs, f)
+			}
+			tb.merger.SetRunLengths(1, pick[int64](r, 37, 150, 1000))
+			outputs, decoded := tb.mergeCounting(inputs)
+			require.Zero(t, decoded)
+			tb.requireRows(live, outputs)
+		})
+	}
+}
+
+func TestPresortedRunsShareTheMergesMemory(t *testing.T) {
+	const columns = "k string, n long, l list<int>"
+	tb := newTable(t, columns, "k desc nulls last", nil)
+	rows := makeRows(12_000, func(i int) rowtest.Row {
+		row := rowtest.Row{schema.Value(fmt.Sprintf("%040d", i*7919%500)), long(i), rowtest.Row{schema.IntValue(nil, int32(i)), nil}}
+		if i%50 == 0 {
+			row[0], row[2] = nil, nil
+		}
+		return row
+	})
+	inputs := tb.unsortedFiles(columns, smallPages, rows)
+	tb.merger.SetRunLengths(1, 2000)
+	// With less memory, the runs have smaller pages and no dictionary.
+	for _, memory := range []int64{64 << 20, 1 << 20} {
+		tb.setMemory(memory)
+		outputs, decoded := tb.mergeCounting(inputs)
+		require.Zero(t, decoded)
+		tb.requireRows(rows, outputs)
+	}
+}
+
+func TestFilesThatCannotBePresortedAreDecodedWithoutAnotherGet(t *testing.T) {
+	t.Run("a widened type", func(t *testing.T) {
+		tb := newTable(t, "k long", "k", nil)
+		narrow := makeRows(10, func(i int) rowtest.Row { return rowtest.Row{schema.IntValue(nil, int32(-i))} })
+		wide := makeRows(10, func(i int) rowtest.Row { return rowtest.Row{long(-i)} })
+		inputs := append(tb.unsortedFiles("k long", nil, wide), tb.unsortedFiles("k int", nil, narrow)...)
+		tb.merger.SetRunLengths(1, 100)
+		outputs, decoded := tb.mergeCounting(inputs)
+		require.Equal(t, 1, decoded)
+		tb.requireRows(append(wide, wide...), outputs)
+	})
+	t.Run("all large values in one stretch", func(t *testing.T) {
+		tb := newTable(t, keyAndPayload, "k", smallPages)
+		rows := makeRows(2000, func(i int) rowtest.Row {
+			if i < 1600 {
+				return rowtest.Row{schema.Value("x"), long(i * 7 % 2000)}
+			}
+			return rowtest.Row{schema.Value(fmt.Sprint(i, strings.Repeat("y", 10<<10))), long(i * 7 % 2000)}
+		})
+		inputs := tb.unsortedFiles(keyAndPayload, smallPages, rows)
+		tb.merger.SetRunLengths(1, 2000)
+		tb.setMemory(4 << 20)
+		outputs, decoded := tb.mergeCounting(inputs)
+		require.Equal(t, 1, decoded)
+		tb.requireRows(rows, outputs)
+	})
+}
+
+func TestPresortedRowsAreFollowedAndKeepTheirLineage(t *testing.T) {
+	const columns = "k long, n long"
+	tb := newTable(t, columns, "k", nil)
+	part := func(from int) []rowtest.Row {
+		return makeRows(100, func(i int) rowtest.Row { return rowtest.Row{long(i * 37 % 50), long(from + i)} })
+	}
+	inputs := tb.unsortedFiles(columns, nil, part(0), part(100))
+	inputs[1].Deleted = deleting(roaring64.BitmapOf(0, 41, 42, 99))
+	tb.merger.SetRunLengths(1, 30)
+	require.Equal(t, merge.Stats{Decoded: 2}, tb.follow(inputs))
+
+	tb.schema = iceberg.NewSchema(0, append(tb.schema.Fields(), iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())...)
+	tb.set(nil)
+	tb.merger.SetRunLengths(1, 30)
+	inputs[1].Origin, inputs[1].Lineage = nil, &merge.Lineage{FirstRowID: 500, SequenceNumber: 9}
+	var want []rowtest.Row
+	for i, row := range part(100) {
+		if i != 0 && i != 41 && i != 42 && i != 99 {
+			want = append(want, append(row, long(500+i), long(9)))
+		}
+	}
+	outputs, _ := tb.mergeCounting(inputs[1:])
+	tb.requireRows(want, outputs)
+}
