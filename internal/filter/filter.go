@@ -123,18 +123,3 @@ func (f *Filter) match(of func(*predicate) Match) Match {
 	}
 	return result
 }
-
-// simplify replaces the predicates that are decided by constants.
-func (f *Filter) simplify(of func(*predicate) Match) *Filter {
-	if f.predicate != nil {
-		if m := of(f.predicate); m != Some {
-			return constant(m == All)
-		}
-		return f
-	}
-	terms := make([]*Filter, len(f.terms))
-	for i, t := range f.terms {
-		terms[i] = t.simplify(of)
-	}
-	return join(f.or, terms)
-}

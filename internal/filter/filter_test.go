@@ -146,15 +146,15 @@ func TestDeletingFromNoonOfADay(t *testing.T) {
 	spec := must(schema.ParsePartitionBy("day(ts)", sample))
 	f := must(Parse("ts >= '2026-01-02T12:00'", sample, nil))
 	for _, c := range []struct {
-		day, from, to, residual string
-		want                    Match
+		day, from, to   string
+		partition, want Match
 	}{
-		{"2026-01-01", "", "", "false", None},
-		{"2026-01-03", "", "", "true", All},
-		{"2026-01-02", "13:00", "20:00", f.String(), All},
-		{"2026-01-02", "01:00", "09:00", f.String(), None},
-		{"2026-01-02", "09:00", "15:00", f.String(), Some},
-		{"2026-01-02", "", "", f.String(), Some},
+		{"2026-01-01", "", "", None, None},
+		{"2026-01-03", "", "", All, All},
+		{"2026-01-02", "13:00", "20:00", Some, All},
+		{"2026-01-02", "01:00", "09:00", Some, None},
+		{"2026-01-02", "09:00", "15:00", Some, Some},
+		{"2026-01-02", "", "", Some, Some},
 	} {
 		file := schema.DataFile{Rows: 10, Partition: schema.Partition{must(schema.ParseValue(iceberg.DateType{}, c.day, nil))}}
 		if c.from != "" {
@@ -164,7 +164,7 @@ func TestDeletingFromNoonOfADay(t *testing.T) {
 			file.Columns = []schema.ColumnStats{{ID: 4, Values: 10, NaNs: schema.Unknown, Lower: at(c.from), Upper: at(c.to)}}
 		}
 		assert.Equal(t, c.want, f.File(spec, &file), "%v", c)
-		assert.Equal(t, c.residual, f.Residual(spec, file.Partition).String(), "%v", c)
+		assert.Equal(t, c.partition, f.Partition(spec, file.Partition), "%v", c)
 	}
 }
 

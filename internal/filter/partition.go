@@ -20,14 +20,6 @@ func (f *Filter) Partition(spec iceberg.PartitionSpec, partition schema.Partitio
 	return f.match(func(p *predicate) Match { return p.partition(&spec, partition) })
 }
 
-// Residual returns what is left to check of the rows in one partition. It is nil if they are all selected.
-func (f *Filter) Residual(spec iceberg.PartitionSpec, partition schema.Partition) *Filter {
-	if f.Partition(spec, partition) == All {
-		return nil
-	}
-	return f.simplify(func(p *predicate) Match { return p.partition(&spec, partition) })
-}
-
 // Manifest decides the filter for the rows of a manifest of the given spec, from its partition summaries.
 func (f *Filter) Manifest(spec iceberg.PartitionSpec, summaries []iceberg.FieldSummary) Match {
 	return f.match(func(p *predicate) Match {

@@ -349,7 +349,6 @@ func TestPruningNeverDropsARowAndProofNeverClaimsOne(t *testing.T) {
 		}
 		file := schema.DataFile{Rows: int64(len(together)), Partition: partitions[0], Columns: []schema.ColumnStats{w.stats(together, 0), w.stats(together, 1)}}
 		sound("file", f.File(w.spec, &file), together)
-		exact(f.Residual(w.spec, partitions[0]), together)
 	}
 	// An evaluator that never decided would be sound too.
 	for _, level := range []string{"group", "manifest", "partition", "file"} {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/inspect"
@@ -147,7 +145,7 @@ func (v *visit) afresh(do func() error) error {
 			return err
 		}
 		latest, failed := before.Refresh(v.ctx)
-		if failed != nil || !slices.ContainsFunc(before.Metadata.Snapshots(), func(s table.Snapshot) bool { return latest.Metadata.SnapshotByID(s.SnapshotID) == nil }) {
+		if failed != nil || !latest.ExpiredSince(before) {
 			return err
 		}
 		v.table = latest

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/budget"
@@ -30,6 +31,14 @@ type WriterConfig struct {
 
 	Store  store.Store
 	Budget *budget.Budget
+}
+
+// ConfigFor describes a version of a table.
+func ConfigFor(m table.Metadata, s store.Store, b *budget.Budget) WriterConfig {
+	return WriterConfig{
+		FormatVersion: m.Version(), Location: m.Location(), Props: m.Properties(), Schema: m.CurrentSchema(), Specs: m.PartitionSpecs(),
+		Store: s, Budget: b,
+	}
 }
 
 // Writer marks rows of data files as deleted: with position delete files of its own for each in format version 2,

@@ -21,6 +21,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/write"
@@ -221,7 +222,7 @@ func (r *run) lost() error {
 	case unnamed > 0:
 		which += fmt.Sprintf(" and %d more", unnamed)
 	}
-	return conflict(r.Table, "it rewrote %s, whose rows are therefore not filled; backfill again, with a --where that selects them", which)
+	return commit.Conflict(r.Table, "it rewrote %s, whose rows are therefore not filled; backfill again, with a --where that selects them", which)
 }
 
 // explain adds to an error what stands, and how to go on.

@@ -14,6 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -147,13 +148,13 @@ func (r *run) check(t *catalog.Table) error {
 	was, is := r.Table.Metadata, t.Metadata
 	switch {
 	case was.TableUUID() != is.TableUUID():
-		return conflict(t, "it was dropped and created again")
+		return commit.Conflict(t, "it was dropped and created again")
 	case was.Version() != is.Version():
-		return conflict(t, "its format version went from %d to %d", was.Version(), is.Version())
+		return commit.Conflict(t, "its format version went from %d to %d", was.Version(), is.Version())
 	case is.Properties()[r.request.property()] != r.stored:
 		return takenOver(t)
 	case r.undone(t):
-		return errs.Mark(errUndone, "%w", conflict(t, "it was rolled back to before a step of this backfill; start again, without --resume"))
+		return errs.Mark(errUndone, "%w", commit.Conflict(t, "it was rolled back to before a step of this backfill; start again, without --resume"))
 	}
 	// Files are written with the columns as they were, which only a new column or name leaves true.
 	now := t.Schema()
@@ -161,21 +162,17 @@ func (r *run) check(t *catalog.Table) error {
 		f, kept := now.FindFieldByID(c.ID)
 		_, nested := c.Type.(iceberg.NestedType)
 		if !kept || f.Required != c.Required || !nested && !f.Type.Equals(c.Type) {
-			return conflict(t, "its column %s was altered", c.FullName())
+			return commit.Conflict(t, "its column %s was altered", c.FullName())
 		}
 	}
 	if i := slices.IndexFunc(r.targets.fields, func(f iceberg.NestedField) bool { return holds(f, now.IdentifierFieldIDs) }); i >= 0 {
-		return conflict(t, "%s has become a key column", r.targets.fields[i].Name)
+		return commit.Conflict(t, "%s has become a key column", r.targets.fields[i].Name)
 	}
 	return nil
 }
 
-func conflict(t *catalog.Table, format string, args ...any) error {
-	return errs.Mark(errs.ErrConflict, "another writer changed %s meanwhile: "+format, append([]any{t.Name}, args...)...)
-}
-
 func takenOver(t *catalog.Table) error {
-	return conflict(t, "another backfill with the same options has taken over")
+	return commit.Conflict(t, "another backfill with the same options has taken over")
 }
 
 // place is where a file comes in the work: older files first.

@@ -32,7 +32,7 @@ func (r *run) begin(ctx context.Context) error {
 		case len(t.added) == 0 || is.CurrentSchema().Equals(t.table):
 			return updates, nil
 		case is.CurrentSchema().ID != was.CurrentSchema().ID || is.LastColumnID() != was.LastColumnID():
-			return nil, conflict(current, "its columns were altered")
+			return nil, commit.Conflict(current, "its columns were altered")
 		}
 		if err := schema.CheckPartitionNames(t.table, is.CurrentSchema(), is.PartitionSpecs()); err != nil {
 			return nil, err
@@ -148,7 +148,7 @@ func (r *run) tryStep(ctx context.Context, v *view, step []*work, last bool) err
 			return err
 		}
 		if unnumbered && headOf(current) != headOf(v.Table.Table) {
-			return conflict(current, "its rows were given ids")
+			return commit.Conflict(current, "its rows were given ids")
 		}
 		return carrier.Prepare(ctx, current, c, spliced)
 	}

@@ -161,10 +161,7 @@ func (c *committer) snapshot(ctx context.Context, results []*Result) error {
 		return err
 	}
 	if len(ids) > 0 {
-		// The rest of a result lists every removed file.
-		c.Commits = append(c.Commits, &commit.Result{
-			Table: result.Table, Snapshot: result.Snapshot, Parent: result.Parent, Added: result.Added, Removed: result.Removed,
-		})
+		c.Commits = append(c.Commits, result)
 	}
 	c.Groups, c.Repeated = c.Groups+len(ids), c.Repeated+len(results)-len(ids)
 	for _, r := range results {

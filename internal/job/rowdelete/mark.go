@@ -75,11 +75,7 @@ func (m *marks) of(path string) (*roaring64.Bitmap, error) {
 
 // mark adds to r the delete files that hide the found rows of the cut files, and removes those that they supersede.
 func (j *Job) mark(ctx context.Context, at *scan.Table, cut []scan.Task, found *marks, r *Removal) error {
-	config := deletes.WriterConfig{
-		FormatVersion: at.Metadata.Version(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
-		Schema: at.Columns, Specs: at.Metadata.PartitionSpecs(),
-		Store: at.Store, Budget: j.Budget.Share(j.Budget.Limit() - found.memory),
-	}
+	config := deletes.ConfigFor(at.Metadata, at.Store, j.Budget.Share(j.Budget.Limit()-found.memory))
 	if j.DryRun {
 		config.Store = store.Discard(at.Store)
 	}

@@ -8,12 +8,14 @@ package rowdelete
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/rows/scan"
 )
 
 // Job is the table to delete from, and what deleting may use.
@@ -53,4 +55,35 @@ func (j *Job) Commit(ctx context.Context, r Removal) (*commit.Result, error) {
 		j.Table.Discard(ctx, slices.Compact(paths)...) // deletion vectors share files
 	}
 	return res, err
+}
+
+func (j *Job) snapshot() (*scan.Table, error) {
+	if err := j.Table.Writable(); err != nil {
+		return nil, err
+	}
+	return scan.At(j.Table, scan.Version{})
+}
+
+// slim drops a task's column metrics, which are most of its size and have served their purpose.
+func slim(task scan.Task) scan.Task {
+	task.File.Columns = nil
+	return task
+}
+
+func all(tasks []scan.Task) iter.Seq2[scan.Task, error] {
+	return func(yield func(scan.Task, error) bool) {
+		for _, task := range tasks {
+			if !yield(task, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (j *Job) stage(name string, tasks []scan.Task) scan.Progress {
+	var total int64
+	for _, task := range tasks {
+		total += task.File.Size
+	}
+	return func(done int64) { j.Progress(name, done, total) }
 }

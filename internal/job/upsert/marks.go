@@ -13,6 +13,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/deletes"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/rows/lookup"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -91,7 +92,7 @@ func (u *Upsert) writeDeletes(ctx context.Context, t *catalog.Table) error {
 	var done, total int64
 	for _, m := range u.marks.files {
 		path := m.file.File.Path
-		if d := u.deletes[path]; d == nil || d.digest != m.digest || !lookup.SameFiles(d.earlier, m.file.Deletes) {
+		if d := u.deletes[path]; d == nil || d.digest != m.digest || !manifest.SameFiles(d.earlier, m.file.Deletes) {
 			u.deletes[path] = &deleteFiles{digest: m.digest, earlier: m.file.Deletes}
 			queue <- m
 			total += m.file.File.Size
@@ -146,8 +147,5 @@ func (u *Upsert) writeDeletes(ctx context.Context, t *catalog.Table) error {
 }
 
 func (u *Upsert) deleteConfig(t *catalog.Table, memory int64) deletes.WriterConfig {
-	return deletes.WriterConfig{
-		FormatVersion: t.Metadata.Version(), Location: t.Metadata.Location(), Props: t.Metadata.Properties(),
-		Schema: t.Schema(), Specs: t.Metadata.PartitionSpecs(), Store: u.output(t), Budget: u.Budget.Share(memory),
-	}
+	return deletes.ConfigFor(t.Metadata, u.output(t), u.Budget.Share(memory))
 }

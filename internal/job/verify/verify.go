@@ -12,8 +12,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -156,8 +154,7 @@ func (r *run) forgiveExpired(ctx context.Context) error {
 		return nil
 	}
 	latest, err := r.Table.Refresh(ctx)
-	gone := func(s table.Snapshot) bool { return latest.Metadata.SnapshotByID(s.SnapshotID) == nil }
-	if err != nil || !slices.ContainsFunc(r.Table.Metadata.Snapshots(), gone) {
+	if err != nil || !latest.ExpiredSince(r.Table) {
 		return err
 	}
 	mark := func(path string) error {

@@ -45,6 +45,18 @@ func (t *Table) Refresh(ctx context.Context) (*Table, error) {
 	return t.backend.load(ctx, t.id, t)
 }
 
+// Outdated reports whether the table is known to have a later version. A file that this one names may then have been
+// cleaned up.
+func (t *Table) Outdated(ctx context.Context) bool {
+	latest, _ := t.Refresh(ctx)
+	return latest != nil && latest.MetadataFile != t.MetadataFile
+}
+
+// ExpiredSince reports whether the table has lost a snapshot that an earlier version had.
+func (t *Table) ExpiredSince(earlier *Table) bool {
+	return slices.ContainsFunc(earlier.Metadata.Snapshots(), func(s table.Snapshot) bool { return t.Metadata.SnapshotByID(s.SnapshotID) == nil })
+}
+
 // Writable reports why the table cannot be committed to, so that a job can fail before it does any work.
 func (t *Table) Writable() error {
 	if t.backend == nil {

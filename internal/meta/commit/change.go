@@ -2,7 +2,6 @@ package commit
 
 import (
 	"context"
-	"iter"
 	"maps"
 	"slices"
 
@@ -84,9 +83,6 @@ type Result struct {
 	Added, Removed manifest.Tally
 	// Parent is the snapshot that the change was applied to, or nil.
 	Parent *table.Snapshot
-
-	tree *manifest.Tree
-	hits []*manifest.Hit
 }
 
 // Empty reports whether there was nothing to do.
@@ -94,11 +90,6 @@ func (r *Result) Empty() bool { return r.Added.Files()+r.Removed.Files() == 0 }
 
 // Certain reports whether the table holds just what the last attempt made. If not, what any wrote may be in use.
 func (r *Result) Certain() bool { return r.Snapshot == nil || landed(r.Table, r.Snapshot) }
-
-// RemovedData reads the entries of the removed data files again, from the manifests of Parent.
-func (r *Result) RemovedData(ctx context.Context) iter.Seq2[manifest.Entry, error] {
-	return r.tree.Removed(ctx, r.hits)
-}
 
 func (c Change) clone() Change {
 	c.Added, c.Removed, c.RemovePaths = slices.Clone(c.Added), slices.Clone(c.Removed), slices.Clone(c.RemovePaths)
@@ -214,13 +205,9 @@ func (c *Change) label(added manifest.Counts) table.Operation {
 	return table.OpOverwrite
 }
 
-func sameFiles(a, b []schema.DataFile) bool {
-	return slices.EqualFunc(a, b, func(x, y schema.DataFile) bool { return manifest.IDOf(&x) == manifest.IDOf(&y) })
-}
-
 // removesLike reports whether both changes find the same in any data manifest.
 func (c *Change) removesLike(o *Change) bool {
-	return sameFiles(c.Removed, o.Removed) && sameFiles(c.watched(), o.watched()) &&
+	return manifest.SameFiles(c.Removed, o.Removed) && manifest.SameFiles(c.watched(), o.watched()) &&
 		slices.Equal(c.RemovePaths, o.RemovePaths) && slices.Equal(c.RemoveWhere, o.RemoveWhere) &&
 		slices.EqualFunc(c.RemovePartitions, o.RemovePartitions, func(a, b manifest.Partition) bool {
 			return a.SpecID == b.SpecID && a.Values.Key() == b.Values.Key()

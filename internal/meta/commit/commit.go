@@ -72,8 +72,14 @@ func backoff(r props.Retry, attempt int) time.Duration {
 	return least + rand.N(max(min(ceiling, r.MaxWait)-least, 1))
 }
 
+// Conflict returns the error that says what another writer has done to a table.
+func Conflict(t *catalog.Table, format string, args ...any) error {
+	return errs.Mark(errs.ErrConflict, "another writer changed %s meanwhile: "+format, append([]any{t.Name}, args...)...)
+}
+
+// conflict is one that leaves nothing of a change.
 func conflict(t *catalog.Table, format string, args ...any) error {
-	return errs.Mark(errs.ErrConflict, "another writer changed %s meanwhile: "+format+"; nothing was changed: run it again", append([]any{t.Name}, args...)...)
+	return Conflict(t, format+"; nothing was changed: run it again", args...)
 }
 
 // MoveMain returns the update that points main at a snapshot and keeps its retention settings.

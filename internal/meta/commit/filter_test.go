@@ -114,12 +114,7 @@ func TestDryRunCountsAndWritesNothing(t *testing.T) {
 	before := f.memory.Paths()
 	r := f.commit(Change{Operation: ReplacePartitions, Added: files{withRows(data("c", 2), 3)}, DryRun: true})
 	assert.Equal(t, []int64{3, 10}, []int64{r.Added.Rows, r.Removed.Rows})
-	var removed []string
-	for e, err := range r.RemovedData(t.Context()) {
-		require.NoError(t, err)
-		removed = append(removed, e.File.Path)
-	}
-	assert.Equal(t, []string{"b"}, removed)
+	assert.EqualValues(t, 1, r.Removed.Partitions[manifest.PartitionOf(new(data("b", 2)))].DataFiles)
 	assert.Equal(t, before, f.memory.Paths())
 }
 

@@ -65,12 +65,10 @@ func produce(ctx context.Context, planned *catalog.Table, build func(*attempt) (
 		if err == nil {
 			d, err = build(a)
 		}
-		if errors.Is(err, manifest.ErrDamaged) && !damaged {
-			// Between loading and reading, the snapshot may have been followed by another and expired.
-			if latest, _ := current.Refresh(ctx); latest != nil && latest.MetadataFile != current.MetadataFile {
-				damaged = true
-				return nil, errs.Mark(catalog.ErrLost, "%w", err)
-			}
+		// Between loading and reading, the snapshot may have been followed by another and expired.
+		if errors.Is(err, manifest.ErrDamaged) && !damaged && current.Outdated(ctx) {
+			damaged = true
+			return nil, errs.Mark(catalog.ErrLost, "%w", err)
 		}
 		if err != nil || d == nil {
 			return nil, err

@@ -64,7 +64,7 @@ type addedManifests struct {
 
 func (d *drafter) draft(ctx context.Context, a *attempt, c *Change) (*draft, error) {
 	d.forget(a, c)
-	r := &Result{Parent: a.parent, tree: a.Tree}
+	r := &Result{Parent: a.parent}
 	d.result = r
 	if len(c.Added) == 0 && !c.removes() {
 		return nil, nil
@@ -214,7 +214,6 @@ func (d *drafter) check(ctx context.Context, a *attempt, c *Change) (*findings, 
 		d.hits[hit.Manifest.Key()] = hit
 		d.result.Removed.Merge(hit.Removed)
 	}
-	d.result.hits = found.data
 	hasDeletes := slices.ContainsFunc(deletes, func(m manifest.File) bool { return m.LiveFiles() > 0 })
 	var dead *manifest.Dead
 	if hasDeletes && d.result.Removed.DataFiles > 0 {

@@ -6,6 +6,7 @@
 package manifest
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/apache/iceberg-go"
@@ -96,6 +97,11 @@ type FileID struct {
 
 // IDOf returns the identity of a file.
 func IDOf(f *schema.DataFile) FileID { return FileID{f.Path, f.ContentOffset} }
+
+// SameFiles reports whether two lists name the same files in the same order.
+func SameFiles(a, b []schema.DataFile) bool {
+	return slices.EqualFunc(a, b, func(x, y schema.DataFile) bool { return IDOf(&x) == IDOf(&y) })
+}
 
 // IsVector reports whether a file is a deletion vector.
 func IsVector(f *schema.DataFile) bool {

@@ -81,12 +81,8 @@ func (c *Carrier) Prepare(ctx context.Context, current *catalog.Table, change *c
 		}
 	}
 	err := c.catchUp(ctx, current, rewrites, inputs, change.DryRun)
-	if errors.Is(err, errs.ErrNotFound) && !c.lookedAgain {
-		// What this version names may have been superseded and cleaned up since it was loaded.
-		if latest, _ := current.Refresh(ctx); latest != nil && latest.MetadataFile != current.MetadataFile {
-			c.lookedAgain = true
-			err = errs.Mark(catalog.ErrLost, "%w", err)
-		}
+	if errors.Is(err, errs.ErrNotFound) && !c.lookedAgain && current.Outdated(ctx) {
+		err, c.lookedAgain = errs.Mark(catalog.ErrLost, "%w", err), true
 	}
 	if err != nil {
 		clear(c.trails)
@@ -185,10 +181,7 @@ func (c *Carrier) start(ctx context.Context, current *catalog.Table) error {
 // write gives each of the outputs new delete files.
 func (c *Carrier) write(ctx context.Context, current *catalog.Table, outputs []*output, dryRun bool) error {
 	m := current.Metadata
-	config := deletes.WriterConfig{
-		FormatVersion: m.Version(), Location: m.Location(), Props: m.Properties(), Schema: current.Schema(), Specs: m.PartitionSpecs(),
-		Store: current.Store, Budget: c.Budget.Share(c.eighths(writeShare)),
-	}
+	config := deletes.ConfigFor(m, current.Store, c.Budget.Share(c.eighths(writeShare)))
 	if dryRun {
 		config.Store = store.Discard(current.Store)
 	}

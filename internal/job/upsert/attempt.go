@@ -1,0 +1,125 @@
+package upsert
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"maps"
+	"slices"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// prepare fails with catalog.ErrLost, once at most, if a file is missing and the table has a later version.
+func (u *Upsert) prepare(ctx context.Context, current *catalog.Table, change *commit.Change) error {
+	// While the columns are as planned, those that this commit adds are not there to compare.
+	sc := current.Schema()
+	if !sc.Equals(u.schema) || !maps.Equal(props.KeyedOnly(current.Metadata.Properties()), props.KeyedOnly(u.Table.Metadata.Properties())) {
+		grown, err := u.follow(current)
+		if err != nil {
+			return err
+		}
+		if u.schema = sc; grown {
+			u.live.close()
+			u.live = nil
+		}
+	}
+	err := u.settle(ctx, current, change)
+	if !u.startedOver && (errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrDamaged)) && current.Outdated(ctx) {
+		err, u.startedOver = errs.Mark(catalog.ErrLost, "%w", err), true
+	}
+	if err != nil {
+		// Another attempt cannot build on a look or on delete files that were left unfinished.
+		u.live.close()
+		u.live = nil
+		clear(u.deletes)
+	}
+	return err
+}
+
+// settle makes change the upsert of a version of the table.
+func (u *Upsert) settle(ctx context.Context, t *catalog.Table, change *commit.Change) error {
+	at, err := scan.At(t, scan.Version{})
+	if err != nil {
+		return err
+	}
+	first := u.live == nil
+	if first {
+		if u.live, err = u.newLive(t.Metadata.Version() >= 3); err != nil {
+			return err
+		}
+	}
+	changed, err := u.live.Look(ctx, at)
+	if u.matched = u.matched || changed; err == nil && (first || changed) {
+		err = u.refold(ctx, t, first)
+	}
+	if err == nil {
+		err = u.writeDeletes(ctx, t)
+	}
+	if err != nil {
+		return err
+	}
+	change.Added, change.Removed = slices.Clone(u.data), nil
+	for _, m := range u.marks.files {
+		d := u.deletes[m.file.File.Path]
+		change.Added, change.Removed = append(change.Added, d.added...), append(change.Removed, d.superseded...)
+	}
+	return nil
+}
+
+// refold folds the records with what is live now. Unless it is the first time, it tries without writing rows: they
+// stay the same if the live ones only moved, as in a compaction, or if they did not depend on them.
+func (u *Upsert) refold(ctx context.Context, t *catalog.Table, first bool) error {
+	if !first {
+		before := u.digest
+		if err := u.pass(ctx, nil); err != nil || u.digest == before {
+			return err
+		}
+	}
+	w, err := u.newRowWriter(t)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if err := u.pass(ctx, w); err != nil {
+		return err
+	}
+	u.Progress("writing", 0, -1)
+	u.data, err = w.finish(ctx)
+	for _, f := range u.data {
+		u.written[f.Path] = true
+	}
+	return err
+}
+
+// pass folds once, and hands the new rows to w unless that is nil.
+func (u *Upsert) pass(ctx context.Context, w *rowWriter) (err error) {
+	places := u.sorter(markShare)
+	defer places.Close()
+	var (
+		digest maphash.Hash
+		id     []byte
+	)
+	digest.SetSeed(seed)
+	u.counts, err = u.fold(ctx, outcome{
+		mark: func(place []byte) error { return places.Add(place) },
+		write: func(cells []byte, rowID schema.Value) error {
+			id = schema.AppendKey(id[:0], rowID)
+			_, _ = digest.Write(id) // It cannot fail.
+			if _, _ = digest.Write(cells); w == nil {
+				return nil
+			}
+			return w.add(ctx, cells, rowID)
+		},
+	})
+	if u.digest = digest.Sum64(); err != nil {
+		return err
+	}
+	return u.gather(ctx, places)
+}

@@ -1,0 +1,171 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/scan"
+)
+
+// visitAll reads as many files at once as can each have a fair share of memory. One that finds its share too small
+// is read again alone.
+func (s *Search) visitAll(ctx context.Context, at *scan.Table, visits []visit) error {
+	const leastShare = 16 << 20
+	memory := s.Budget.Limit() - s.Budget.Limit()/16
+	// Small files wait for storage more than they compute.
+	width := max(1, min(int64(len(visits)), 4*int64(s.Budget.Threads()), memory/leastShare))
+	var done, total int64
+	for _, v := range visits {
+		total += v.File.File.Size
+	}
+	for len(visits) > 0 {
+		var cramped []visit
+		reader := scan.NewReader(at.Store, s.Budget.Share(memory/width))
+		workers, running := errgroup.WithContext(ctx)
+		workers.SetLimit(int(width))
+		for _, v := range visits {
+			workers.Go(func() error {
+				f, err := s.visit(running, at, reader, v)
+				again := errors.Is(err, errs.ErrBudget) && width > 1
+				if again {
+					s.void(f)
+					f = s.add(f.Task)
+				}
+				s.mutex.Lock()
+				defer s.mutex.Unlock()
+				if again {
+					cramped = append(cramped, visit{File: f})
+					return nil
+				}
+				done += f.File.Size
+				s.Progress(done, total)
+				return err
+			})
+		}
+		err := workers.Wait()
+		if reader.Close(); err != nil {
+			return err
+		}
+		visits, width = cramped, 1
+	}
+	return nil
+}
+
+// visit returns the file under which the rows now count.
+func (s *Search) visit(ctx context.Context, at *scan.Table, reader *scan.Reader, v visit) (f *File, err error) {
+	f = v.File
+	if err := ctx.Err(); err != nil {
+		return f, err
+	}
+	found := roaring64.New()
+	if v.known {
+		var lost bool
+		if found, lost, err = s.stillLive(ctx, at, reader, f); err != nil || !lost {
+			return f, err
+		}
+		s.void(f)
+		f = s.add(f.Task)
+	} else if err := s.sift(ctx, at, reader, f, found); err != nil {
+		return f, err
+	}
+	if found.IsEmpty() {
+		return f, nil
+	}
+	if v.known || s.Wide {
+		if err := s.fetch(ctx, at, reader, f, found); err != nil {
+			return f, err
+		}
+	}
+	found.RunOptimize()
+	data, err := found.ToBytes()
+	if err == nil {
+		f.found, err = s.stash.Put(data)
+	}
+	return f, err
+}
+
+// stillLive returns the rows found in a file that are not deleted, and whether there are others.
+func (s *Search) stillLive(ctx context.Context, at *scan.Table, reader *scan.Reader, f *File) (live *roaring64.Bitmap, lost bool, err error) {
+	live = roaring64.New()
+	if _, err := live.ReadFrom(f.found.Reader()); err != nil {
+		return nil, false, err
+	}
+	split, err := at.Split(s.keys, f.Task)
+	if err != nil {
+		return nil, false, err
+	}
+	deleted, err := reader.Deleted(ctx, split, nil)
+	if err != nil {
+		return nil, false, err
+	}
+	lost = live.Intersects(deleted)
+	live.AndNot(deleted)
+	return live, lost, nil
+}
+
+// sift adds to found the live rows of a file that may have one of the keys.
+func (s *Search) sift(ctx context.Context, at *scan.Table, reader *scan.Reader, f *File, found *roaring64.Bitmap) error {
+	var (
+		hashes []uint64
+		rows   []int
+	)
+	return read(ctx, at, reader, s.keys.Around(s.Keys.bounds, nil), f.Task, func(batch arrow.RecordBatch, positions []int64) error {
+		hashes, rows = s.Keys.key.In(batch).hashes(hashes), rows[:0]
+		for row, hash := range hashes {
+			if s.Keys.bloom.Check(hash) {
+				rows = append(rows, row)
+				found.Add(uint64(positions[row]))
+			}
+		}
+		if s.Wide {
+			return nil
+		}
+		return s.report(f, batch, rows, positions)
+	})
+}
+
+// fetch reports the rows at some positions, which are known to be live.
+func (s *Search) fetch(ctx context.Context, at *scan.Table, reader *scan.Reader, f *File, wanted *roaring64.Bitmap) error {
+	task, next := f.Task, wanted.Iterator()
+	task.Deletes = nil
+	var rows []int
+	return read(ctx, at, reader, s.rows.Around(nil, wanted), task, func(batch arrow.RecordBatch, positions []int64) error {
+		first := uint64(positions[0])
+		for rows = rows[:0]; next.HasNext() && next.PeekNext()-first < uint64(len(positions)); {
+			rows = append(rows, int(next.Next()-first))
+		}
+		return s.report(f, batch, rows, positions)
+	})
+}
+
+func read(ctx context.Context, at *scan.Table, reader *scan.Reader, q *scan.Query, task scan.Task, each func(arrow.RecordBatch, []int64) error) error {
+	split, err := at.Split(q, task)
+	if err != nil {
+		return err
+	}
+	for batch, err := range reader.Read(ctx, q, split) {
+		if err == nil {
+			err = each(batch, batch.Column(int(batch.NumCols())-1).(*array.Int64).Int64Values())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Search) report(f *File, batch arrow.RecordBatch, rows []int, positions []int64) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.changed = true
+	return s.Found(f, batch, rows, positions)
+}
