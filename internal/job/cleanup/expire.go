@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -49,10 +48,13 @@ type expiry struct {
 	latest *catalog.Table
 	now    time.Time
 	ledger *ledger
-	// unswept are the entries of the table's note that this run deals with.
-	unswept []string
+	// unswept are the entries of the table's note that this run deals with, and planned those that its plan found.
+	unswept, planned []string
 	// damage is why the files of the expired snapshots cannot be told.
 	damage error
+	// lost tells of a branch or tag that was dropped with its snapshot. With untraced, that cannot be ruled out.
+	lost     error
+	untraced bool
 }
 
 // Run expires. After an error that matches errs.ErrPartlyDone, the result says what was committed.
@@ -83,7 +85,7 @@ func (j *Expiry) Run(ctx context.Context) (Expired, error) {
 	if j.DryRun {
 		e.latest = base
 	}
-	if err := e.sweep(ctx, base, current); err != nil && j.DryRun {
+	if err := e.sweep(ctx, current); err != nil && j.DryRun {
 		return Expired{}, err
 	} else if err != nil {
 		return Expired{e.latest, e.Choice, e.Tally}, errs.Mark(errs.ErrPartlyDone, "the snapshots of %s have expired, but files of theirs are left: %w", current.Name, err)
@@ -127,7 +129,8 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	if e.ledger != nil {
 		e.ledger.close()
 	}
-	e.ledger, e.damage, e.unswept = nil, nil, unswept(t.Metadata)
+	e.ledger, e.damage, e.lost, e.unswept = nil, nil, nil, unswept(t.Metadata)
+	e.planned, e.untraced = e.unswept, false
 	if e.Choice, err = e.choose(t); err != nil || len(e.Expired)+len(e.unswept) == 0 {
 		return err
 	}
@@ -216,17 +219,19 @@ func (e *expiry) commit(ctx context.Context, planned *catalog.Table) (base, next
 }
 
 // sweep deletes what the committed version does not reach.
-func (e *expiry) sweep(ctx context.Context, base, current *catalog.Table) (err error) {
+func (e *expiry) sweep(ctx context.Context, current *catalog.Table) (err error) {
 	files := current.Store
 	if e.DryRun {
 		files = store.Discard(files)
 	}
 	if e.ledger != nil {
-		lost := e.lostRef(ctx, base, current)
+		if err := e.checkNewNotes(ctx, current); err != nil {
+			return err
+		}
 		switch {
-		case errors.Is(lost, errLostRef):
-		case lost != nil:
-			return lost
+		case e.lost != nil:
+		case e.untraced:
+			e.Warn("no file of the expired snapshots is deleted, because the metadata log no longer shows whether the catalog dropped a new branch or tag with them; 'nilas orphans' finds them")
 		case e.damage != nil:
 			e.Warn(fmt.Sprintf("no file of the expired snapshots is deleted, because one of them is unreadable; 'nilas orphans' finds them: %v", e.damage))
 		default:
@@ -236,12 +241,12 @@ func (e *expiry) sweep(ctx context.Context, base, current *catalog.Table) (err e
 		}
 		if !e.DryRun {
 			if current, err = clearUnswept(ctx, current, e.unswept); err != nil {
-				return errors.Join(lost, err)
+				return errors.Join(e.lost, err)
 			}
 			e.latest = current
 		}
-		if lost != nil {
-			return lost
+		if e.lost != nil {
+			return e.lost
 		}
 	}
 	n, err := e.deleteOldMetadata(ctx, current, files)
@@ -266,29 +271,6 @@ func (e *expiry) deleteReleased(ctx context.Context, current *catalog.Table, fil
 		return err
 	}
 	e.Tally = s.Tally
-	return nil
-}
-
-var errLostRef = errors.New("a branch or tag was lost")
-
-// lostRef finds a branch or tag that was put on an expiring snapshot just before the commit. A REST catalog cannot be
-// asked to refuse the commit then, and drops the ref with its snapshot.
-func (e *expiry) lostRef(ctx context.Context, base, current *catalog.Table) error {
-	history := current.History()
-	if len(history) < 2 || current.MetadataFile == base.MetadataFile || history[len(history)-2] == base.MetadataFile {
-		return nil
-	}
-	before, err := current.OpenVersion(ctx, history[len(history)-2], e.Budget)
-	if err != nil {
-		return err
-	}
-	refs := maps.Collect(before.Metadata.Refs())
-	for _, name := range slices.Sorted(maps.Keys(refs)) {
-		if id := refs[name].SnapshotID; current.Metadata.SnapshotByID(id) == nil && !slices.Contains(e.Refs, name) {
-			return errs.Mark(errLostRef, "%q was set to snapshot %d at the moment that it expired, and the catalog dropped both; no file was deleted, and 'nilas scan %s --ref %s' reads it",
-				name, id, before.MetadataFile, name)
-		}
-	}
 	return nil
 }
 

@@ -89,20 +89,54 @@ func TestExpiryKeepsWhatARivalSavesJustBeforeItsCommit(t *testing.T) {
 	}
 }
 
-func TestTagThatARESTCatalogDropsWithItsSnapshotKeepsItsFiles(t *testing.T) {
+func restFixture(t *testing.T) (*fixture, *resttest.Server) {
 	t.Setenv("HOME", t.TempDir())
 	server := resttest.Start(t)
-	f := fixtureOn(t, catalog.Config{Name: "loopback", Settings: map[string]string{"type": "rest", "uri": server.URL}})
-	s := f.overwrites("a", "b")
-	server.OnCommit(func(_ http.ResponseWriter, apply func()) {
-		f.alter(ref("late", table.TagRef, s[0]))
-		apply()
-	})
-	_, err := f.expiry().Run(t.Context())
-	require.ErrorIs(t, err, errs.ErrPartlyDone)
-	require.ErrorContains(t, err, "--ref late")
-	f.expire()
-	assert.Equal(t, "a b", f.storedData())
+	return fixtureOn(t, catalog.Config{Name: "loopback", Settings: map[string]string{"type": "rest", "uri": server.URL}}), server
+}
+
+func TestTagThatARESTCatalogDropsWithItsSnapshotKeepsItsFiles(t *testing.T) {
+	for _, then := range []string{"nothing", "another commit hides it", "the expiry dies"} {
+		t.Run(then, func(t *testing.T) {
+			f, server := restFixture(t)
+			s := f.overwrites("a", "b")
+			f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"commit.status-check.num-retries": "0"}))
+			server.OnCommit(func(_ http.ResponseWriter, apply func()) {
+				f.alter(ref("late", table.TagRef, s[0]))
+				apply()
+				switch then {
+				case "another commit hides it":
+					f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"k": "v"}))
+				case "the expiry dies":
+					server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusForbidden) })
+				}
+			})
+			_, err := f.expiry().Run(t.Context())
+			if server.Intercept(nil); then == "the expiry dies" {
+				require.ErrorIs(t, err, errs.ErrCommitUnknown)
+				_, err = f.expiry().Run(t.Context())
+			}
+			require.ErrorIs(t, err, errs.ErrPartlyDone)
+			require.ErrorContains(t, err, "--ref late")
+			f.expire()
+			assert.Equal(t, "a b", f.storedData())
+		})
+	}
+}
+
+func TestExpiryThatARESTCatalogMergesDeletesOnlyIfItCanSeeWhatCameBetween(t *testing.T) {
+	for log, want := range map[string]string{"100": "b", "1": "a b"} {
+		f, server := restFixture(t)
+		s := f.overwrites("a", "b")
+		f.alter(table.NewSetPropertiesUpdate(iceberg.Properties{"write.metadata.previous-versions-max": log}))
+		server.OnCommit(func(_ http.ResponseWriter, apply func()) {
+			f.alter(ref("harmless", table.TagRef, s[1]))
+			apply()
+		})
+		f.expire()
+		assert.Equal(t, want, f.storedData())
+		assert.Equal(t, want != "b", len(f.warnings) > 0)
+	}
 }
 
 func TestExpiryRefusesOnAnyDoubt(t *testing.T) {

@@ -75,6 +75,9 @@ func (e *expiry) releaseUnswept(ctx context.Context, t *catalog.Table, note stri
 	} else if err != nil {
 		return err
 	}
+	if err := e.checkRefs(ctx, t, note); err != nil {
+		return err
+	}
 	gone := slices.DeleteFunc(before.Metadata.Snapshots(), func(s table.Snapshot) bool { return t.Metadata.SnapshotByID(s.SnapshotID) != nil })
 	return e.ledger.release(ctx, before, gone, e.tolerate)
 }

@@ -194,8 +194,8 @@ func (c *Catalog) Create(ctx context.Context, name string, def Definition) (*Tab
 }
 
 // Stage returns a new table that files can be written for. It exists once it is published or committed to, and
-// either gives ErrExists if the name has been taken meanwhile. A REST catalog chooses the location and credentials
-// only when it creates a table, so there Stage creates it.
+// either gives ErrExists if the name has been taken meanwhile. A REST catalog may give that at once, and may create
+// the table earlier: if it cannot stage tables, or to renew vended credentials.
 func (c *Catalog) Stage(ctx context.Context, name string, def Definition) (*Table, error) {
 	id, err := parseName(name)
 	if err != nil {

@@ -78,6 +78,7 @@ func (p *proposal) settle(ctx context.Context, cause error) (*Table, error) {
 	if refused != nil && refused.certain {
 		return nil, p.failure(cause, refused.passing)
 	}
+	isNew := p.base.MetadataFile == ""
 	patience, start := p.settings.StatusCheck, time.Now()
 	for look, wait := 0, patience.MinWait; ; look, wait = look+1, min(2*wait, patience.MaxWait) {
 		flight, cancel := detach(ctx)
@@ -85,10 +86,12 @@ func (p *proposal) settle(ctx context.Context, cause error) (*Table, error) {
 		cancel()
 		switch {
 		case refused != nil && errors.Is(err, errs.ErrNotFound):
-			return nil, p.failure(cause, false)
+			return nil, p.failure(cause, isNew && refused.passing)
 		case err != nil:
 		case p.landed(current):
 			return current, nil
+		case refused != nil && isNew && current.Metadata.TableUUID() != p.next.TableUUID():
+			return nil, Taken(p.base.Name)
 		case refused != nil && !p.mayHaveExpired(current):
 			// A sequence number or row id that another branch made stale is refused as a bad request.
 			return nil, p.failure(cause, refused.passing || current.MetadataFile != p.base.MetadataFile)

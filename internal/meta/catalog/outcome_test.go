@@ -136,6 +136,26 @@ func TestARefusalIsNotBelievedWhereTheSnapshotMayHaveLandedAndExpired(t *testing
 	}
 }
 
+func TestARefusalIsNotBelievedWhereTheSnapshotMayHaveBeenRolledBackAndExpired(t *testing.T) {
+	for _, rival := range []bool{false, true} {
+		server := resttest.Start(t)
+		tbl := create(t, open(t, named(server.URL)), "t")
+		tbl = commit(t, tbl, addSnapshot(tbl, 1))
+		server.OnCommit(func(w http.ResponseWriter, apply func()) {
+			apply()
+			current, err := tbl.Refresh(t.Context())
+			assert.NoError(t, err)
+			current = commit(t, current, []table.Update{moveMain(1), table.NewRemoveSnapshotsUpdate([]int64{2}, false)})
+			if rival {
+				commit(t, current, addSnapshot(current, 3))
+			}
+			w.WriteHeader(http.StatusConflict)
+		})
+		_, err := tbl.Commit(t.Context(), addSnapshot(tbl, 2))
+		assert.Equal(t, "unknown", outcome(err), err)
+	}
+}
+
 func TestCommitThatLandsLateIsFound(t *testing.T) {
 	server := resttest.Start(t)
 	tbl := commit(t, create(t, open(t, named(server.URL)), "t"), set("commit.status-check.num-retries", "2"))

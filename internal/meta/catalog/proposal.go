@@ -37,6 +37,9 @@ func propose(base *Table, updates []table.Update) (*proposal, error) {
 // main and on the schema that its rows were checked against. Any other change may have been decided from any part
 // of the metadata.
 func (p *proposal) requirements() []table.Requirement {
+	if p.base.MetadataFile == "" {
+		return []table.Requirement{table.AssertCreate()}
+	}
 	base := p.base.Metadata
 	list := []table.Requirement{table.AssertTableUUID(base.TableUUID()), table.AssertCurrentSchemaID(base.CurrentSchema().ID)}
 	plain := p.snapshot != nil && !slices.ContainsFunc(p.updates, func(u table.Update) bool {
@@ -152,6 +155,9 @@ func (p *proposal) mayHaveExpired(current *Table) bool {
 	if p.snapshot == nil || m.TableUUID() != p.next.TableUUID() || p.staged != "" && p.traced(current) {
 		return false
 	}
+	if p.numberVanished(m) {
+		return true
+	}
 	var oldest *table.Snapshot
 	for s := range Ancestry(m, m.CurrentSnapshot()) {
 		oldest = s
@@ -164,6 +170,14 @@ func (p *proposal) mayHaveExpired(current *Table) bool {
 		return oldest.SequenceNumber > p.snapshot.SequenceNumber
 	}
 	return !sameID(oldest.ParentSnapshotID, p.snapshot.ParentSnapshotID)
+}
+
+// numberVanished reports whether the sequence number of the proposal's snapshot went to one that has since expired. That
+// may have been this one, even if a rollback has left no gap on main.
+func (p *proposal) numberVanished(current table.Metadata) bool {
+	n := p.snapshot.SequenceNumber
+	return n > 0 && current.LastSequenceNumber() >= n &&
+		!slices.ContainsFunc(current.Snapshots(), func(s table.Snapshot) bool { return s.SequenceNumber == n })
 }
 
 // overtaken reports whether current, in which the proposal has not landed, proves that it never did and never will.
@@ -180,6 +194,9 @@ func (p *proposal) overtaken(current *Table) bool {
 	}
 	if p.snapshot == nil {
 		return traced
+	}
+	if p.numberVanished(current.Metadata) {
+		return false
 	}
 	// Our snapshot may have landed and expired, unless another has taken its place on main.
 	for s := range Ancestry(current.Metadata, current.Metadata.CurrentSnapshot()) {

@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -27,7 +27,17 @@ type rest struct {
 	overrides map[string]string
 	newStore  func(store.Config) store.Store
 	budget    *budget.Budget
+	// staged is set for a table that was staged, and holds it until it is known to exist.
+	staged *atomic.Pointer[Table]
 }
+
+const (
+	createEndpoint   = "POST /v1/{prefix}/namespaces/{namespace}/tables"
+	commitEndpoint   = "POST /v1/{prefix}/namespaces/{namespace}/tables/{table}"
+	dropEndpoint     = "DELETE /v1/{prefix}/namespaces/{namespace}/tables/{table}"
+	registerEndpoint = "POST /v1/{prefix}/namespaces/{namespace}/register"
+	planningKey      = "scan-planning-mode"
+)
 
 func openREST(ctx context.Context, cfg Config, settings iceberg.Properties) (*rest, error) {
 	s, err := newSession(ctx, settings)
@@ -73,23 +83,44 @@ func (r *rest) tablePath(id identifier) string {
 	return r.namespacePath(id.levels()) + "/tables/" + escapeSegment(id.table)
 }
 
+// withToken returns the catalog as one table reaches it, with the token that came with that table.
+func (r *rest) withToken(token string) *rest {
+	if token == "" || token == r.tableToken {
+		return r
+	}
+	scoped, session := *r, *r.session
+	scoped.session, session.tableToken = &session, token
+	return &scoped
+}
+
 // table keeps known's store, which renews its own credentials, and its metadata if that has not changed.
 func (r *rest) table(id identifier, answer *tableAnswer, known *Table) (*Table, error) {
 	if answer.MetadataFile == "" {
 		return nil, fmt.Errorf("catalog %s names no metadata file for table %s", r.where, id)
 	}
-	if known != nil && known.MetadataFile == answer.MetadataFile {
+	if known != nil && known.MetadataFile == answer.MetadataFile && r.withToken(answer.Config["token"]) == r {
 		return known, nil
 	}
-	metadata, err := parseMetadata(answer.Metadata, answer.MetadataFile)
+	return r.newTable(id, answer, known)
+}
+
+func (r *rest) newTable(id identifier, answer *tableAnswer, known *Table) (*Table, error) {
+	// A catalog that plans scans itself may do so to hide rows or columns.
+	if mode := cmp.Or(answer.Config[planningKey], r.settings[planningKey]); strings.EqualFold(mode, "server") {
+		return nil, errs.Unsupported("catalog %s demands server-side scan planning for table %s, which is not supported", r.where, id)
+	}
+	metadata, err := parseMetadata(answer.Metadata, cmp.Or(answer.MetadataFile, "the staged table "+id.String()))
 	if err != nil {
 		return nil, err
 	}
+	r = r.withToken(answer.Config["token"])
 	t := &Table{Name: id.String(), MetadataFile: answer.MetadataFile, Metadata: metadata, id: id, backend: r}
-	if known != nil && known.Metadata.TableUUID() == metadata.TableUUID() {
-		t.Store = known.Store
-	} else {
+	if known == nil || known.Metadata.TableUUID() != metadata.TableUUID() {
 		t.Store = r.openStore(id, answer.access)
+		return t, nil
+	}
+	if t.Store = known.Store; r.staged != nil {
+		r.staged.Store(nil)
 	}
 	return t, nil
 }
@@ -107,61 +138,9 @@ func (r *rest) load(ctx context.Context, id identifier, known *Table) (*Table, e
 	return r.table(id, &answer, known)
 }
 
-func (r *rest) stage(ctx context.Context, id identifier, m table.Metadata) (*Table, error) {
-	request := map[string]any{
-		"name": id.table, "schema": m.CurrentSchema(), "partition-spec": m.PartitionSpec(), "write-order": m.SortOrder(), "stage-create": false,
-		"properties": merged(m.Properties(), map[string]string{table.PropertyFormatVersion: strconv.Itoa(m.Version())}),
-	}
-	return r.add(ctx, id, "/tables", request)
-}
-
-func (r *rest) publish(_ context.Context, staged *Table) (*Table, error) { return staged, nil }
-
-func (r *rest) register(ctx context.Context, id identifier, file string) (*Table, error) {
-	return r.add(ctx, id, "/register", map[string]string{"name": id.table, "metadata-location": file})
-}
-
-// add posts a new table to its namespace.
-func (r *rest) add(ctx context.Context, id identifier, path string, request any) (*Table, error) {
-	if err := r.ensureNamespace(ctx, id.levels()); err != nil {
-		return nil, fmt.Errorf("cannot create the namespace %s: %w", id.namespace, err)
-	}
-	ctx, cancel := detach(ctx)
-	defer cancel()
-	var answer tableAnswer
-	err := classifyREST(r.call(ctx, http.MethodPost, r.namespacePath(id.levels())+path, request, &answer))
-	_, refused := errors.AsType[*refusal](err)
-	switch {
-	case err == nil:
-		return r.table(id, &answer, nil)
-	case statusOf(err) == http.StatusConflict:
-		return nil, Taken(id.String())
-	case refused:
-		return nil, fmt.Errorf("cannot create table %s: %w", id, err)
-	}
-	return nil, unknownOutcome(id.String(), err)
-}
-
-func (r *rest) ensureNamespace(ctx context.Context, levels []string) error {
-	if len(levels) == 0 {
-		return nil
-	}
-	// Whoever may not look at a namespace may still be allowed to create tables in it.
-	if err := r.call(ctx, http.MethodGet, r.namespacePath(levels), nil, nil); statusOf(err) != http.StatusNotFound {
-		return ctx.Err()
-	}
-	if err := r.ensureNamespace(ctx, levels[:len(levels)-1]); err != nil {
-		return err
-	}
-	if err := r.call(ctx, http.MethodPost, "namespaces", restName{Namespace: levels}, nil); statusOf(err) != http.StatusConflict {
-		return err
-	}
-	return nil
-}
-
 func (r *rest) commit(ctx context.Context, p *proposal) (*Table, error) {
 	id := p.base.id
-	request := map[string]any{"identifier": restName{id.levels(), id.table}, "requirements": p.requirements(), "updates": p.updates}
+	request := map[string]any{"identifier": restName{id.levels(), id.table}, "requirements": p.requirements(), "updates": p.wireUpdates()}
 	var answer tableAnswer
 	if err := r.call(ctx, http.MethodPost, r.tablePath(id), request, &answer); err != nil {
 		return nil, classifyREST(err)
@@ -171,6 +150,31 @@ func (r *rest) commit(ctx context.Context, p *proposal) (*Table, error) {
 		return nil, errors.New("the catalog reported success, but its answer lacks the new snapshot")
 	}
 	return next, err
+}
+
+// wireUpdates returns the updates as a REST catalog is to get them.
+func (p *proposal) wireUpdates() []table.Update {
+	updates := []table.Update{}
+	if p.base.MetadataFile == "" {
+		updates = creation(p.base.Metadata)
+	}
+	kept := map[int64]bool{}
+	for _, s := range p.next.Snapshots() {
+		kept[s.SnapshotID] = true
+	}
+	for _, u := range p.updates {
+		if u.Action() != table.UpdateRemoveSnapshots {
+			updates = append(updates, u)
+			continue
+		}
+		// The specification allows a list, but Java's older servers refuse more than one id.
+		for _, s := range p.base.Metadata.Snapshots() {
+			if !kept[s.SnapshotID] {
+				updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{s.SnapshotID}, false))
+			}
+		}
+	}
+	return updates
 }
 
 // classifyREST marks the answers that say that a request was not applied.
@@ -188,6 +192,9 @@ func classifyREST(err error) error {
 }
 
 func (r *rest) drop(ctx context.Context, id identifier) error {
+	if err := r.serves(dropEndpoint, "drop tables"); err != nil {
+		return err
+	}
 	err := r.call(ctx, http.MethodDelete, r.tablePath(id)+"?purgeRequested=false", nil, nil)
 	if statusOf(err) == http.StatusNotFound {
 		return id.missing(r.where)

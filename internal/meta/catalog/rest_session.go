@@ -16,10 +16,12 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/errs"
 )
@@ -30,17 +32,23 @@ type session struct {
 	// root ends in /v1/ and the catalog's prefix.
 	root string
 	// where names the catalog in errors. It holds no password.
-	where     string
+	where string
+	// endpoints are those that the catalog serves, if it has said.
 	endpoints []string
-	client    *http.Client
-	auth      *authorizer
+	// idempotent is set if the catalog heeds Idempotency-Key.
+	idempotent bool
+	client     *http.Client
+	auth       *authorizer
+	// tableToken, if set, came with a table and goes before the catalog's own token.
+	tableToken string
 }
 
 const (
 	// statusAuthExpired is the REST specification's own status for a token that has run out.
 	statusAuthExpired = 419
-	// reads is how often a GET is tried.
-	reads = 4
+	// attempts is how often a request is tried, and longestPause the most that is waited in between.
+	attempts     = 4
+	longestPause = 30 * time.Second
 )
 
 func newSession(ctx context.Context, settings iceberg.Properties) (*session, error) {
@@ -65,6 +73,7 @@ func (s *session) configured(ctx context.Context) (*session, error) {
 	var config struct {
 		Defaults, Overrides iceberg.Properties
 		Endpoints           []string
+		KeyLifetime         string `json:"idempotency-key-lifetime"`
 	}
 	path := "config"
 	if warehouse := s.settings["warehouse"]; warehouse != "" {
@@ -80,11 +89,20 @@ func (s *session) configured(ctx context.Context) (*session, error) {
 	if prefix := strings.Trim(next.settings["prefix"], "/"); prefix != "" {
 		next.root += prefix + "/"
 	}
-	if next.endpoints = config.Endpoints; next.auth.oauth != nil {
+	next.endpoints, next.idempotent = config.Endpoints, config.KeyLifetime != ""
+	if next.auth.oauth != nil {
 		next.auth.token = s.auth.token
 	}
 	s.client.CloseIdleConnections()
 	return next, nil
+}
+
+// serves refuses what needs an endpoint that the catalog has left out of its list.
+func (s *session) serves(endpoint, what string) error {
+	if len(s.endpoints) > 0 && !slices.Contains(s.endpoints, endpoint) {
+		return errs.Unsupported("catalog %s does not offer to %s (%s)", s.where, what, endpoint)
+	}
+	return nil
 }
 
 // merged returns all settings, of which later ones win.
@@ -98,8 +116,9 @@ func merged(layers ...map[string]string) iceberg.Properties {
 
 // statusError is an answer other than success.
 type statusError struct {
-	status int
-	text   string
+	status     int
+	text       string
+	retryAfter string
 }
 
 func (e *statusError) Error() string { return e.text }
@@ -112,46 +131,103 @@ func statusOf(err error) int {
 	return 0
 }
 
-// call sends a request and decodes the answer into out, if that is not nil. It repeats a GET that may have met a passing
-// fault, and any request whose token was refused. A request that did not leave is a *refusal.
+// request is what all attempts of one call share.
+type request struct {
+	method, path string
+	body         []byte
+	// key, if set, has the catalog apply the request once however often it arrives.
+	key string
+}
+
+// call sends a request and decodes the answer into out, if that is not nil. It repeats one whose token was refused, and
+// one that met a passing fault if that is safe. A request that did not leave is a *refusal.
 func (s *session) call(ctx context.Context, method, path string, in, out any) error {
-	var body []byte
+	req := request{method: method, path: path}
 	if in != nil {
 		var err error
-		if body, err = json.Marshal(in); err != nil {
+		if req.body, err = json.Marshal(in); err != nil {
 			return &refusal{cause: err, certain: true}
 		}
 	}
-	for try, renewed := 1, false; ; try++ {
-		token, err := s.auth.bearer(ctx, s.client)
-		if err != nil {
-			return &refusal{cause: fmt.Errorf("catalog %s: %w", s.where, err), certain: true}
+	if method != http.MethodGet && s.idempotent {
+		req.key = uuid.Must(uuid.NewV7()).String()
+	}
+	// open is the error of an attempt that may have been applied. No refusal of a later one disproves that.
+	var open error
+	for try, renewed, ofTable := 1, false, s.tableToken != ""; ; try++ {
+		token := s.tableToken
+		if !ofTable {
+			var err error
+			if token, err = s.auth.bearer(ctx, s.client); err != nil {
+				return cmp.Or[error](open, &refusal{cause: fmt.Errorf("catalog %s: %w", s.where, err), certain: true})
+			}
 		}
-		err = s.send(ctx, method, path, token, body, out)
-		_, broken := errors.AsType[*url.Error](err)
+		err := s.send(ctx, req, token, out)
+		if err == nil {
+			return nil
+		}
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-			return &refusal{cause: fmt.Errorf("%w; if it has a private authority, set ssl.cabundle", err), certain: true}
+			return cmp.Or[error](open, &refusal{cause: fmt.Errorf("%w; if it has a private authority, set ssl.cabundle", err), certain: true})
 		}
-		switch status := statusOf(err); {
-		case (status == http.StatusUnauthorized || status == statusAuthExpired) && !renewed && s.auth.forget(token):
+		if _, refused := errors.AsType[*refusal](classifyREST(err)); !refused && method != http.MethodGet {
+			open = cmp.Or(open, err)
+		}
+		status := statusOf(err)
+		stale := status == http.StatusUnauthorized || status == statusAuthExpired
+		switch wait, again := req.pause(err, try); {
+		case ofTable && (stale || status == http.StatusForbidden):
+			ofTable = false
+		case stale && !renewed && s.auth.forget(token):
 			renewed = true
-		case method == http.MethodGet && try < reads && (broken || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError):
-			wait := 25 * time.Millisecond << (2 * (try - 1))
+		case !again:
+			return cmp.Or(open, err)
+		default:
 			select {
 			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(wait + rand.N(wait)):
+				if method == http.MethodGet {
+					return ctx.Err()
+				}
+				return cmp.Or(open, err)
+			case <-time.After(wait):
 			}
-		default:
-			return err
 		}
 	}
 }
 
-func (s *session) send(ctx context.Context, method, path, token string, body []byte, out any) error {
-	r, err := http.NewRequestWithContext(ctx, method, s.root+path, bytes.NewReader(body))
+// pause says whether and when a request is sent again after its nth failure. One that changes something is repeated
+// only if it has a key, or if the catalog asks for that.
+func (r request) pause(err error, n int) (wait time.Duration, again bool) {
+	_, passing := errors.AsType[*url.Error](err)
+	safe := r.method == http.MethodGet || r.key != ""
+	wait = 25 * time.Millisecond << (2 * (n - 1))
+	wait += rand.N(wait)
+	if e, ok := errors.AsType[*statusError](err); ok {
+		passing = e.status == http.StatusTooManyRequests || e.status >= http.StatusInternalServerError && e.status != http.StatusNotImplemented
+		if asked, ok := parseRetryAfter(e.retryAfter); ok && (e.status == http.StatusTooManyRequests || e.status == http.StatusServiceUnavailable) {
+			safe, wait = true, max(wait, asked)
+		}
+	}
+	return wait, safe && passing && n < attempts && wait <= longestPause
+}
+
+// parseRetryAfter reads a number of seconds or a date.
+func parseRetryAfter(text string) (time.Duration, bool) {
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second, true
+	}
+	at, err := http.ParseTime(text)
+	return time.Until(at), err == nil
+}
+
+func (s *session) send(ctx context.Context, req request, token string, out any) error {
+	r, err := http.NewRequestWithContext(ctx, req.method, s.root+req.path, bytes.NewReader(req.body))
 	if err != nil {
 		return &refusal{cause: errs.Invalid("catalog %s: its prefix or namespace separator does not fit in a URL", s.where), certain: true}
+	}
+	if req.key != "" {
+		r.Header.Set("Idempotency-Key", req.key)
+		// With that header net/http would repeat the request unseen, and report only the last attempt's failure.
+		r.GetBody = nil
 	}
 	r.Header.Set("Content-Type", "application/json")
 	r.Header.Set("User-Agent", "nilas")
@@ -161,7 +237,7 @@ func (s *session) send(ctx context.Context, method, path, token string, body []b
 			r.Header.Set(name, value)
 		}
 	}
-	if err := s.auth.authorize(r, token, body); err != nil {
+	if err := s.auth.authorize(r, token, req.body); err != nil {
 		return &refusal{cause: fmt.Errorf("catalog %s: %w", s.where, err), certain: true}
 	}
 	response, err := s.client.Do(r)
@@ -178,7 +254,7 @@ func (s *session) send(ctx context.Context, method, path, token string, body []b
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return s.statusError(response, answer, token)
 	case err != nil:
-		return fmt.Errorf("the catalog's answer broke off: %w", &url.Error{Op: method, URL: s.where, Err: err})
+		return fmt.Errorf("the catalog's answer broke off: %w", &url.Error{Op: req.method, URL: s.where, Err: err})
 	case out != nil:
 		if err := json.Unmarshal(answer, out); err != nil {
 			return fmt.Errorf("%s does not answer like a REST catalog: %w", s.where, err)
@@ -209,7 +285,7 @@ func (s *session) statusError(response *http.Response, answer []byte, token stri
 	case http.StatusMovedPermanently, http.StatusFound, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
 		text += "; set the uri to where the catalog has moved"
 	}
-	return &statusError{response.StatusCode, text}
+	return &statusError{response.StatusCode, text, response.Header.Get("Retry-After")}
 }
 
 var secretHeader = regexp.MustCompile(`(?i)auth|key|token|secret|password|cookie`)

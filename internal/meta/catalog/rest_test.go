@@ -243,7 +243,7 @@ func TestVendedCredentialsServeTheirPrefixAndRenew(t *testing.T) {
 	server.Intercept(func(w http.ResponseWriter, r *http.Request, catalog http.Handler) {
 		switch {
 		case r.URL.Path == "/v1/config":
-			fmt.Fprintf(w, `{"overrides":{"prefix":"lake"},"endpoints":[%q]}`, credentialsEndpoint)
+			fmt.Fprintf(w, `{"overrides":{"prefix":"lake"},"endpoints":[%q,%q,%q]}`, credentialsEndpoint, createEndpoint, commitEndpoint)
 		case strings.HasSuffix(r.URL.Path, "/credentials"):
 			fmt.Fprint(w, `{"storage-credentials":[{"prefix":"s3://one/","config":{"s3.access-key-id":"k","s3.secret-access-key":"s","s3.session-token":"endpoint"}}]}`)
 		default:

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -37,12 +38,23 @@ func (t *Table) Spec() iceberg.PartitionSpec { return t.Metadata.PartitionSpec()
 // Order returns the sort order for new files.
 func (t *Table) Order() schema.SortOrder { return Order(t.Metadata.SortOrder()) }
 
-// Refresh returns the table's current version. A table that is staged, or has no catalog, has only one.
+// Refresh returns the table's current version. A table that has no catalog has only one, as has a staged one until it exists.
 func (t *Table) Refresh(ctx context.Context) (*Table, error) {
-	if t.backend == nil || t.MetadataFile == "" {
+	staged := t.MetadataFile == ""
+	if t.backend == nil || staged && !t.Merges() {
 		return t, nil
 	}
-	return t.backend.load(ctx, t.id, t)
+	current, err := t.backend.load(ctx, t.id, t)
+	if staged && (errors.Is(err, errs.ErrNotFound) || err == nil && current.Metadata.TableUUID() != t.Metadata.TableUUID()) {
+		return t, nil
+	}
+	return current, err
+}
+
+// Merges reports whether the catalog applies updates itself, and so may apply them to a later version than this.
+func (t *Table) Merges() bool {
+	_, ok := t.backend.(*rest)
+	return ok
 }
 
 // Outdated reports whether the table is known to have a later version. A file that this one names may then have been
@@ -67,6 +79,9 @@ func (t *Table) Writable() error {
 	}
 	for range t.Metadata.EncryptionKeys() {
 		return errs.Unsupported("table %s is encrypted, which is not supported", t.Name)
+	}
+	if r, ok := t.backend.(*rest); ok {
+		return r.serves(commitEndpoint, "change tables")
 	}
 	return nil
 }

@@ -21,9 +21,13 @@ import (
 const (
 	credentialsEndpoint = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials"
 	keyAccessKey        = "s3.access-key-id"
+	keySessionToken     = "s3.session-token"
 	// assumedLife is how long credentials are used if the catalog does not say: the least that AWS issues them for.
 	assumedLife = 15 * time.Minute
 )
+
+// expiryKeys give the end of credentials in Unix milliseconds. The later one wins.
+var expiryKeys = []string{"expiration-time", "s3.session-token-expires-at-ms"}
 
 // access is what a REST catalog says about reaching a table's files.
 type access struct {
@@ -45,7 +49,15 @@ func (a access) settings(location string) map[string]string {
 			best = s
 		}
 	}
-	return merged(a.Config, best.Config)
+	common := merged(a.Config)
+	if best.Config[keyAccessKey] != "" {
+		// These belong to the other key.
+		delete(common, keySessionToken)
+		for _, key := range expiryKeys {
+			delete(common, key)
+		}
+	}
+	return merged(common, best.Config)
 }
 
 // openStore returns a table's store. The table's own properties have no say in it: whoever can alter a table
@@ -55,7 +67,7 @@ func (r *rest) openStore(id identifier, a access) store.Store {
 		vended := a.settings(prefix)
 		cfg := store.Config{Props: merged(r.settings, vended, r.overrides)}
 		if r.overrides[keyAccessKey] != "" {
-			cfg.Props["s3.session-token"] = r.overrides["s3.session-token"]
+			cfg.Props[keySessionToken] = r.overrides[keySessionToken]
 		} else if vended[keyAccessKey] != "" {
 			cfg.Credentials = &renewer{catalog: r, id: id, prefix: prefix, held: awsCredentials(vended)}
 		}
@@ -74,13 +86,13 @@ func (r *rest) openStore(id identifier, a access) store.Store {
 
 func awsCredentials(s map[string]string) aws.Credentials {
 	expires := time.Now().Add(assumedLife)
-	for _, key := range []string{"expiration-time", "s3.session-token-expires-at-ms"} {
+	for _, key := range expiryKeys {
 		if ms, err := strconv.ParseInt(s[key], 10, 64); err == nil {
 			expires = time.UnixMilli(ms)
 		}
 	}
 	return aws.Credentials{
-		AccessKeyID: s[keyAccessKey], SecretAccessKey: s["s3.secret-access-key"], SessionToken: s["s3.session-token"],
+		AccessKeyID: s[keyAccessKey], SecretAccessKey: s["s3.secret-access-key"], SessionToken: s[keySessionToken],
 		CanExpire: true, Expires: expires,
 	}
 }
@@ -103,6 +115,12 @@ func (r *renewer) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	first := !r.asked
 	if r.asked = true; first && !r.held.Expired() {
 		return r.held, nil
+	}
+	// Credentials can be renewed only for a table that exists. If this fails, so does the renewal.
+	if staged := r.catalog.staged; staged != nil {
+		if t := staged.Load(); t != nil {
+			_, _ = r.catalog.publish(ctx, t)
+		}
 	}
 	path := r.catalog.tablePath(r.id)
 	if slices.Contains(r.catalog.endpoints, credentialsEndpoint) {

@@ -88,7 +88,7 @@ func (s *Server) Intercept(i Interceptor) {
 	s.intercept = i
 }
 
-// Vend adds what vend returns, such as "config" and "storage-credentials", to every answer about a table.
+// Vend adds what vend returns, such as "config" and "storage-credentials", to every answer about a table but a commit's.
 func (s *Server) Vend(vend func() map[string]any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -119,7 +119,7 @@ func (s *Server) handler(handle func(*http.Request) (int, any)) http.HandlerFunc
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		status, body := http.StatusNotFound, any("no such namespace or table")
-		if name := r.PathValue("table"); r.PathValue("namespace") == "" || s.tables(r) != nil && (name == "" || s.tables(r)[name] != nil) {
+		if name := r.PathValue("table"); r.PathValue("namespace") == "" || s.tables(r) != nil && (name == "" || s.tables(r)[name] != nil || r.Method == http.MethodPost) {
 			status, body = handle(r)
 		}
 		if status >= http.StatusBadRequest {
@@ -192,6 +192,7 @@ func (s *Server) create(r *http.Request) (int, any) {
 		Spec       *iceberg.PartitionSpec `json:"partition-spec"`
 		Order      table.SortOrder        `json:"write-order"`
 		Properties iceberg.Properties
+		Stage      bool `json:"stage-create"`
 	}
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 		return http.StatusBadRequest, err
@@ -201,6 +202,9 @@ func (s *Server) create(r *http.Request) (int, any) {
 	}
 	if request.File == "" {
 		metadata, err := table.NewMetadata(request.Schema, request.Spec, request.Order, filepath.Join(s.dir, uuid.NewString()), request.Properties)
+		if request.Stage && err == nil {
+			return s.answer(&version{metadata: metadata})
+		}
 		return s.save(r, request.Name, metadata, err)
 	}
 	text, _ := os.ReadFile(strings.TrimPrefix(request.File, "file://")) // Parsing reports it.
@@ -218,6 +222,9 @@ func (s *Server) save(r *http.Request, name string, metadata table.Metadata, err
 		return http.StatusInternalServerError, err
 	}
 	s.tables(r)[name] = v
+	if committed := r.PathValue("table") != ""; committed {
+		return http.StatusOK, map[string]any{"metadata-location": v.file, "metadata": v.metadata}
+	}
 	return s.answer(v)
 }
 
@@ -230,6 +237,13 @@ func (s *Server) commit(r *http.Request) (int, any) {
 		return http.StatusBadRequest, err
 	}
 	current := s.tables(r)[r.PathValue("table")]
+	if current == nil {
+		if len(request.Requirements) != 1 || request.Requirements[0].GetType() != "assert-create" {
+			return http.StatusNotFound, "no such table"
+		}
+		metadata, err := fromNothing(request.Updates)
+		return s.save(r, r.PathValue("table"), metadata, err)
+	}
 	for _, requirement := range request.Requirements {
 		if err := requirement.Validate(current.metadata); err != nil {
 			return http.StatusConflict, err
@@ -237,6 +251,18 @@ func (s *Server) commit(r *http.Request) (int, any) {
 	}
 	metadata, err := table.UpdateTableMetadata(current.metadata, request.Updates, current.file)
 	return s.save(r, r.PathValue("table"), metadata, err)
+}
+
+// fromNothing makes the first version of a staged table. As in Java, nothing is remembered of the staging.
+func fromNothing(updates []table.Update) (table.Metadata, error) {
+	b, err := table.NewMetadataBuilder(2)
+	for i := 0; err == nil && i < len(updates); i++ {
+		err = updates[i].Apply(b)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.Build()
 }
 
 func (s *Server) drop(r *http.Request) (int, any) {
