@@ -1,10 +1,11 @@
 """Loads, compacts, scans and appends on S3 with 30 ms added to each request, beside PyIceberg.
 
 The server is SeaweedFS on loopback and the catalog is local, so the delay is all that stands for a network.
-PyIceberg has no compaction: it reads the table, sorts it and overwrites.
+PyIceberg runs once. It has no compaction, so it reads the table, sorts it and overwrites.
 """
 
 import shutil
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -52,35 +53,27 @@ class _Contest:
         # Files on S3 never change, so the catalog alone says what the table holds.
         saved = self.bench.work / "saved"
         shutil.copytree(self.nilas.warehouse, saved)
-        requests: dict[str, int] = {}
 
-        def attempt(name: str, delay_ms: int, work: Callable[[], Run]) -> Run:
+        def attempt(delay_ms: int, work: Callable[[], Run], *, checked: bool) -> Run:
             self.proxy.delay = delay_ms / 1000
             self.proxy.requests.clear()
             done = work()
+            print(f"{job}, {delay_ms} ms: {done.wall:.2f} s, {len(self.proxy.requests)} requests", flush=True)
             self.proxy.delay = 0
-            if name not in requests:
-                requests[name] = len(self.proxy.requests)
+            if checked:
                 check()
             shutil.rmtree(self.nilas.warehouse)
             shutil.copytree(saved, self.nilas.warehouse)
             return done
 
         setup = _IMPORTS.format(directory=str(self.nilas.directory), config=self.nilas.config)
-        command = partial(self.nilas.run, *args)
+        command, rounds = partial(self.nilas.run, *args), range(self.bench.repeat)
         peer = partial(self.bench.python, setup, f"table = catalog.load_table({TABLE!r})\n{statement}")
-        entries = {
-            f"{job}: Nilas, no delay": (0, command),
-            f"{job}: Nilas, {DELAY_MS} ms": (DELAY_MS, command),
-            f"{job}: PyIceberg, {DELAY_MS} ms": (DELAY_MS, peer),
-        }
-        near, far, theirs = self.bench.race({name: partial(attempt, name, *entry) for name, entry in entries.items()})
+        near = statistics.median(attempt(0, command, checked=False).wall for _ in rounds)
+        ours = self.bench.record("Nilas", *(attempt(DELAY_MS, command, checked=n == 0) for n in rounds))
+        theirs = self.bench.record("PyIceberg", attempt(DELAY_MS, peer, checked=True))
+        self.bench.compare(f"{job} ({near:.2f} s with no delay)", ours, theirs)
         shutil.rmtree(saved)
-        _, ours, peers = requests.values()
-        self.bench.figure(f"{job}: time that the delay adds", far.wall - near.wall, " s")
-        self.bench.figure(f"{job}: requests of Nilas", ours)
-        self.bench.figure(f"{job}: requests of PyIceberg", peers)
-        self.bench.figure(f"{job}: speed over PyIceberg's", theirs.wall / far.wall, "x")
 
     def holds(self, want: pa.Table, *, merged: bool = False) -> None:
         table = self.nilas.table(TABLE)
@@ -121,7 +114,7 @@ def run(bench: Bench) -> None:
 
         young = contest("young")
         young.nilas.ingest(TABLE, few)
-        append(young, "ingest", large, pa.concat_tables([few, rows]))
+        append(young, f"ingest of {len(rows):,} rows", large, pa.concat_tables([few, rows]))
         append(young, f"commit of {FEW} rows", small, pa.concat_tables([few, few]))
 
         # Each file takes every 64th row, so all of them overlap.
@@ -141,4 +134,3 @@ def run(bench: Bench) -> None:
             f"table.overwrite(table.scan().to_arrow().sort_by({KEYS!r}))",
             partial(old.holds, rows, merged=True),
         )
-    bench.figure("rows", len(rows))

@@ -26,7 +26,7 @@ func (j *Job) commit(ctx context.Context, p plan, files []schema.DataFile, res *
 	if p.isNew {
 		change := commit.Change{Operation: commit.Append, Added: files}
 		if j.Mode != Append || len(p.table.Schema().IdentifierFieldIDs) > 0 {
-			// On a REST catalog the table has been there since it was staged, and others may have written to it.
+			// A REST catalog may have created the table by now, and others may have written to it.
 			change.Operation, change.Guard = commit.Overwrite, []*filter.Filter{nil}
 		}
 		return j.commitNew(ctx, p, change, res)
@@ -110,13 +110,22 @@ func (j *Job) joinWinner(ctx context.Context, ours *catalog.Table, change commit
 	if err != nil {
 		return nil, err
 	}
-	spec := ours.Spec()
+	spec, want, have := ours.Spec(), Describe(ours).Properties, Describe(theirs).Properties
+	delete(want, createdAtKey)
+	delete(have, createdAtKey)
 	alike := theirs.Schema().Equals(ours.Schema()) && spec.Equals(theirs.Spec()) &&
 		theirs.Metadata.SortOrder().Equals(ours.Metadata.SortOrder()) &&
 		theirs.Metadata.Location() == ours.Metadata.Location() && theirs.Metadata.Version() == ours.Metadata.Version() &&
-		maps.Equal(Describe(theirs).Properties, Describe(ours).Properties)
+		maps.Equal(have, want)
 	if !alike || change.Operation != commit.Append && j.Upserter == nil {
-		return nil, errs.Mark(errs.ErrConflict, "another writer created %s meanwhile; nothing was changed: run it again", j.Name)
+		return nil, j.forestalled()
 	}
 	return commit.Snapshot(ctx, theirs, change)
+}
+
+// createdAtKey is the property in which Java's REST servers note when a table was staged.
+const createdAtKey = "created-at"
+
+func (j *Job) forestalled() error {
+	return errs.Mark(errs.ErrConflict, "another writer created %s meanwhile; nothing was changed: run it again", j.Name)
 }

@@ -59,7 +59,7 @@ func create(ctx context.Context, cat *catalog.Catalog, name string, d declared, 
 }
 
 // stage returns a new table that files can be written for, and what removes its directories if it is not to be.
-// In a dry run the catalog is not asked, since a REST catalog would create the table.
+// In a dry run the catalog is not asked, since a REST catalog may create the table.
 func stage(ctx context.Context, cat *catalog.Catalog, name string, d declared, sc *iceberg.Schema, dryRun bool) (t *catalog.Table, undo func(), err error) {
 	def, err := d.complete(sc)
 	if err != nil {

@@ -185,7 +185,9 @@ func (j *Job) attempt(ctx context.Context, d declared, state *checkpoint.State) 
 			return nil, inferErr
 		}
 		var undo func()
-		if p.table, undo, err = stage(ctx, j.Catalog, j.Name, d, sc, j.DryRun); err != nil {
+		if p.table, undo, err = stage(ctx, j.Catalog, j.Name, d, sc, j.DryRun); errors.Is(err, catalog.ErrExists) {
+			return nil, j.forestalled()
+		} else if err != nil {
 			return nil, err
 		}
 		defer func() {
