@@ -27,6 +27,7 @@ def started(bench: Bench) -> Iterator[SparkSession]:
     settings = {
         "spark.master": f"local[{bench.threads}]",
         "spark.driver.memory": "6g",
+        "spark.driver.extraClassPath": spark.class_path(),
         "spark.driver.extraJavaOptions": "-Duser.timezone=UTC",
         "spark.sql.shuffle.partitions": "200",
         "spark.sql.codegen.wholeStage": "true",

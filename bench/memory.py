@@ -43,7 +43,7 @@ def _remixed(nilas: Nilas, files: list[str]) -> None:
     directory = nilas.directory / "remixed"
     flags = ["-to", directory, "-files", 10 * len(files), "-together", "service,host"]
     process.run([process.go_program("bench/remix"), *flags, *files])
-    nilas.run("create", TABLE, "--like", files[0])
+    nilas.ingest(TABLE, telemetry.generate(0))  # gives the columns the same ids
     nilas.run("add-files", TABLE, directory)
 
 

@@ -100,7 +100,7 @@ def _drive(connection: Connection, workers_python: str) -> None:
         {
             "spark.master": "local-cluster[2,1,1024]",
             "spark.driver.memory": "1g",
-            "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+            "spark.executor.extraJavaOptions": spark_peer.JAVA_OPTIONS,
             "spark.scheduler.minRegisteredResourcesRatio": "1",
             "spark.scheduler.maxRegisteredResourcesWaitingTime": f"{TIMEOUT}s",
             "spark.log.level": "INFO",

@@ -13,20 +13,48 @@ from interop.harness.nilas import Nilas
 from interop.harness.process import LOOPBACK
 
 
+# Short queries end before the optimising compiler would pay off, and the classes need no verifying.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"
+
+_HADOOP_DEFAULTS = {
+    "core": {
+        "fs.defaultFS": "file:///",
+        "hadoop.tmp.dir": "${java.io.tmpdir}/hadoop-${user.name}",
+        "fs.AbstractFileSystem.file.impl": "org.apache.hadoop.fs.local.LocalFs",
+    },
+    "hdfs": {},
+    "hdfs-rbf": {},
+    "mapred": {},
+    "yarn": {},
+}
+
+
+def class_path(*first: Path) -> str:
+    jars = paths.tool("jars/iceberg-spark-runtime-4.1_2.13.jar"), paths.tool("jars/sqlite-jdbc.jar")
+    return os.pathsep.join(map(str, (*first, *jars)))
+
+
+def _hadoop_defaults(directory: Path) -> Path:
+    """Returns a class path entry that hides Hadoop's thousand defaults for clusters, which every scan serializes."""
+    directory.mkdir(exist_ok=True)
+    for name, settings in _HADOOP_DEFAULTS.items():
+        body = "".join(f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items())
+        (directory / f"{name}-default.xml").write_text(f"<configuration>{body}</configuration>")
+    return directory
+
+
 def start(directory: Path, overrides: Mapping[str, str] | None = None) -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP=LOOPBACK, SPARK_LOCAL_HOSTNAME=LOOPBACK, PYSPARK_PYTHON=sys.executable)
-    jars = [paths.tool("jars/iceberg-spark-runtime-4.1_2.13.jar"), paths.tool("jars/sqlite-jdbc.jar")]
     settings = {
         "spark.master": "local[2]",
         "spark.driver.host": LOOPBACK,
         "spark.driver.bindAddress": LOOPBACK,
         "spark.driver.memory": "2g",
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
-        # Short queries end before the optimising compiler would pay off.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
-        " -Duser.timezone=UTC",
+        "spark.driver.extraClassPath": class_path(_hadoop_defaults(directory / "hadoop")),
+        "spark.driver.extraJavaOptions": f"{JAVA_OPTIONS} -Xms1g -XX:ReservedCodeCacheSize=256m -Duser.timezone=UTC",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        "spark.sql.ui.explainMode": "simple",
         "spark.log.level": "ERROR",
         "spark.local.dir": str(directory),
         "spark.sql.warehouse.dir": str(directory / "warehouse"),
