@@ -1,4 +1,4 @@
-"""Looks up one value of the leading sort key in a compacted table, and reads the whole table, beside DuckDB."""
+"""Looks up one value of the leading sort key in a compacted table, beside DuckDB."""
 
 import os
 
@@ -37,11 +37,4 @@ def run(bench: Bench) -> None:
         }
     )
     bench.compare("one lookup", ours, theirs)
-    ours, theirs = bench.race(
-        {
-            "Nilas": lambda: nilas.run("scan", TABLE, "-o", os.devnull, "--output-format", "csv"),
-            "DuckDB": lambda: bench.duckdb(f"COPY (FROM {parquet}) TO '{os.devnull}' (FORMAT csv, USE_TMP_FILE false)"),
-        }
-    )
-    bench.compare("all rows as CSV", ours, theirs)
     restore()
