@@ -72,7 +72,7 @@ func (s *Spill) Close() {
 // keep takes over a new draft, so that it can serve as a run without being copied into a file. Each holds
 // a file descriptor and a record of every page, so only the first few are kept.
 func (s *Spill) keep(draft *parquet.Draft) bool {
-	const few = 8
+	const few = 32
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.drafts) == few {

@@ -110,9 +110,8 @@ func (s *shredder) shred(from, to int) error {
 	l, arr := s.leaf, s.arrays[0]
 	s.reserve(from, to)
 	plain := len(s.arrays) == 1 && arr.NullN() == 0
-	if plain && s.fixed != nil {
-		s.data = append(s.data, s.fixed[from*l.width:to*l.width]...)
-		s.rows, from = s.rows+to-from, to
+	if plain || len(s.arrays) == 1 && l.maxDef == 1 {
+		from = s.shredFlat(from, to)
 	}
 	for i := from; i < to; i++ {
 		if plain {
@@ -137,6 +136,46 @@ func (s *shredder) shred(from, to int) error {
 	return nil
 }
 
+// bytesArray is one of strings or binary.
+type bytesArray interface {
+	ValueOffsets() []int32
+	ValueBytes() []byte
+}
+
+// shredFlat takes rows of a top-level leaf, and returns the first that it leaves: to, or from if it does not know the type.
+func (s *shredder) shredFlat(from, to int) int {
+	l, arr := s.leaf, s.arrays[0]
+	values, variable := arr.(bytesArray)
+	if !variable && s.fixed == nil || from == to {
+		return from
+	}
+	// def stays nil without nulls. With them, a bit of the array is a level of the leaf.
+	var def []uint8
+	if valid, first := arr.NullBitmapBytes(), arr.Data().Offset()+from; arr.NullN() > 0 && bitutil.CountSetBits(valid, first, to-from) < to-from {
+		s.def = appendRun(appendRun(s.def, l.maxDef, s.rows-len(s.def)), 0, to-from)
+		def = s.def[s.rows:]
+		for i := range def {
+			def[i] = valid[(first+i)>>3] >> ((first + i) & 7) & 1
+		}
+	}
+	s.rows += to - from
+	if !variable {
+		s.data = append(s.data, s.fixed[from*l.width:to*l.width]...)
+		return to
+	}
+	offsets, data, starts := values.ValueOffsets(), s.data, s.starts
+	text, base := values.ValueBytes(), offsets[0]
+	offsets = offsets[from : to+1]
+	for i, end := range offsets[1:] {
+		if def == nil || def[i] != 0 {
+			data = appendPrefixed(data, text[offsets[i]-base:end-base])
+		}
+		starts = append(starts, uint32(len(data)))
+	}
+	s.data, s.starts = data, starts
+	return to
+}
+
 // reserve makes room for the rows, exactly where that is cheap to know.
 func (s *shredder) reserve(from, to int) {
 	l, rows := s.leaf, to-from
@@ -155,7 +194,7 @@ func (s *shredder) reserve(from, to int) {
 		values := int(end - first)
 		s.data, s.rep, s.def = slices.Grow(s.data, values*l.width), slices.Grow(s.rep, values+rows), slices.Grow(s.def, values+rows)
 	}
-	if a, ok := s.arrays[0].(interface{ ValueOffsets() []int32 }); ok && rows > 0 {
+	if a, ok := s.arrays[0].(bytesArray); ok && rows > 0 {
 		offsets := a.ValueOffsets()
 		s.data = slices.Grow(s.data, lengthSize*rows+int(offsets[to]-offsets[from]))
 	}

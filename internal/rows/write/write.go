@@ -86,18 +86,36 @@ func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) error {
 	return w.buffer.Add(batch, func() error { return w.spillBuffer(ctx) })
 }
 
+// spillBuffer makes runs of the buffer's rows.
 func (w *Writer) spillBuffer(ctx context.Context) error {
 	w.spilled = true
-	return w.eachBuffered(ctx, func(p *partition) job {
-		return func(ctx context.Context, b *budget.Budget) error {
-			run, err := w.merger.Spill(ctx, b, w.buffer, p.rows, &w.spill)
-			if err == nil {
-				run.Origin, err = merge.Trace(w.files.config.Origin, w.buffer, p.rows)
-			}
-			p.runs, p.rows = append(p.runs, run), nil
-			return err
+	var jobs []job
+	for _, p := range w.buffered() {
+		for rows := range slices.Chunk(p.rows, w.runRows(p)) {
+			at := len(p.runs)
+			p.runs = append(p.runs, merge.Run{})
+			jobs = append(jobs, func(ctx context.Context, b *budget.Budget) (err error) {
+				run := &p.runs[at]
+				if *run, err = w.merger.Spill(ctx, b, w.buffer, rows, &w.spill); err == nil {
+					run.Origin, err = merge.Trace(w.files.config.Origin, w.buffer, rows)
+				}
+				return err
+			})
 		}
-	})
+		p.rows = nil
+	}
+	return sideBySide(ctx, w.writing, writeMemory, jobs)
+}
+
+// runRows returns the length of a partition's next runs. Sorting picks rows from all over a run, which is far faster
+// in one that the processor's caches cover. So runs are short, as long as they are few enough to merge at once.
+func (w *Writer) runRows(p *partition) int {
+	const quickRun, fewRuns = 20 << 20, 32
+	if len(w.files.config.Order.Fields) == 0 || len(p.runs) >= fewRuns {
+		return len(p.rows)
+	}
+	size := float64(w.buffer.Footprint()) * float64(len(p.rows)) / float64(w.buffer.Len())
+	return (len(p.rows)-1)/min(max(int(size/quickRun), 1), fewRuns) + 1
 }
 
 // Close writes the files, which are durable when it returns. If it fails, it leaves none.
@@ -107,31 +125,34 @@ func (w *Writer) Close(ctx context.Context) ([]schema.DataFile, error) {
 }
 
 func (w *Writer) writeFiles(ctx context.Context) error {
+	var jobs []job
 	if !w.spilled {
-		return w.eachBuffered(ctx, func(p *partition) job {
+		for _, p := range w.buffered() {
 			out := w.files.Output(p.values)
-			return func(ctx context.Context, b *budget.Budget) error {
+			jobs = append(jobs, func(ctx context.Context, b *budget.Budget) error {
 				err := w.merger.Write(ctx, b, w.buffer, p.rows, out)
 				if err == nil {
 					p.origin, err = merge.Trace(w.files.config.Origin, w.buffer, p.rows)
 				}
 				return err
-			}
-		})
+			})
+		}
+		return sideBySide(ctx, w.writing, writeMemory, jobs)
 	}
 	if err := w.spillBuffer(ctx); err != nil {
 		return err
 	}
 	w.buffer.Reset()
 	config := w.files.config
-	return sideBySide(ctx, config.Budget, mergeMemory, w.partitions.all, func(p *partition) job {
+	for _, p := range w.partitions.all {
 		task := merge.Task{Runs: p.runs, Output: w.files.Output(p.values), Progress: config.Progress}
-		return func(ctx context.Context, b *budget.Budget) error {
+		jobs = append(jobs, func(ctx context.Context, b *budget.Budget) error {
 			stats, err := w.merger.Merge(ctx, b, task)
 			p.origin = stats.Origin
 			return err
-		}
-	})
+		})
+	}
+	return sideBySide(ctx, config.Budget, mergeMemory, jobs)
 }
 
 // Origin returns that of the rows of the files that Close returned, end to end.
@@ -157,21 +178,16 @@ const (
 
 type job func(context.Context, *budget.Budget) error
 
-// eachBuffered runs a job for each partition that has rows in the buffer.
-func (w *Writer) eachBuffered(ctx context.Context, plan func(*partition) job) error {
+// buffered deals the buffer's rows out, and returns the partitions that got any.
+func (w *Writer) buffered() []*partition {
 	w.partitions.deal(w.buffer)
-	buffered := slices.DeleteFunc(slices.Clone(w.partitions.all), func(p *partition) bool { return len(p.rows) == 0 })
-	return sideBySide(ctx, w.writing, writeMemory, buffered, plan)
+	return slices.DeleteFunc(slices.Clone(w.partitions.all), func(p *partition) bool { return len(p.rows) == 0 })
 }
 
-// sideBySide plans a job for each partition, in order, and runs as many at once as can each have least
-// bytes. One that finds its share too small, which is before it has output anything, runs again alone.
-func sideBySide(ctx context.Context, b *budget.Budget, least int64, partitions []*partition, plan func(*partition) job) error {
-	n := max(1, min(int64(len(partitions)), int64(4*b.Threads()), b.Limit()/least))
-	jobs := make([]job, len(partitions))
-	for i, p := range partitions {
-		jobs[i] = plan(p)
-	}
+// sideBySide runs as many jobs at once as can each have least bytes. One that finds its share too small, which is
+// before it has output anything, runs again alone.
+func sideBySide(ctx context.Context, b *budget.Budget, least int64, jobs []job) error {
+	n := max(1, min(int64(len(jobs)), int64(4*b.Threads()), b.Limit()/least))
 	needs := slices.Repeat([]int64{b.Limit() / n}, len(jobs))
 	return b.Share(b.Limit()).SideBySide(ctx, needs, func(ctx context.Context, i int, share *budget.Budget) error { return jobs[i](ctx, share) })
 }

@@ -143,6 +143,24 @@ func TestSpillingChangesNothingButTheMemory(t *testing.T) {
 	}
 }
 
+func TestABufferThatSpillsAsSeveralRunsKeepsTiesInOrder(t *testing.T) {
+	c := newConfig(t, "key long, n long, padding binary", "", "key", iceberg.Properties{"write.parquet.compression-codec": "uncompressed"})
+	c.Budget = c.Budget.Share(72 << 20)
+	const total, keys = 750, 3
+	padding := make(schema.Value, 64<<10)
+	var rows, want []rowtest.Row
+	for i := range total {
+		rows = append(rows, rowtest.Row{long(i % keys), long(i), padding})
+		want = append(want, rowtest.Row{long(i / (total / keys)), long(i%(total/keys)*keys + i/(total/keys)), padding})
+	}
+	got := read(t, c, mustWrite(t, c, rows, 10)...)
+	require.Positive(t, c.Budget.Spilled())
+	require.Len(t, got, total)
+	for i := range want {
+		require.Equal(t, want[i], got[i])
+	}
+}
+
 func TestPartitionsOfHugeValuesAreWrittenWhateverTheirShare(t *testing.T) {
 	c := newConfig(t, "p long, v binary", "p", "v", iceberg.Properties{"write.parquet.row-group-size-bytes": "1000000", "write.parquet.compression-codec": "uncompressed"})
 	c.Budget = c.Budget.Share(100 << 20)

@@ -313,13 +313,16 @@ func variableBytes[T ~[]byte](values []T, s slots) ([]*memory.Buffer, error) {
 	if size > math.MaxInt32 {
 		return nil, valueError{errors.New("one row holds more than 2 GiB")}
 	}
-	offsets, data, next := make([]int32, s.n+1), make([]byte, 0, size), 0
-	for i := range s.n {
-		if s.has(i) {
-			data = append(data, values[next]...)
-			next++
+	offsets, data, end := make([]int32, s.n+1), make([]byte, size), 0
+	for i, v := range values {
+		end += copy(data[end:], v)
+		offsets[i+1] = int32(end)
+	}
+	// The ends move to their slots, and a null ends where the value before it does.
+	for i, next := s.n, len(values); i > next; i-- {
+		if offsets[i] = offsets[next]; s.has(i - 1) {
+			next--
 		}
-		offsets[i+1] = int32(len(data))
 	}
 	return buffers(arrow.Int32Traits.CastToBytes(offsets), data), nil
 }
