@@ -32,9 +32,9 @@ func TestBadRecordsAreClearErrorsAndCommitNothing(t *testing.T) {
 		"deduplicate": {"id long, n long not null", nil, []refusal{
 			{"id,n\n2,2\n,3\n", `line 3, column "id"`},
 			{"n\n2\n", `column "id"`},
-			{"id,n,op\n2,2,c\n3,3,x\n", `record 2 of the input (id="3"), column "op": the op "x" is unknown`},
+			{"id,n,op\n2,2,c\n3,3,x\n", `line 3, column "op": the op "x" is unknown`},
 			{"id,n,op\n2,2,\n", "the op is missing"},
-			{"id,n,op\n1,,d\n2,,u\n", `record 2 of the input (id="2"), column "n": the table requires a value`},
+			{"id,n,op\n1,,d\n2,,u\n", `line 3, column "n": the table requires a value`},
 			{"id,n,more\n2,2,2\n", "--evolve-schema"},
 		}},
 		"sequence":  {"id long, n long", []string{"nilas.sequence-field", "n"}, []refusal{{"id,n,op\n1,,d\n", `line 2, column "n"`}}},

@@ -27,7 +27,7 @@ type columns struct {
 }
 
 func newColumns(fields []iceberg.NestedField, mapping iceberg.NameMapping) columns {
-	c := columns{options: records.Options{Schema: iceberg.NewSchema(0, fields...), Mapping: mapping}}
+	c := columns{options: records.Options{Schema: iceberg.NewSchema(0, fields...), Mapping: mapping, Audit: true}}
 	for column := range schema.Columns(c.options.Schema) {
 		if schema.KindOf(column.Type) != schema.Other {
 			c.leaves = append(c.leaves, column)

@@ -1,6 +1,7 @@
 package verify_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/assert"
@@ -223,6 +225,27 @@ func TestFlippedByteIsFoundOrHarmless(t *testing.T) {
 			undo()
 		}
 		assert.Greater(t, found, tried/3)
+	}
+}
+
+func TestDeepFindsAWrongFirstRowInThePageIndexOfAnyColumn(t *testing.T) {
+	f := newFixture(t)
+	path := f.data[0].Path
+	whole := f.read(path)
+	reader, err := file.NewParquetReader(bytes.NewReader(whole))
+	require.NoError(t, err)
+	for i := range reader.MetaData().Schema.NumColumns() {
+		chunk := reader.MetaData().RowGroups[0].Columns[i]
+		// The index ends with its last page's first row, as a zigzag number, and the ends of two structures.
+		at := chunk.GetOffsetIndexOffset() + int64(chunk.GetOffsetIndexLength()) - 3
+		require.EqualValues(t, 2*4, whole[at])
+		for _, row := range []byte{3, 5} {
+			wrong := slices.Clone(whole)
+			wrong[at] = 2 * row
+			undo := f.replace(path, wrong)
+			f.finds(true, "page index does not fit", path)
+			undo()
+		}
 	}
 }
 

@@ -63,6 +63,39 @@ func (index *pageIndex) tiles(whole span) bool {
 	return true
 }
 
+// paging compares the pages of a chunk with its index as they are decoded.
+type paging struct {
+	// pages has the rows of those that are yet to come, and row is the next to begin.
+	pages []span
+	row   int64
+}
+
+// audit gives a paging to each open column that has an index and is read whole.
+func (r *reader) audit(ctx context.Context) error {
+	indexes := map[*column]*pageIndex{}
+	if err := r.loadIndexes(ctx, r.group, r.newMeter(), r.columns, false, indexes); err != nil {
+		return err
+	}
+	for c, index := range indexes {
+		if c.ahead[0].len() == r.group.rows.len() {
+			c.paging = &paging{pages: slices.DeleteFunc(index.rows, func(rows span) bool { return rows.len() == 0 })}
+		}
+	}
+	return nil
+}
+
+// advance hears how many rows a step of decoding began, and whether it was the first of a page.
+func (p *paging) advance(turned bool, rows int) error {
+	if turned {
+		if len(p.pages) == 0 || p.pages[0].from != p.row {
+			return errIndex
+		}
+		p.pages = p.pages[1:]
+	}
+	p.row += int64(rows)
+	return nil
+}
+
 func (c *column) prunes() bool { return c.want != nil && c.node.rep == 0 }
 
 func (c Claims) with(g rowGroup, chunk schema.ColumnStats, index *pageIndex) Claims {

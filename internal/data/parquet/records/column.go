@@ -41,11 +41,13 @@ type column struct {
 	// pinned is how many queued values may point into pages before the current one.
 	pinned  int
 	charged int
+	// paging is nil unless the chunk is audited.
+	paging *paging
 }
 
 func (c *column) open(p *pages, rows []span) {
 	c.values.drop(c.values.len())
-	c.pages, c.ahead, c.done = p, rows, false
+	c.pages, c.ahead, c.done, c.paging = p, rows, false, nil
 	c.levels, c.def, c.rep, c.starts, c.pinned, c.charged = 0, c.def[:0], c.rep[:0], c.starts[:0], 0, 0
 	c.reader = file.NewColumnReader(c.node.descriptor, p, memory.DefaultAllocator, nil) //nolint:staticcheck // Nothing else decodes pages that we supply.
 }
@@ -92,7 +94,7 @@ func (c *column) fill(rows, limit int) (int, error) {
 
 // decode queues up to n levels of one page.
 func (c *column) decode(n int) error {
-	before, turns := c.values.len(), c.pages.turns
+	before, turns, starts := c.values.len(), c.pages.turns, len(c.starts)
 	if c.pinned == 0 {
 		c.pages.recycle()
 	}
@@ -134,7 +136,12 @@ func (c *column) decode(n int) error {
 		}
 	}
 	c.levels += levels
-	return nil
+	if c.paging == nil {
+		return nil
+	} else if rep != nil {
+		levels = len(c.starts) - starts
+	}
+	return c.paging.advance(c.pages.turns != turns, levels)
 }
 
 // count returns how many levels equal one that is positive. All fit a byte (see maxDepth), and bytes are counted faster.

@@ -47,6 +47,8 @@ type Options struct {
 	Positions *roaring64.Bitmap
 	// Amend, if set, corrects statistics by what the caller knows, such as that a column has no NaN.
 	Amend func(schema.ColumnStats) schema.ColumnStats
+	// Audit fails the reading if a page does not begin at the row that its page index says.
+	Audit bool
 	// Tally, if set, counts what was pruned.
 	Tally *Tally
 
@@ -218,6 +220,11 @@ func (r *reader) start(ctx context.Context) error {
 		windows = append(windows, p.windows...)
 		c.open(&pages{loader: p}, chunks[i].rows)
 		size += max(float64(chunk.TotalUncompressedSize), float64(chunk.NumValues)*float64(c.width))
+	}
+	if r.options.Audit {
+		if err := r.audit(ctx); err != nil {
+			return err
+		}
 	}
 	if r.rows == 0 {
 		r.aim(size / float64(r.group.rows.len()))
