@@ -14,7 +14,7 @@ from interop.harness.process import LOOPBACK
 
 
 # Short queries end before the optimising compiler would pay off, and the classes need no verifying.
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 _HADOOP_DEFAULTS = {
     "core": {
