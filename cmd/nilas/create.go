@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,7 @@ If the table exists and agrees with the flags there is nothing to do, so a scrip
 				*nilas.Report
 				Created    bool             `json:"created"`
 				Definition nilas.Definition `json:"definition"`
-			}{&rep, rep.NothingToDo == "", t.Definition()}
+			}{&rep, rep.NothingToDo == "", shownDefinition(t)}
 			return a.changed(&rep, out, describeNew(&rep, out.Definition))
 		}),
 	}
@@ -59,6 +60,20 @@ func addDefinitionFlags(cmd *cobra.Command, def *nilas.Definition) {
 		f.Var(formatVersionFlag(&def.FormatVersion), "format-version", "Iceberg format version: 2 (default) or 3")
 		f.Var(pairsFlag(&def.Properties), "set", "a table property; repeatable")
 	})
+}
+
+// secretProperty matches the names under which other engines leave credentials in a table's properties.
+var secretProperty = regexp.MustCompile(`(?i)secret|token|password|credential|(access|account|api)[._-]?key|sse\.key|^header\.`)
+
+// shownDefinition returns a table's definition without the values that may be secret.
+func shownDefinition(t *nilas.Table) nilas.Definition {
+	def := t.Definition()
+	for key := range def.Properties {
+		if secretProperty.MatchString(key) {
+			def.Properties[key] = "(hidden)"
+		}
+	}
+	return def
 }
 
 // describeNew shows what a table was created with, since types that were inferred deserve a look.

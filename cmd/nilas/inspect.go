@@ -62,9 +62,9 @@ It reads the metadata, and no data file.`,
 			if a.json {
 				var cost nilas.Report
 				a.measure(&cost)
-				return a.printJSON(h, map[string]any{"definition": t.Definition(), "seconds": cost.Seconds, "io": cost.IO, "peak_memory_bytes": peakMemory()})
+				return a.printJSON(h, map[string]any{"definition": shownDefinition(t), "seconds": cost.Seconds, "io": cost.IO, "peak_memory_bytes": peakMemory()})
 			}
-			return a.printf("%s", healthSummary(h, t.Definition()))
+			return a.printf("%s", healthSummary(h, shownDefinition(t)))
 		}),
 	}
 	cmd.Flags().Var(textFlag("FILE", &html), "html", "also write a page with pictures; - for stdout")

@@ -90,3 +90,19 @@ func TestResultsWhoseInputsAreGoneAskForANewPlan(t *testing.T) {
 	assert.Contains(t, stderr, "need a new plan")
 	assert.NotContains(t, stderr, "run it again")
 }
+
+func TestCredentialsAmongThePropertiesAreNotShown(t *testing.T) {
+	c := newCLI(t)
+	create := []string{"create", "t", "--schema", "id long", "--set", "s3.secret-access-key=hunter2", "--json"}
+	for _, args := range [][]string{create, {"inspect", "t"}, {"inspect", "t", "--json"}} {
+		out := c.ok(args...)
+		assert.Contains(t, out, "s3.secret-access-key")
+		assert.NotContains(t, out, "hunter2")
+	}
+}
+
+func TestADryStreamAnnouncesItsTableOnce(t *testing.T) {
+	c := newCLI(t)
+	c.stdin = "id\n1\n2\n"
+	assert.Equal(t, 1, strings.Count(c.ok("ingest", "t", "-", "--commit-rows", "1", "--dry-run"), "Would create"))
+}

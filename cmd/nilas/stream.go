@@ -139,6 +139,8 @@ func (l *loader) committed(commit nilas.StreamCommit) {
 		l.print(l.printJSON(l.object(&rep), map[string]int64{"peak_memory_bytes": peakMemory()}))
 		return
 	}
+	// A dry run finds the table missing at every commit.
+	rep.Created, sum.Created = rep.Created && !sum.Created, rep.Created || sum.Created
 	line := l.describe(&rep)
 	if rep.SnapshotID != nil {
 		line += fmt.Sprintf("; snapshot %d in %s", *rep.SnapshotID, seconds(rep.Seconds))
