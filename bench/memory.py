@@ -9,6 +9,7 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from bench._rows import digest
 from bench.harness import MIB, Bench, Timing
@@ -43,7 +44,9 @@ def _remixed(nilas: Nilas, files: list[str]) -> None:
     directory = nilas.directory / "remixed"
     flags = ["-to", directory, "-files", 10 * len(files), "-together", "service,host"]
     process.run([process.go_program("bench/remix"), *flags, *files])
-    nilas.ingest(TABLE, telemetry.generate(0))  # gives the columns the same ids
+    # The columns need the ids that the files hold, so they must be in the generator's order.
+    pq.write_table(telemetry.generate(1), model := nilas.directory / "model.parquet")
+    nilas.run("create", TABLE, "--like", model)
     nilas.run("add-files", TABLE, directory)
 
 

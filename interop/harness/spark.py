@@ -1,11 +1,15 @@
 """Spark with the Iceberg runtime, on loopback."""
 
 import os
+import re
 import sys
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from interop.harness import paths
@@ -16,17 +20,7 @@ from interop.harness.process import LOOPBACK
 # Short queries end before the optimising compiler would pay off, and the classes need no verifying.
 JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
-_HADOOP_DEFAULTS = {
-    "core": {
-        "fs.defaultFS": "file:///",
-        "hadoop.tmp.dir": "${java.io.tmpdir}/hadoop-${user.name}",
-        "fs.AbstractFileSystem.file.impl": "org.apache.hadoop.fs.local.LocalFs",
-    },
-    "hdfs": {},
-    "hdfs-rbf": {},
-    "mapred": {},
-    "yarn": {},
-}
+_LOCAL_SETTING = re.compile(r"fs\.(?!s3a\.|azure\.|adl\.|ftp\.)|file\.|io\.|hadoop\.tmp\.")
 
 
 def class_path(*first: Path) -> str:
@@ -37,9 +31,12 @@ def class_path(*first: Path) -> str:
 def _hadoop_defaults(directory: Path) -> Path:
     """Returns a class path entry that hides Hadoop's thousand defaults for clusters, which every scan serializes."""
     directory.mkdir(exist_ok=True)
-    for name, settings in _HADOOP_DEFAULTS.items():
-        body = "".join(f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items())
-        (directory / f"{name}-default.xml").write_text(f"<configuration>{body}</configuration>")
+    (jar,) = (Path(pyspark.__file__).parent / "jars").glob("hadoop-client-api-*.jar")
+    with zipfile.ZipFile(jar) as archive:
+        for name in "core-default.xml", "mapred-default.xml", "yarn-default.xml":
+            settings = ElementTree.fromstring(archive.read(name))
+            settings[:] = [setting for setting in settings if _LOCAL_SETTING.match(setting.findtext("name", ""))]
+            ElementTree.ElementTree(settings).write(directory / name)
     return directory
 
 
