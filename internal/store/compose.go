@@ -123,7 +123,7 @@ func (c *composer) write(r io.Reader, n int64) error {
 
 func (c *composer) release() {
 	if c.stream != nil {
-		c.stream.Release()
+		c.stream.Close()
 		c.stream = nil
 	}
 }

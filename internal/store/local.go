@@ -50,12 +50,12 @@ func (Local) Get(ctx context.Context, path string, r Range) (*Object, error) {
 		err = syscall.EISDIR
 	}
 	if err != nil {
-		obj.Release()
+		obj.Close()
 		return nil, readError(path, err)
 	}
 	obj.Size, obj.Version = localSize(info), localVersion(info)
 	if r.Version != "" && r.Version != obj.Version {
-		obj.Release()
+		obj.Close()
 		return nil, changed(path)
 	}
 	if info.Mode().IsRegular() || r != (Range{}) {

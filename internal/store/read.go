@@ -44,7 +44,7 @@ func ReadRange(ctx context.Context, s Store, path string, r Range) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	defer obj.Release()
+	defer obj.Close()
 	data := make([]byte, r.within(obj.Size))
 	if _, err := io.ReadFull(obj, data); err != nil {
 		return nil, shortRead(path, err)
@@ -65,9 +65,6 @@ func WriteAll(ctx context.Context, s Store, path string, data []byte) error {
 	return w.Commit()
 }
 
-// Release closes the object. A failure to close what was only read loses nothing, so none is reported.
-func (o *Object) Release() { _ = o.Close() }
-
 // NewReaderAt returns a file of known size as an io.ReaderAt and io.Seeker. Every read is one request.
 func NewReaderAt(ctx context.Context, s Store, path string, size int64) *io.SectionReader {
 	return io.NewSectionReader(readerAt(func(p []byte, offset int64) (int, error) {
@@ -78,7 +75,7 @@ func NewReaderAt(ctx context.Context, s Store, path string, size int64) *io.Sect
 		if err != nil {
 			return 0, err
 		}
-		defer obj.Release()
+		defer obj.Close()
 		n, err := io.ReadFull(obj, p)
 		return n, shortRead(path, err)
 	}), 0, size)

@@ -108,7 +108,7 @@ func (r *resumingReader) readOnce(p []byte) (int, error) {
 
 func (r *resumingReader) drop() {
 	if r.current != nil {
-		r.current.Release()
+		r.current.Close()
 		r.cancel()
 		r.current = nil
 	}

@@ -158,7 +158,7 @@ func (s *s3Store) Get(ctx context.Context, path string, r Range) (*Object, error
 		obj.Size = size
 		return obj, nil
 	}
-	obj.Release()
+	obj.Close()
 	return nil, err
 }
 

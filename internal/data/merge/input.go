@@ -195,7 +195,7 @@ func (s *forward) chunk(_, column int) (r footer.Reader, err error) {
 
 func (s *forward) close() {
 	if s.object != nil {
-		s.object.Release()
+		s.object.Close()
 	}
 }
 

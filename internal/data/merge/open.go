@@ -92,7 +92,7 @@ func (j *job) readTail(ctx context.Context, f *File) (tail []byte, version strin
 	if err != nil {
 		return nil, "", err
 	}
-	defer object.Release()
+	defer object.Close()
 	if object.Size != f.Size {
 		return nil, "", nil
 	}
@@ -109,7 +109,7 @@ func fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (bu
 	if err != nil {
 		return budget.Piece{}, err
 	}
-	defer object.Release()
+	defer object.Close()
 	piece, err := stash.Copy(object, object.Size)
 	if err != nil {
 		return piece, fmt.Errorf("%s: %w", f.Path, err)

@@ -25,7 +25,7 @@ func ReadHead(ctx context.Context, s store.Store, file string) (Head, error) {
 	if err != nil {
 		return Head{}, err
 	}
-	defer obj.Release()
+	defer obj.Close()
 	source := &watchedReader{Reader: obj}
 	head, err := parseHead(source)
 	if source.err != nil {

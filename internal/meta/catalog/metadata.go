@@ -61,7 +61,7 @@ func readMetadata(ctx context.Context, s store.Store, file string, b *budget.Bud
 	if err != nil {
 		return nil, err
 	}
-	defer obj.Release()
+	defer obj.Close()
 	if err := checkSize(b, file, obj.Size); err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func (t *Tree) get(ctx context.Context, path string) (*store.Object, error) {
 		if err != nil || !c.reserve(object.Size) {
 			return object, err
 		}
-		defer object.Release()
+		defer object.Close()
 		buffer := bytes.NewBuffer(make([]byte, 0, object.Size+bytes.MinRead))
 		if _, err := buffer.ReadFrom(object); err != nil {
 			return nil, err

@@ -60,7 +60,7 @@ func (t *Tree) readList(ctx context.Context, s *table.Snapshot) ([]File, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer r.object.Release()
+	defer r.object.Close()
 	var files []File
 	for r.next() {
 		files = append(files, decodeFile(&r.Decoder, r.typ, s.SnapshotID))

@@ -32,7 +32,7 @@ func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error
 	if err != nil {
 		return err
 	}
-	defer r.object.Release()
+	defer r.object.Close()
 	if f.Length < 0 {
 		f.Length, f.SpecID = r.object.Size, headerSpec(r.Header)
 	}

@@ -45,7 +45,7 @@ func (t *Tree) open(ctx context.Context, kind, path string, standard func() stri
 		r.typ, err = t.parse(r.Header["avro.schema"], standard)
 	}
 	if err != nil {
-		object.Release()
+		object.Close()
 		if errors.Is(err, avro.ErrEncrypted) {
 			return nil, errs.Unsupported("%s %s is encrypted, which is not supported", kind, path)
 		}

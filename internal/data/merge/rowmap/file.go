@@ -90,7 +90,7 @@ func Load(ctx context.Context, s store.Store, path string, stash *budget.Stash) 
 	if err != nil {
 		return nil, err
 	}
-	defer object.Release()
+	defer object.Close()
 	damaged := errs.Invalid("the row map %s is damaged", path)
 	if object.Size < trailer {
 		return nil, damaged

@@ -44,7 +44,7 @@ func Stored(s store.Store, path string, size int64) Input {
 			return nil, err
 		}
 		if object.Size != size {
-			object.Release()
+			object.Close()
 			return nil, sizeError{errs.Invalid("%s has %d bytes instead of %d: it was cut short or replaced", path, object.Size, size), object.Size}
 		}
 		return object, nil
