@@ -52,9 +52,7 @@ type expiry struct {
 	unswept, planned []string
 	// damage is why the files of the expired snapshots cannot be told.
 	damage error
-	// lost tells of a branch or tag that was dropped with its snapshot. With untraced, that cannot be ruled out.
-	lost     error
-	untraced bool
+	refs   refCheck
 }
 
 // Run expires. After an error that matches errs.ErrPartlyDone, the result says what was committed.
@@ -129,8 +127,8 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	if e.ledger != nil {
 		e.ledger.close()
 	}
-	e.ledger, e.damage, e.lost, e.unswept = nil, nil, nil, unswept(t.Metadata)
-	e.planned, e.untraced = e.unswept, false
+	e.ledger, e.damage, e.unswept = nil, nil, unswept(t.Metadata)
+	e.planned, e.refs = e.unswept, refCheck{budget: e.Budget}
 	if e.Choice, err = e.choose(t); err != nil || len(e.Expired)+len(e.unswept) == 0 {
 		return err
 	}
@@ -229,8 +227,8 @@ func (e *expiry) sweep(ctx context.Context, current *catalog.Table) (err error) 
 			return err
 		}
 		switch {
-		case e.lost != nil:
-		case e.untraced:
+		case e.refs.lost != nil:
+		case e.refs.untraced:
 			e.Warn("no file of the expired snapshots is deleted, because the metadata log no longer shows whether the catalog dropped a new branch or tag with them; 'nilas orphans' finds them")
 		case e.damage != nil:
 			e.Warn(fmt.Sprintf("no file of the expired snapshots is deleted, because one of them is unreadable; 'nilas orphans' finds them: %v", e.damage))
@@ -241,12 +239,12 @@ func (e *expiry) sweep(ctx context.Context, current *catalog.Table) (err error) 
 		}
 		if !e.DryRun {
 			if current, err = clearUnswept(ctx, current, e.unswept); err != nil {
-				return errors.Join(e.lost, err)
+				return errors.Join(e.refs.lost, err)
 			}
 			e.latest = current
 		}
-		if e.lost != nil {
-			return e.lost
+		if e.refs.lost != nil {
+			return e.refs.lost
 		}
 	}
 	n, err := e.deleteOldMetadata(ctx, current, files)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -114,6 +115,9 @@ func TestTagThatARESTCatalogDropsWithItsSnapshotKeepsItsFiles(t *testing.T) {
 			_, err := f.expiry().Run(t.Context())
 			if server.Intercept(nil); then == "the expiry dies" {
 				require.ErrorIs(t, err, errs.ErrCommitUnknown)
+				search := Orphans{Catalog: f.catalog, Table: f.load(), Before: time.Now().Add(time.Hour), Delete: true, Budget: f.expiry().Budget}
+				_, err = search.Run(t.Context())
+				require.ErrorContains(t, err, "--ref late")
 				_, err = f.expiry().Run(t.Context())
 			}
 			require.ErrorIs(t, err, errs.ErrPartlyDone)

@@ -106,6 +106,9 @@ func (s *search) find(ctx context.Context, t *catalog.Table) (err error) {
 	if err := checkAlone(ctx, s.Catalog, t); err != nil {
 		return err
 	}
+	if err := checkNoLostRef(ctx, t, s.Budget); err != nil {
+		return err
+	}
 	if err := s.list(ctx, t); err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (e *expiry) releaseUnswept(ctx context.Context, t *catalog.Table, note stri
 	} else if err != nil {
 		return err
 	}
-	if err := e.checkRefs(ctx, t, note); err != nil {
+	if err := e.refs.check(ctx, t, note); err != nil {
 		return err
 	}
 	gone := slices.DeleteFunc(before.Metadata.Snapshots(), func(s table.Snapshot) bool { return t.Metadata.SnapshotByID(s.SnapshotID) != nil })
