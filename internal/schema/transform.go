@@ -68,7 +68,8 @@ func bucket(k Kind, count int) func([]byte, Value) Value {
 			dst = LongValue(dst, AsLong(v))
 			v = dst
 		case TimestampNs:
-			dst = LongValue(dst, floorDiv(AsLong(v), 1000))
+			micros, _ := FloorDivide(AsLong(v), 1000)
+			dst = LongValue(dst, micros)
 			v = dst
 		case Decimal:
 			v = shortest(v)
@@ -114,14 +115,14 @@ func period(k Kind, tr iceberg.Transform) func([]byte, Value) Value {
 	return func(dst []byte, v Value) Value {
 		seconds := AsLong(v) * secondsPerDay
 		if len(v) == 8 {
-			seconds = floorDiv(AsLong(v), k.PerSecond())
+			seconds, _ = FloorDivide(AsLong(v), k.PerSecond())
 		}
 		var n int64
 		switch tr.(type) {
 		case iceberg.HourTransform:
-			n = floorDiv(seconds, 3600)
+			n, _ = FloorDivide(seconds, 3600)
 		case iceberg.DayTransform:
-			n = floorDiv(seconds, secondsPerDay)
+			n, _ = FloorDivide(seconds, secondsPerDay)
 		case iceberg.MonthTransform:
 			year, month, _ := time.Unix(seconds, 0).UTC().Date()
 			n = int64(year-1970)*12 + int64(month-1)
@@ -145,9 +146,10 @@ func PeriodStart(tr iceberg.Transform, n int64) int64 {
 	return time.Date(1970, time.Month(1+n), 1, 0, 0, 0, 0, time.UTC).Unix()
 }
 
-func floorDiv(n, d int64) int64 {
-	if n%d < 0 {
-		return n/d - 1
+// FloorDivide rounds the quotient down, also below zero, so that the rest is never negative. d is positive.
+func FloorDivide(n, d int64) (quotient, rest int64) {
+	if rest = n % d; rest < 0 {
+		return n/d - 1, rest + d
 	}
-	return n / d
+	return n / d, rest
 }

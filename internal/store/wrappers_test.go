@@ -74,10 +74,10 @@ func TestFaultsStrikeTheChosenCall(t *testing.T) {
 	assert.Equal(t, []string{"data/1", "data/3", "data/4", "metadata.json"}, memory.Paths())
 }
 
-func TestDiscardChangesNothing(t *testing.T) {
+func TestDryRunChangesNothing(t *testing.T) {
 	memory := NewMemory()
 	put(t, memory, "kept", "x")
-	put(t, Discard(memory), "new", "x")
-	require.NoError(t, Discard(memory).Delete(t.Context(), "kept"))
-	assert.Equal(t, []string{"kept"}, listed(t, Discard(memory), "", true))
+	put(t, DryRun(memory), "new", "x")
+	require.NoError(t, DryRun(memory).Delete(t.Context(), "kept"))
+	assert.Equal(t, []string{"kept"}, listed(t, DryRun(memory), "", true))
 }

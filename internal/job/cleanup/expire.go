@@ -220,7 +220,7 @@ func (e *expiry) commit(ctx context.Context, planned *catalog.Table) (base, next
 func (e *expiry) sweep(ctx context.Context, current *catalog.Table) (err error) {
 	files := current.Store
 	if e.DryRun {
-		files = store.Discard(files)
+		files = store.DryRun(files)
 	}
 	if e.ledger != nil {
 		if err := e.checkNewNotes(ctx, current); err != nil {

@@ -64,7 +64,7 @@ func (j *Orphans) Run(ctx context.Context) (Orphaned, error) {
 	s.warnUnsearched(t)
 	found, files := Orphaned{s.sweep.Files, s.sweep.Bytes, s.recent}, t.Store
 	if !j.Delete {
-		files = store.Discard(files)
+		files = store.DryRun(files)
 	}
 	if err = s.sweep.run(ctx, files, j.Found); err != nil && j.Delete {
 		err = errs.Mark(errs.ErrPartlyDone, "orphans of %s are left: %w; run it again to delete them", t.Name, err)

@@ -67,7 +67,7 @@ func stage(ctx context.Context, cat *catalog.Catalog, name string, d declared, s
 	}
 	if dryRun {
 		metadata, err := def.Metadata("dry-run")
-		return &catalog.Table{Name: name, Metadata: metadata, Store: store.Discard(cat.Store())}, func() {}, err
+		return &catalog.Table{Name: name, Metadata: metadata, Store: store.DryRun(cat.Store())}, func() {}, err
 	}
 	if t, err = cat.Stage(ctx, name, def); err != nil {
 		return nil, nil, err

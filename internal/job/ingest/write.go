@@ -24,7 +24,7 @@ func (j *Job) write(ctx context.Context, p plan) ([]schema.DataFile, *Result, er
 	t := p.table
 	files := t.Store
 	if j.DryRun {
-		files = store.Discard(files)
+		files = store.DryRun(files)
 	}
 	var runs runProgress
 	w, err := write.New(write.Config{

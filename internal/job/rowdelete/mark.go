@@ -77,7 +77,7 @@ func (m *marks) of(path string) (*roaring64.Bitmap, error) {
 func (j *Job) mark(ctx context.Context, at *scan.Table, cut []scan.Task, found *marks, r *Removal) error {
 	config := deletes.ConfigFor(at.Metadata, at.Store, j.Budget.Share(j.Budget.Limit()-found.memory))
 	if j.DryRun {
-		config.Store = store.Discard(at.Store)
+		config.Store = store.DryRun(at.Store)
 	}
 	w, err := deletes.NewWriter(config)
 	if err != nil {

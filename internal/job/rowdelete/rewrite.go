@@ -35,7 +35,7 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, c choice, cut []scan.
 		Store:      at.Store, Budget: j.Budget.Share(j.Budget.Limit() - reading),
 	}
 	if j.DryRun {
-		config.Store = store.Discard(at.Store)
+		config.Store = store.DryRun(at.Store)
 	}
 	w, err := write.New(config)
 	if err != nil {

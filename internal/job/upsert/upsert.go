@@ -125,7 +125,7 @@ func (u *Upsert) sorter(sixteenths int64) *budget.Sorter {
 
 func (u *Upsert) output(t *catalog.Table) store.Store {
 	if u.DryRun {
-		return store.Discard(t.Store)
+		return store.DryRun(t.Store)
 	}
 	return t.Store
 }

@@ -125,5 +125,5 @@ func (p *proposal) retired() []string {
 	return slices.DeleteFunc(p.base.History(), func(file string) bool { return kept[file] || !owns(file) })
 }
 
-// Discard abandons files of the table that nothing refers to.
-func (t *Table) Discard(ctx context.Context, paths ...string) { store.Abandon(ctx, t.Store, paths...) }
+// Discard deletes files of the table that nothing refers to.
+func (t *Table) Discard(ctx context.Context, paths ...string) { store.Discard(ctx, t.Store, paths...) }

@@ -183,7 +183,7 @@ func (c *Carrier) write(ctx context.Context, current *catalog.Table, outputs []*
 	m := current.Metadata
 	config := deletes.ConfigFor(m, current.Store, c.Budget.Share(c.eighths(writeShare)))
 	if dryRun {
-		config.Store = store.Discard(current.Store)
+		config.Store = store.DryRun(current.Store)
 	}
 	w, err := deletes.NewWriter(config)
 	if err != nil {

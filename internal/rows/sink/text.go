@@ -117,13 +117,6 @@ func appendDate(dst []byte, seconds int64) []byte {
 	return appendDigits(dst, int64(day), 2)
 }
 
-func floorDivide(n, d int64) (quotient, rest int64) {
-	if rest = n % d; rest < 0 {
-		return n/d - 1, rest + d
-	}
-	return n / d, rest
-}
-
 func timestampText(t iceberg.Type, arr *array.Timestamp, general appender) appender {
 	perSecond, zone := schema.KindOf(t).PerSecond(), ""
 	if schema.Zoned(t) {
@@ -133,11 +126,11 @@ func timestampText(t iceberg.Type, arr *array.Timestamp, general appender) appen
 	var date []byte
 	var lastDay int64
 	return func(dst []byte, i int) []byte {
-		seconds, fraction := floorDivide(int64(arr.Value(i)), perSecond)
+		seconds, fraction := schema.FloorDivide(int64(arr.Value(i)), perSecond)
 		if !fourDigitYear(seconds) {
 			return general(dst, i)
 		}
-		day, clock := floorDivide(seconds, secondsPerDay)
+		day, clock := schema.FloorDivide(seconds, secondsPerDay)
 		if date == nil || day != lastDay {
 			date, lastDay = append(appendDate(date[:0], seconds), 'T'), day
 		}

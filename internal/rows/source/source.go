@@ -144,15 +144,13 @@ func (s *Source) RuledOut() int { return s.ruledOut }
 type File struct {
 	Path string
 	Size int64
-	// Levels holds the k=v levels of the path, unescaped.
-	Levels []columns.Constant
 }
 
 // List returns the files to read, in order. A stream has no size.
 func (s *Source) List() []File {
 	files := make([]File, len(s.files))
 	for i, f := range s.files {
-		files[i] = File{Path: f.path, Size: f.size, Levels: f.constants}
+		files[i] = File{Path: f.path, Size: f.size}
 	}
 	return files
 }

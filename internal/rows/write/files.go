@@ -79,13 +79,13 @@ func (f *Files) Finish(ctx context.Context, err error) ([]schema.DataFile, error
 	return files, nil
 }
 
-// Discard abandons files that no table refers to because of err, and returns err.
+// Discard deletes files that no table refers to because of err, and returns err.
 func Discard(ctx context.Context, s store.Store, files []schema.DataFile, err error) error {
 	paths := make([]string, len(files))
 	for i, file := range files {
 		paths[i] = file.Path
 	}
-	store.Abandon(ctx, s, paths...)
+	store.Discard(ctx, s, paths...)
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // Order says how a column's dates that end with the year begin.
@@ -40,17 +42,10 @@ type Moment struct {
 
 // At returns the moment that is count units after 1970, where perSecond units make a second.
 func At(count, perSecond int64, zoned bool) Moment {
-	seconds, fraction := floorDivide(count, perSecond)
+	seconds, fraction := schema.FloorDivide(count, perSecond)
 	m := Moment{nanos: fraction * (1e9 / perSecond), zoned: zoned}
-	m.days, m.seconds = floorDivide(seconds, secondsPerDay)
+	m.days, m.seconds = schema.FloorDivide(seconds, secondsPerDay)
 	return m
-}
-
-func floorDivide(n, d int64) (quotient, rest int64) {
-	if n%d < 0 {
-		return n/d - 1, n%d + d
-	}
-	return n / d, n % d
 }
 
 // Read sets m to the moment that b spells. With an error that matches ErrAmbiguous, m is one of two readings.
