@@ -16,7 +16,6 @@ from interop.harness import paths
 from interop.harness.nilas import Nilas
 from interop.harness.process import LOOPBACK
 
-
 # Short queries end before the optimising compiler would pay off, and the classes need no verifying.
 JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
