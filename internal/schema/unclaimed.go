@@ -11,3 +11,9 @@ func Unclaimed(sc *iceberg.Schema, column iceberg.NestedField) iceberg.NestedFie
 		column.Name += "_"
 	}
 }
+
+// Lineage returns the columns of row lineage, to be stored beside those of sc. Other readers refuse a file in which
+// two columns share a name.
+func Lineage(sc *iceberg.Schema) []iceberg.NestedField {
+	return []iceberg.NestedField{Unclaimed(sc, iceberg.RowID()), Unclaimed(sc, iceberg.LastUpdatedSequenceNumber())}
+}

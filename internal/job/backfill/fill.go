@@ -66,7 +66,7 @@ func (r *run) fill(ctx context.Context, w *work, b *budget.Budget) error {
 		task.Deletes = nil // A splice keeps every position.
 	}
 	if lineage {
-		fields = append(slices.Clip(fields), schema.Unclaimed(t.table, iceberg.RowID()), schema.Unclaimed(t.table, iceberg.LastUpdatedSequenceNumber()))
+		fields = append(slices.Clip(fields), schema.Lineage(t.table)...)
 	}
 	written := iceberg.NewSchema(0, fields...)
 	form, err := schema.ToArrow(written)

@@ -60,7 +60,7 @@ func withLineage(sc *iceberg.Schema, formatVersion int) *iceberg.Schema {
 	if formatVersion < 3 {
 		return sc
 	}
-	return iceberg.NewSchema(sc.ID, append(sc.Fields(), iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())...)
+	return iceberg.NewSchema(sc.ID, append(sc.Fields(), schema.Lineage(sc)...)...)
 }
 
 func (t *Task) columns() *iceberg.Schema {

@@ -29,7 +29,7 @@ func (u *Upsert) newRowWriter(t *catalog.Table) (*rowWriter, error) {
 	sc := iceberg.NewSchema(0, u.fields...)
 	if u.live.rowID >= 0 && u.matched {
 		// A changed row stores its id, and a null so that it takes the commit's sequence number.
-		sc = iceberg.NewSchema(0, append(slices.Clone(u.fields), schema.Unclaimed(sc, iceberg.RowID()), schema.Unclaimed(sc, iceberg.LastUpdatedSequenceNumber()))...)
+		sc = iceberg.NewSchema(0, append(slices.Clone(u.fields), schema.Lineage(sc)...)...)
 	}
 	columns, err := schema.ToArrow(sc)
 	if err != nil {

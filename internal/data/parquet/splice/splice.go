@@ -106,7 +106,7 @@ func Open(ctx context.Context, config Config) (*Splice, error) {
 // plan decides where each column of the output comes from.
 func (s *Splice) plan(ctx context.Context, sortFirst bool) (err error) {
 	c := &s.config
-	lineage := []iceberg.NestedField{iceberg.RowID(), iceberg.LastUpdatedSequenceNumber()}
+	lineage := schema.Lineage(c.Schema)
 	all := slices.Concat(c.Schema.Fields(), lineage)
 	for i, f := range c.Columns {
 		if !has(all, f.ID) || has(c.Columns[:i], f.ID) {
