@@ -2,7 +2,6 @@ package alter
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
-	"github.com/nilas-io/nilas/internal/schema"
 )
 
 func (p *plan) changeProperties() error {
@@ -110,28 +108,7 @@ func (p *plan) extendMapping(next iceberg.Properties) error {
 	if p.schema.Equals(p.table.Schema()) {
 		return nil
 	}
-	mapping, err := props.NameMapping(next)
-	if err != nil || mapping == nil {
-		return err
-	}
-	before, errBefore := json.Marshal(mapping)
-	after, errAfter := json.Marshal(p.onlyNew(mapping, schema.ExtendMapping(mapping, p.schema.Fields())))
-	if string(after) != string(before) {
-		next[props.NameMappingKey] = string(after)
-	}
-	return errors.Join(errBefore, errAfter)
-}
-
-// onlyNew takes out of extended the columns that existed but were not mapped. Adopted files read as null in them, and
-// must go on doing so.
-func (p *plan) onlyNew(mapping, extended iceberg.NameMapping) iceberg.NameMapping {
-	for i, m := range mapping {
-		extended[i].Fields = p.onlyNew(m.Fields, extended[i].Fields)
-	}
-	old := p.table.Schema()
-	added := slices.DeleteFunc(extended[len(mapping):], func(m iceberg.MappedField) bool {
-		_, existed := old.FindFieldByID(*m.FieldID)
-		return existed
-	})
-	return extended[:len(mapping)+len(added)]
+	extended, err := props.ExtendedMapping(next, p.table.Schema(), p.schema)
+	maps.Copy(next, extended)
+	return err
 }

@@ -339,3 +339,16 @@ func TestAFileOfTheSourceThatLacksAColumnErasesNothing(t *testing.T) {
 	require.ErrorContains(t, err, "this file lacks it")
 	assert.Len(t, l.inner().Metadata.Snapshots(), 1)
 }
+
+func TestNewColumnsJoinTheNameMapping(t *testing.T) {
+	const key, mapped = "schema.name-mapping.default", `{"names":["id"],"field-id":1},{"names":["n"],"field-id":2}`
+	l := thirty(t, nilas.Definition{Properties: map[string]string{key: "[" + mapped + "]"}})
+	l.backfill(doubler("more", func([]int64) error { return nil }))
+	_, err := l.Ingest(t.Context(), "db.t", []string{"-"}, nilas.IngestOptions{Input: stdin("id,last\n30,x\n"), WriteOptions: nilas.WriteOptions{EvolveSchema: true}})
+	require.NoError(t, err)
+
+	latest, err := l.below.Load(t.Context(), "db.t")
+	require.NoError(t, err)
+	// The column text was not mapped, and stays so.
+	assert.JSONEq(t, "["+mapped+`,{"names":["more"],"field-id":4},{"names":["last"],"field-id":5}]`, latest.Metadata.Properties()[key])
+}

@@ -27,19 +27,14 @@ func (r *run) begin(ctx context.Context) error {
 	was, stored := r.Table.Metadata, r.state.encode()
 	next, err := commit.Metadata(ctx, r.Table, func(current *catalog.Table) ([]table.Update, error) {
 		updates := []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{r.request.property(): stored})}
-		is := current.Metadata
-		switch {
-		case len(t.added) == 0 || is.CurrentSchema().Equals(t.table):
+		if len(t.added) == 0 {
 			return updates, nil
-		case is.CurrentSchema().ID != was.CurrentSchema().ID || is.LastColumnID() != was.LastColumnID():
-			return nil, commit.Conflict(current, "its columns were altered")
 		}
-		if err := schema.CheckPartitionNames(t.table, is.CurrentSchema(), is.PartitionSpecs()); err != nil {
-			return nil, err
+		added, err := commit.SetSchema(was, current, t.table)
+		if len(added) > 0 && err == nil {
+			err = schema.CheckPartitionNames(t.table, current.Schema(), current.Metadata.PartitionSpecs())
 		}
-		// Adding a schema sets its id, so it must be a copy.
-		fresh := iceberg.NewSchemaWithIdentifiers(0, t.table.IdentifierFieldIDs, t.table.Fields()...)
-		return append(updates, table.NewAddSchemaUpdate(fresh), table.NewSetCurrentSchemaUpdate(-1)), nil
+		return append(updates, added...), err
 	})
 	if err != nil {
 		r.begun = false

@@ -13,6 +13,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -117,19 +118,37 @@ func (d *drafter) tableUpdates(a *attempt, c *Change) ([]table.Update, error) {
 	if name := newlyRequired(cmp.Or(c.Schema, was.CurrentSchema()), was, is); name != "" && len(c.Added) > 0 && c.Operation != Replace {
 		return nil, conflict(a.current, "its column %s is now required, and the new rows were not checked for that", name)
 	}
-	if c.Schema != nil && !is.CurrentSchema().Equals(c.Schema) {
-		// Even a column that came and went has used up its id.
-		if is.CurrentSchema().ID != was.CurrentSchema().ID || is.LastColumnID() != was.LastColumnID() {
-			return nil, conflict(a.current, "its columns were altered")
+	if c.Schema != nil {
+		var err error
+		if updates, err = SetSchema(was, a.current, c.Schema); err != nil {
+			return nil, err
 		}
-		// Adding a schema sets its id, so it must be a copy.
-		fresh := iceberg.NewSchemaWithIdentifiers(0, c.Schema.IdentifierFieldIDs, c.Schema.Fields()...)
-		updates = append(updates, table.NewAddSchemaUpdate(fresh), table.NewSetCurrentSchemaUpdate(-1))
 	}
 	if len(c.Properties) > 0 {
 		updates = append(updates, table.NewSetPropertiesUpdate(c.Properties))
 	}
 	return updates, nil
+}
+
+// SetSchema returns the updates that give a table a schema, which was made from that of planned, and extend its
+// name mapping. There are none if it has that schema, and it is a conflict if its columns have changed otherwise.
+func SetSchema(planned table.Metadata, current *catalog.Table, sc *iceberg.Schema) ([]table.Update, error) {
+	is := current.Metadata
+	if is.CurrentSchema().Equals(sc) {
+		return nil, nil
+	}
+	// Even a column that came and went has used up its id.
+	if is.CurrentSchema().ID != planned.CurrentSchema().ID || is.LastColumnID() != planned.LastColumnID() {
+		return nil, conflict(current, "its columns were altered")
+	}
+	// Adding a schema sets its id, so it must be a copy.
+	fresh := iceberg.NewSchemaWithIdentifiers(0, sc.IdentifierFieldIDs, sc.Fields()...)
+	updates := []table.Update{table.NewAddSchemaUpdate(fresh), table.NewSetCurrentSchemaUpdate(-1)}
+	mapping, err := props.ExtendedMapping(is.Properties(), is.CurrentSchema(), sc)
+	if mapping != nil {
+		updates = append(updates, table.NewSetPropertiesUpdate(mapping))
+	}
+	return updates, err
 }
 
 // sequenceNumber is the data sequence number of an added file.
