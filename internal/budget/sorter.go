@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"container/heap"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"iter"
+	"math/bits"
 	"slices"
 )
 
@@ -84,21 +84,58 @@ type emitFunc = func(rank uint64, record []byte) error
 
 // emitHeld sorts what is in memory.
 func (s *Sorter) emitHeld(emit emitFunc) error {
-	record := func(it item) []byte { return s.arena[it.from:it.to] }
-	order := func(a, b item) int {
-		if a.rank != b.rank {
-			return cmp.Compare(a.rank, b.rank)
-		}
-		return bytes.Compare(record(a), record(b))
-	}
-	slices.SortFunc(s.items, order)
-	s.items = slices.CompactFunc(s.items, func(a, b item) bool { return order(a, b) == 0 })
+	s.sort(s.items)
+	s.items = slices.CompactFunc(s.items, func(a, b item) bool { return s.compare(a, b) == 0 })
 	for _, it := range s.items {
-		if err := emit(it.rank, record(it)); err != nil {
+		if err := emit(it.rank, s.arena[it.from:it.to]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Sorter) compare(a, b item) int {
+	if a.rank != b.rank {
+		return cmp.Compare(a.rank, b.rank)
+	}
+	return bytes.Compare(s.arena[a.from:a.to], s.arena[b.from:b.to])
+}
+
+// sort distributes items, in place, on the highest eight bits in which their ranks differ, and then sorts each part.
+func (s *Sorter) sort(items []item) {
+	const few = 24
+	var differ uint64
+	for _, it := range items {
+		differ |= it.rank ^ items[0].rank
+	}
+	if len(items) <= few || differ == 0 {
+		slices.SortFunc(items, s.compare)
+		return
+	}
+	shift := max(bits.Len64(differ)-8, 0)
+	var next, ends [256]int
+	for _, it := range items {
+		ends[byte(it.rank>>shift)]++
+	}
+	end := 0
+	for digit, count := range ends {
+		next[digit], ends[digit], end = end, end+count, end+count
+	}
+	start := 0
+	for digit, end := range ends {
+		// Each swap puts an item in its part, and none waits for the one before.
+		for next[digit] < end {
+			for i := next[digit]; i < end; i++ {
+				to := &next[byte(items[i].rank>>shift)]
+				items[i], items[*to] = items[*to], items[i]
+				*to++
+			}
+		}
+		if end-start > 1 {
+			s.sort(items[start:end])
+		}
+		start = end
+	}
 }
 
 func (s *Sorter) flush() error {
@@ -173,74 +210,4 @@ func (s *Sorter) Close() {
 	if s != nil {
 		s.spill.Close()
 	}
-}
-
-// cursor is at one record of a run.
-type cursor struct {
-	run    *bufio.Reader
-	rank   uint64
-	record []byte
-}
-
-// advance reports false at the end of the run.
-func (s *Sorter) advance(c *cursor) (bool, error) {
-	size, err := binary.ReadUvarint(c.run)
-	if errors.Is(err, io.EOF) {
-		return false, nil
-	} else if err == nil {
-		c.record = slices.Grow(c.record[:0], int(size))[:size]
-		_, err = io.ReadFull(c.run, c.record)
-	}
-	if err != nil {
-		return false, s.budget.spillError(err)
-	}
-	c.rank = s.rank(c.record)
-	return true, nil
-}
-
-type cursors []*cursor
-
-func (h cursors) Len() int      { return len(h) }
-func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h cursors) Less(i, j int) bool {
-	return h[i].rank < h[j].rank || h[i].rank == h[j].rank && bytes.Compare(h[i].record, h[j].record) < 0
-}
-func (h *cursors) Push(c any) { *h = append(*h, c.(*cursor)) }
-func (h *cursors) Pop() any {
-	*h = (*h)[:len(*h)-1]
-	return nil
-}
-
-func (s *Sorter) merge(ctx context.Context, runs []*io.SectionReader, emit emitFunc) error {
-	var open cursors
-	for _, run := range runs {
-		c := &cursor{run: bufio.NewReaderSize(io.NewSectionReader(run, 0, run.Size()), runBuffer)}
-		if more, err := s.advance(c); err != nil {
-			return err
-		} else if more {
-			heap.Push(&open, c)
-		}
-	}
-	var last []byte
-	for n := 0; len(open) > 0; n++ {
-		c := open[0]
-		if n%(1<<16) == 0 && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if n == 0 || !bytes.Equal(c.record, last) {
-			if err := emit(c.rank, c.record); err != nil {
-				return err
-			}
-			last = append(last[:0], c.record...)
-		}
-		switch more, err := s.advance(c); {
-		case err != nil:
-			return err
-		case more:
-			heap.Fix(&open, 0)
-		default:
-			heap.Pop(&open)
-		}
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +13,9 @@ import (
 
 func TestSorterGivesEachRecordOnceInOrderWhateverItsMemory(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	records := []string{"", "", "a\x00", "a"}
+	// The highest rank is also that of a run that has ended.
+	highest := strings.Repeat("\xff", 8)
+	records := []string{"", "", "a\x00", "a", highest + "b", highest, highest + "a"}
 	for range 5000 {
 		records = append(records, "a prefix"[:random.IntN(9)]+strconv.Itoa(random.IntN(900)))
 	}

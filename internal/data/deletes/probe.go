@@ -25,6 +25,7 @@ type spilledKeys struct {
 	files    *roaring.Bitmap
 	// windows has what was last read of each segment.
 	windows []window
+	tagged  []byte
 }
 
 type window struct {
@@ -54,6 +55,7 @@ func (k *spilledKeys) contains(key []byte, hash uint64, inOrder int64) (bool, er
 	if k.windows == nil {
 		k.windows = make([]window, len(k.segments))
 	}
+	k.tagged = appendTagged(k.tagged[:0], key, hash)
 	for i, s := range k.segments {
 		if !s.mayHold(hash) {
 			continue
@@ -65,7 +67,7 @@ func (k *spilledKeys) contains(key []byte, hash uint64, inOrder int64) (bool, er
 		for len(rest) > 0 {
 			var file uint32
 			var other []byte
-			if file, other, rest = nextLike(rest, key); bytes.Equal(other, key) && k.files.Contains(file) {
+			if file, other, rest = nextLike(rest, k.tagged); bytes.Equal(other, k.tagged) && k.files.Contains(file) {
 				return true, nil
 			}
 		}

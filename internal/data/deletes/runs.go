@@ -7,15 +7,21 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 )
 
-// A record is one key of one delete file: the length of the rest, the file's number, and the key. A run
+// A record is one key of one delete file: the length of the rest, the file's number, and the tagged key. A run
 // is a list of distinct records in the order of their keys' hashes, and then of their bytes.
 
 var seed = maphash.MakeSeed()
 
 func hashOf(key []byte) uint64 { return maphash.Bytes(seed, key) }
 
+// appendTagged appends a key behind a byte of its hash. A search for bytes is quickest if their first is rare, and that
+// of a key is a length. The tag's high bit sets it apart from those, from zeros and from most text.
+func appendTagged(dst, key []byte, hash uint64) []byte {
+	return append(append(dst, byte(hash>>18)|0x80), key...)
+}
+
 // cutRecord splits the first record off data.
-func cutRecord(data []byte) (file uint32, key, rest []byte) {
+func cutRecord(data []byte) (file uint32, tagged, rest []byte) {
 	size, n := binary.Uvarint(data)
 	body := data[n : n+int(size)]
 	number, m := binary.Uvarint(body)
@@ -33,11 +39,11 @@ type sorter struct {
 func newSorter(b *budget.Budget, memory int64) *sorter {
 	return &sorter{Sorter: b.Sorter(memory, func(record []byte) uint64 {
 		_, n := binary.Uvarint(record)
-		return hashOf(record[n:])
+		return hashOf(record[n+1:])
 	})}
 }
 
 func (s *sorter) add(file uint32, key []byte) error {
-	s.scratch = append(binary.AppendUvarint(s.scratch[:0], uint64(file)), key...)
+	s.scratch = appendTagged(binary.AppendUvarint(s.scratch[:0], uint64(file)), key, hashOf(key))
 	return s.Add(s.scratch)
 }
