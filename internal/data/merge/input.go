@@ -52,7 +52,7 @@ const headerBuffer = 64
 const perChunk = 350
 
 // runOverhead is the memory that a presorted run takes in a merge beside its pages: a goroutine and its footer.
-func (m *Merger) runOverhead() int64 { return 16<<10 + perChunk*int64(len(m.layout.Leaves)) }
+func (m *Merger) runOverhead() int64 { return 12<<10 + perChunk*int64(len(m.layout.Leaves)) }
 
 // readCost estimates the memory with which the leaf at a position is read.
 func (in *input) readCost(layout *parquet.Layout, leaf int) (cost int64) {

@@ -210,7 +210,7 @@ func (j *job) stretches(inputs []*input) (all []parquet.Stretch) {
 // toRun returns what takes the place of inputs in the next round.
 func (j *job) toRun(ctx context.Context, inputs []*input) ([]source, error) {
 	stretches := j.stretches(inputs)
-	options := runOptions(j.budget)
+	options := j.runOptions(j.budget)
 	draft := j.newDraft(j.budget, options)
 	defer draft.Close()
 	draft.Begin([]int64{total(stretches).Rows})

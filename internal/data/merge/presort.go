@@ -20,7 +20,7 @@ const (
 	// presortShare is the hundredths of the budget for presorters, less decodeShare if deletes have to be found.
 	presortShare = 88
 	// A presorter should have usualPresorter bytes, and has no use for more than largestPresorter.
-	usualPresorter, largestPresorter = 32 << 20, 1 << 30
+	usualPresorter, largestPresorter = 40 << 20, 1 << 30
 )
 
 // presorter turns unsorted files into runs without decoding their rows. It cuts a file into stretches, finds the order
@@ -318,7 +318,7 @@ func (s *presorting) permute(ctx context.Context, columns []int, pageMemory, sla
 }
 
 func (s *presorting) write(slab *parquet.Slab, st *stretch, column int, order []parquet.Row) error {
-	c := parquet.ScratchChunk{Out: s.out, Memory: int64(s.perRow*float64(st.rows)) - s.runOverhead(), Compress: spaceMatters(s.budget)}
+	c := parquet.ScratchChunk{Out: s.out, Memory: int64(s.perRow*float64(st.rows)) - s.runOverhead(), Compress: s.spaceMatters(s.budget)}
 	c.Chunk.DataOffset = s.spill.Size() + int64(s.out.Buffered())
 	err := slab.Write(&c, order)
 	st.chunks[column], st.cost = c.Chunk, max(st.cost, c.Cost)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -89,6 +90,26 @@ func TestUnsortedFilesAreSortedAColumnAtATime(t *testing.T) {
 	}
 }
 
+func TestKeysWithoutNullsArePackedIntoOneWordAsFarAsTheyFit(t *testing.T) {
+	const columns = "s string, i int, wide long, one long, f double, n long"
+	r := rand.New(rand.NewPCG(9, 9))
+	rows := makeRows(1000, func(n int) rowtest.Row {
+		return rowtest.Row{
+			schema.Value(pick(r, "", "ab", "aa", "b", "a long value", "a long way")), schema.IntValue(nil, pick[int32](r, math.MinInt32, -1, 7, math.MaxInt32)),
+			schema.LongValue(nil, pick[int64](r, math.MinInt64, -2, 0, math.MaxInt64)), long(5), schema.DoubleValue(nil, pick(r, -1, 0.5, math.NaN())), long(n),
+		}
+	})
+	for _, sortBy := range []string{
+		"s, i desc, n desc", "s desc, i, wide desc", "wide desc, one, i", "one, wide, s", "i, f desc, s", "truncate(1, s) desc, i", "bucket(2, i), s",
+	} {
+		tb := newTable(t, columns, sortBy, nil)
+		tb.merger.SetRunLengths(1, 500)
+		outputs, decoded := tb.mergeCounting(tb.unsortedFiles(columns, nil, rows))
+		require.Zero(t, decoded)
+		tb.requireRows(rows, outputs)
+	}
+}
+
 func TestPresortedRunsShareTheMergesMemory(t *testing.T) {
 	const columns = "k string, n long, l list<int>"
 	tb := newTable(t, columns, "k desc nulls last", nil)
@@ -108,6 +129,21 @@ func TestPresortedRunsShareTheMergesMemory(t *testing.T) {
 		require.Zero(t, decoded)
 		tb.requireRows(rows, outputs)
 	}
+}
+
+func TestRunsAreCompressedOnceMuchHasSpilled(t *testing.T) {
+	tb := newTable(t, keyAndPayload, "k", nil)
+	rows := makeRows(3000, func(i int) rowtest.Row {
+		return rowtest.Row{schema.Value(fmt.Sprint(i, strings.Repeat("text ", 40))), long(i * 7 % 3000)}
+	})
+	inputs := tb.unsortedFiles(keyAndPayload, nil, rows)
+	tb.merger.SetRunLengths(1, 1000)
+	tb.mergeCounting(inputs)
+	plain := tb.budget.Spilled()
+	tb.merger.SetCheapSpill(plain - 1)
+	outputs, _ := tb.mergeCounting(inputs)
+	require.Less(t, tb.budget.Spilled()-plain, plain/3)
+	tb.requireRows(rows, outputs)
 }
 
 func TestFilesThatCannotBePresortedAreDecodedWithoutAnotherGet(t *testing.T) {

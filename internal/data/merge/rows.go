@@ -50,7 +50,7 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 		if err != nil {
 			return Run{}, err
 		}
-		options, stretches = runOptions(b), []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
+		options, stretches = m.runOptions(b), []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
 	}
 	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2))
 	kept := stretches != nil && spill.keep(draft)

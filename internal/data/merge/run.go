@@ -84,16 +84,13 @@ func (s *Spill) keep(draft *parquet.Draft) bool {
 }
 
 // spaceMatters reports whether so much has spilled that runs are worth compressing, quickly.
-func spaceMatters(b *budget.Budget) bool {
-	const cheapSpill = 2 << 30
-	return b.Spilled() > cheapSpill
-}
+func (m *Merger) spaceMatters(b *budget.Budget) bool { return b.Spilled() > m.cheapSpill }
 
 // runOptions returns the options for the next run. It is read once, beside as many others as possible, so
 // its pages are small.
-func runOptions(b *budget.Budget) *parquet.Options {
+func (m *Merger) runOptions(b *budget.Budget) *parquet.Options {
 	o := &parquet.Options{PageBytes: 128 << 10, PageRows: 16 << 10, DictionaryBytes: 128 << 10}
-	if spaceMatters(b) {
+	if m.spaceMatters(b) {
 		o.Codec.ID = footer.Snappy
 	}
 	return o

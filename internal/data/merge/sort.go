@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/parquet-go/bitpack/unsafecast"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/data/parquet"
@@ -53,7 +54,7 @@ func (m *Merger) sortRows(ctx context.Context, buffer *parquet.Buffer, rows []pa
 func ranked(key Key, slab *parquet.Slab, rows int) (Key, keyValues) {
 	const rowsPerValue = 16
 	distinct := slab.Distinct(rows / rowsPerValue)
-	if distinct == nil {
+	if distinct == nil || key.transform == nil && key.order.Kind == sortkey.Integer {
 		return key, slab
 	}
 	other, order, ranks := key, make([]int, len(distinct)), make([]int32, len(distinct))
@@ -73,12 +74,18 @@ func ranked(key Key, slab *parquet.Slab, rows int) (Key, keyValues) {
 // sortBy sorts rows by keys, which read values. It needs two entries for each row.
 func sortBy(ctx context.Context, keys []Key, values []keyValues, rows []parquet.Row, entries []entry, threads int) error {
 	for i, row := range rows {
-		entries[i].row = row
+		entries[i] = entry{row: row}
 	}
 	s := &sorter{ctx: ctx, keys: keys, values: values, helpers: new(errgroup.Group)}
 	s.helpers.SetLimit(threads)
 	s.helpers.Go(func() error {
-		s.sort(entries[:len(rows)], entries[len(rows):], 0, 0)
+		entries, scratch := entries[:len(rows)], entries[len(rows):]
+		packed := s.pack(entries, unsafecast.Slice[int64](scratch)[:len(rows)])
+		if packed == 0 {
+			s.sort(entries, scratch, 0, 0)
+		} else if sortWords(entries, scratch); packed < len(keys) {
+			s.sortTies(entries, scratch, packed-1, 0)
+		}
 		return nil
 	})
 	_ = s.helpers.Wait() // none returns an error
@@ -86,6 +93,32 @@ func sortBy(ctx context.Context, keys []Key, values []keyValues, rows []parquet.
 		rows[i] = entries[i].row
 	}
 	return ctx.Err()
+}
+
+// pack puts as many of the first keys as it can into the entries' words, each in the bits that its range takes, and
+// returns how many. It does so only for the integers of slabs, whose rows are all being sorted.
+func (s *sorter) pack(entries []entry, integers []int64) int {
+	free := 64
+	for i, key := range s.keys {
+		slab, ok := s.values[i].(*parquet.Slab)
+		if !ok || key.transform != nil || !slab.Integers(integers) {
+			return i
+		}
+		least, most := slices.Min(integers), slices.Max(integers)
+		width := bits.Len64(uint64(most - least))
+		if free -= width; free < 0 {
+			return i
+		}
+		base, sign := least, int64(1)
+		if key.order.Descending {
+			base, sign = most, -1
+		}
+		for j := range entries {
+			e := &entries[j]
+			e.word = e.word<<width | uint64((integers[e.row]-base)*sign)
+		}
+	}
+	return len(s.keys)
 }
 
 // descend sorts a group of ties, on another core if the group is large and one is free.
@@ -139,6 +172,11 @@ func (s *sorter) sort(entries, scratch []entry, key, depth int) {
 	}
 
 	sortWords(entries, scratch)
+	s.sortTies(entries, scratch, key, depth)
+}
+
+// sortTies orders each group of entries that agree in word number depth of a key.
+func (s *sorter) sortTies(entries, scratch []entry, key, depth int) {
 	for from, to := 0, 0; from < len(entries); from = to {
 		for to++; to < len(entries) && entries[to].word == entries[from].word; {
 			to++

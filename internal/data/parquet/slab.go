@@ -8,6 +8,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/footer"
+	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
 // Slab holds consecutive rows of one leaf, so that they can be written in another order. A Row is a position in it.
@@ -265,6 +266,34 @@ func (s *Slab) Value(r Row) []byte {
 // Expect does nothing: the keys of a slab are few enough to stay in the processor's cache.
 func (*Slab) Expect(_, _ Row) {}
 
+// Integers sets dst to the value of each row, and reports true, if the leaf compares as integers and no row is null.
+func (s *Slab) Integers(dst []int64) bool {
+	if s.leaf.Kind != sortkey.Integer || s.values < s.rows {
+		return false
+	}
+	data, index := s.data, []int32(nil)
+	if s.dict != nil {
+		data, index = s.dict.data, s.index
+	}
+	if s.leaf.width == 4 {
+		widen(dst, unsafecast.Slice[int32](data), index)
+	} else {
+		widen(dst, unsafecast.Slice[int64](data), index)
+	}
+	return true
+}
+
+func widen[T int32 | int64](dst []int64, values []T, index []int32) {
+	if index == nil {
+		for i, v := range values {
+			dst[i] = int64(v)
+		}
+	}
+	for i, entry := range index {
+		dst[i] = int64(values[entry])
+	}
+}
+
 // Distinct returns the stored values among which all of the slab's are, if there are at most so many and it knows them.
 func (s *Slab) Distinct(most int) (values [][]byte) {
 	if s.dict == nil || s.dict.count > most {
@@ -280,7 +309,7 @@ func (s *Slab) Distinct(most int) (values [][]byte) {
 // the next Load.
 func (s *Slab) Substitute(with []int32) *Slab {
 	leaf, other := *s.leaf, *s
-	leaf.width = 4
+	leaf.width, leaf.Kind = 4, sortkey.Integer
 	other.leaf, other.dict = &leaf, &dictionary{data: unsafecast.Slice[byte](with), count: len(with), width: leaf.width}
 	return &other
 }

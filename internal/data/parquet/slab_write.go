@@ -3,6 +3,7 @@ package parquet
 import (
 	"hash/crc32"
 	"io"
+	"math"
 
 	"github.com/parquet-go/bitpack/unsafecast"
 
@@ -27,16 +28,22 @@ type ScratchChunk struct {
 func (s *Slab) Write(c *ScratchChunk, rows []Row) error {
 	const leastPage, largestPage = 4 << 10, 256 << 10
 	l := s.leaf
-	// A reader holds two pages, and a third as it is stored.
-	pageLimit := min(max(c.Memory/4, leastPage), largestPage)
+	// A reader holds two pages, and their last rows take them past the limit.
+	pageIn := func(memory int64) int64 { return min(max(memory/20*9, leastPage), largestPage) }
+	pageLimit := pageIn(c.Memory)
 	var (
 		dict                  *dictionary
 		dictCost, largestCost int64
 	)
-	// Whoever merges the chunk looks at the whole dictionary, so it should not have more values than the rows do.
-	if d := s.dict; d != nil && d.count <= s.values {
-		if cost := l.pageCost(int64(len(d.data)), int64(d.count), true); cost <= c.Memory-2*leastPage {
-			dict, dictCost, pageLimit = d, cost, min(pageLimit, (c.Memory-cost)/2)
+	// A merge looks at the whole dictionary, so that should not have more values than the rows do. It looks a key up
+	// for each row, and waits for it, unless it is a repeat.
+	repeats := 1
+	if l.key {
+		repeats = 16
+	}
+	if d := s.dict; d != nil && d.count*repeats <= s.values {
+		if cost := l.pageCost(int64(len(d.data)), int64(d.count), true); cost <= c.Memory/4*3 {
+			dict, dictCost, pageLimit = d, cost, pageIn(c.Memory-cost)
 			if err := c.put(footer.PageHeader{Type: footer.DictionaryPage, Values: int32(d.count)}, d.data); err != nil {
 				return err
 			}
@@ -93,6 +100,11 @@ func (c *ScratchChunk) put(h footer.PageHeader, body []byte) error {
 // page returns as many of rows, at least one, as a reader holds in about limit bytes. dict is the slab's, or nil for PLAIN.
 func (s *Slab) page(rows []Row, dict *dictionary, limit int) *Page {
 	p := &Page{dict: dict}
+	if dict == nil && s.leaf.width == 0 && len(s.def) == 0 {
+		p.buffer, p.Rows = s.appendSized(take[byte](limit), rows, limit/8*7)
+		p.data = p.buffer
+		return p
+	}
 	values := s.pick(p, rows, limit/9*8)
 	if dict != nil {
 		p.index = take[int32](len(values))[:len(values)]
@@ -107,27 +119,49 @@ func (s *Slab) page(rows []Row, dict *dictionary, limit int) *Page {
 	case s.dict == nil && width == 4:
 		p.buffer = take[byte](size)[:size]
 		permute(unsafecast.Slice[[4]byte](p.buffer), unsafecast.Slice[[4]byte](s.data), values)
-	case s.dict == nil && width == 0:
-		data := take[byte](limit)
-		for i, value := range values {
-			if i+Lookahead < len(values) {
-				soon := s.spans[values[i+Lookahead]]
-				expect(s.data, int(soon.from))
-				expect(s.data, int(soon.to)-1)
-			}
-			at := s.spans[value]
-			data = append(data, s.data[at.from:at.to]...)
-		}
-		p.buffer = data
-	default:
-		data := take[byte](limit)
+	case width > 0:
+		data := take[byte](size)
 		for _, value := range values {
 			data = append(data, s.plain(value)...)
 		}
 		p.buffer = data
+	default:
+		p.buffer, _ = s.appendSized(take[byte](limit), values, math.MaxInt)
 	}
 	p.data = p.buffer
 	return p
+}
+
+// appendSized appends values whose sizes vary until dst has limit bytes, and returns how many. It looks up a few at a
+// time before it copies any, so that their cache misses overlap.
+func (s *Slab) appendSized(dst []byte, values []Row, limit int) (_ []byte, n int) {
+	var room [64]span
+	data := s.data
+	if s.dict != nil {
+		data = s.dict.data
+	}
+	for n < len(values) {
+		some := values[n:min(n+len(room), len(values))]
+		spans := room[:len(some)]
+		if s.dict == nil {
+			permute(spans, s.spans, some)
+		} else {
+			for i, value := range some {
+				entry := s.index[value]
+				spans[i] = span{s.dict.offsets[entry], s.dict.offsets[entry+1]}
+			}
+		}
+		for _, at := range spans {
+			expect(data, int(at.from))
+			expect(data, int(at.to)-1)
+		}
+		for _, at := range spans {
+			if dst, n = append(dst, data[at.from:at.to]...), n+1; len(dst) >= limit {
+				return dst, n
+			}
+		}
+	}
+	return dst, n
 }
 
 func permute[T any](dst, src []T, order []Row) {
@@ -144,18 +178,12 @@ func (s *Slab) pick(p *Page, rows []Row, limit int) (values []Row) {
 		// A reader allows eight bytes for each index or boolean, null or not.
 		perLevel, perValue = perLevel+8, 2
 	}
-	n, size := 0, 0
 	if len(s.def) == 0 {
-		if perValue > 0 {
-			n = min(len(rows), limit/(perLevel+perValue)+1)
-		}
-		for ; perValue == 0 && n < len(rows) && size < limit; n++ {
-			size += perLevel + len(s.plain(rows[n]))
-		}
-		p.Rows = n
-		return rows[:n]
+		p.Rows = min(len(rows), limit/(perLevel+perValue)+1)
+		return rows[:p.Rows]
 	}
 
+	n, size := 0, 0
 	values, p.def = s.picks[:0], take[uint8](limit/perLevel+1)
 	if l.maxRep > 0 {
 		p.rep = take[uint8](limit/perLevel + 1)
