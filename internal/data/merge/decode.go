@@ -29,7 +29,7 @@ func (j *job) setAside(in *input) {
 // decode sorts the rows of the undecoded files into runs, which will be merged with the open inputs. If they are all
 // there is (alone) and fit in memory, it may write the files instead.
 func (j *job) decode(ctx context.Context, open []*input, alone bool) (runs []Run, err error) {
-	if runs, err = j.presort(ctx, total(j.stretches(open)).Rows); err != nil || len(j.undecoded) == 0 {
+	if runs, err = j.presort(ctx, total(j.stretches(open)).Rows, alone); err != nil || len(j.undecoded) == 0 {
 		return runs, err
 	}
 	task := j.Task

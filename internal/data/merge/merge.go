@@ -31,11 +31,20 @@ type Merger struct {
 	inline bool
 	// final is for the table's files.
 	final *parquet.Options
+	thresholds
+}
+
+// Expansion is how many times the size of their files a merge needs to sort rows in memory, usually.
+const Expansion = 16
+
+// thresholds choose between the ways of sorting.
+type thresholds struct {
 	// Presorted runs shorter than leastRun cost a merge more than decoding their rows would. One of usualRun rows is
 	// permuted mostly within the processor's cache.
 	leastRun, usualRun int64
 	// cheapSpill is how many bytes spill before runs are compressed.
 	cheapSpill int64
+	expansion  int64
 }
 
 // Output creates one file, has write fill it and takes note of the result. It may be
@@ -52,7 +61,8 @@ func New(sc *iceberg.Schema, order schema.SortOrder, settings props.Write, rowCa
 	if err != nil {
 		return nil, err
 	}
-	m := &Merger{layout: layout, limits: NewLimits(settings, rowCap), inline: true, final: final, leastRun: 2 << 10, usualRun: 256 << 10, cheapSpill: 2 << 30}
+	m := &Merger{layout: layout, limits: NewLimits(settings, rowCap), inline: true, final: final}
+	m.thresholds = thresholds{leastRun: 2 << 10, usualRun: 256 << 10, cheapSpill: 2 << 30, expansion: Expansion}
 	// Sizes are known page by page, so a row group can only be cut well if it has several.
 	const pagesPerGroup, leastPage = 16, 4 << 10
 	final.PageBytes = int(min(int64(final.PageBytes), max(m.limits.groupBytes/pagesPerGroup, leastPage)))

@@ -40,12 +40,15 @@ type presorter struct {
 }
 
 // presort returns runs for the undecoded files that it can sort, and leaves the others. open counts the rows
-// that the runs will be merged with.
-func (j *job) presort(ctx context.Context, open int64) ([]Run, error) {
-	files, total := j.undecoded, open
+// that the runs will be merged with. Files that are alone and small are left, as they need not touch the disk.
+func (j *job) presort(ctx context.Context, open int64, alone bool) ([]Run, error) {
+	files, total, size := j.undecoded, open, int64(0)
 	memory := share(j.budget, presortShare) - j.stash.Held() - j.draft.Stash().Held()
 	for _, f := range files {
-		total += f.Rows
+		total, size = total+f.Rows, size+f.Size
+	}
+	if alone && size <= j.budget.Limit()/j.expansion {
+		return nil, nil
 	}
 	if slices.ContainsFunc(files, func(f *File) bool { return f.Deleted != nil }) {
 		memory -= share(j.budget, decodeShare)
@@ -123,11 +126,12 @@ func (p *presorter) take(ctx context.Context, f *File) (runs []Run, done bool, e
 	if err != nil {
 		return nil, false, err
 	}
-	if in.columns != nil {
-		// Footers only hint at the size of pages and rows.
-		if runs, done, err = p.sort(ctx, in, p.memory-stash.Held()); errors.Is(err, errs.ErrBudget) {
-			runs, done, err = nil, false, nil
+	// Footers only hint at the size of pages and rows.
+	for margin := int64(1); margin <= 2 && in.columns != nil; margin++ {
+		if runs, done, err = p.sort(ctx, in, p.memory-stash.Held(), margin); !errors.Is(err, errs.ErrBudget) {
+			break
 		}
+		err, p.slab = nil, parquet.Slab{}
 	}
 	if err == nil && !done && fetched {
 		var piece budget.Piece
@@ -157,8 +161,8 @@ type presorting struct {
 	orders *budget.Stash
 }
 
-// sort reports false if the file's runs would be too short.
-func (p *presorter) sort(ctx context.Context, in *input, memory int64) (runs []Run, done bool, err error) {
+// sort allows for pages and rows margin times their estimated size. It reports false if the runs would be too short.
+func (p *presorter) sort(ctx context.Context, in *input, memory, margin int64) (runs []Run, done bool, err error) {
 	if in.rows == 0 {
 		return nil, true, nil
 	}
@@ -178,8 +182,9 @@ func (p *presorter) sort(ctx context.Context, in *input, memory int64) (runs []R
 		}
 	}
 	const orderSize = 4
-	keyPages, otherPages := s.pageMemory(keys)*int64(len(keys)), s.pageMemory(others)
-	longest := int64(min(float64(p.longest), float64(s.memory-keyPages)/keySize, float64(s.memory-otherPages)/(widest.Bytes()+orderSize)))
+	keyPages, otherPages := margin*s.pageMemory(keys)*int64(len(keys)), margin*s.pageMemory(others)
+	fit := min(float64(s.memory-keyPages)/keySize, float64(s.memory-otherPages)/(widest.Bytes()+orderSize))
+	longest := min(p.longest, int64(fit)/margin)
 	if longest < p.leastRun {
 		return nil, false, nil
 	}

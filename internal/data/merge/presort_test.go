@@ -131,6 +131,14 @@ func TestPresortedRunsShareTheMergesMemory(t *testing.T) {
 	}
 }
 
+func TestUnsortedFilesThatFitInMemoryDoNotSpill(t *testing.T) {
+	tb := newTable(t, "k long", "k", nil)
+	rows := makeRows(10_000, func(i int) rowtest.Row { return rowtest.Row{long(-i)} })
+	outputs, _ := tb.mergeCounting(tb.unsortedFiles("k long", nil, rows))
+	require.Zero(t, tb.budget.Spilled())
+	tb.requireRows(rows, outputs)
+}
+
 func TestRunsAreCompressedOnceMuchHasSpilled(t *testing.T) {
 	tb := newTable(t, keyAndPayload, "k", nil)
 	rows := makeRows(3000, func(i int) rowtest.Row {

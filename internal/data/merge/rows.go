@@ -40,9 +40,15 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 	if err := m.sortRows(ctx, buffer, rows, b.Threads()); err != nil {
 		return Run{}, err
 	}
-	// A small run is compressed as the table's files are, which makes it its own sample.
-	options, stretches := m.final, []parquet.Stretch(nil)
-	if raw := rawSize(buffer, rows); raw >= worthSampling {
+	// A small run is compressed as the table's files are, which makes it its own sample. A tiny one would spend its
+	// time on setting the codec up, so only some are, and the others go by those.
+	const tiny = 128 << 10
+	options, stretches, raw := m.final, []parquet.Stretch(nil), rawSize(buffer, rows)
+	if raw < tiny && !m.spaceMatters(b) {
+		if ratio := spill.tinyRatio.reuse(); ratio > 0 {
+			options, stretches = m.runOptions(b), []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
+		}
+	} else if raw >= worthSampling {
 		ratio, err := spill.ratio(func() (float64, error) {
 			sampled, err := m.sample(ctx, b, buffer, rows)
 			return total(sampled).Bytes / float64(raw), err
@@ -53,7 +59,7 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 		options, stretches = m.runOptions(b), []parquet.Stretch{{Rows: int64(len(rows)), Bytes: ratio * float64(raw)}}
 	}
 	draft := parquet.NewDraft(m.layout, options, b.Share(b.Limit()/2))
-	kept := stretches != nil && spill.keep(draft)
+	kept := raw >= worthSampling && spill.keep(draft)
 	if !kept {
 		defer draft.Close()
 	}
@@ -65,7 +71,9 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *parquet.Bu
 		return Run{draft: draft, size: draft.Groups()[0].Size(), bytes: total(stretches).Bytes}, nil
 	}
 	if stretches == nil {
-		stretches = draft.Groups()[0].Stretches()
+		if stretches = draft.Groups()[0].Stretches(); raw < tiny {
+			spill.tinyRatio.set(total(stretches).Bytes / float64(max(raw, 1)))
+		}
 	}
 	return m.storeRun(b, spill, draft, options, stretches)
 }

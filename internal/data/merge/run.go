@@ -32,6 +32,7 @@ type Spill struct {
 	// lastRatio is how far the latest sample was compressed, and has served so many runs.
 	lastRatio float64
 	served    int
+	tinyRatio recentRatio
 	drafts    []*parquet.Draft
 	others    []*budget.SpillFile
 }
@@ -45,9 +46,35 @@ func (s *Spill) another(b *budget.Budget) (*budget.SpillFile, error) {
 	return file, err
 }
 
+// runsPerSample is how many runs are taken to compress alike.
+const runsPerSample = 8
+
+// recentRatio is how far a recent run was compressed. It is safe for concurrent use.
+type recentRatio struct {
+	mu    sync.Mutex
+	ratio float64
+	left  int
+}
+
+func (r *recentRatio) set(ratio float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ratio, r.left = ratio, runsPerSample
+}
+
+// reuse returns 0 when it is time for another sample.
+func (r *recentRatio) reuse() float64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.left == 0 {
+		return 0
+	}
+	r.left--
+	return r.ratio
+}
+
 // ratio returns how far rows compress, which it measures only now and then.
 func (s *Spill) ratio(measure func() (float64, error)) (ratio float64, err error) {
-	const runsPerSample = 8
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.served%runsPerSample == 0 {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/write"
 )
@@ -105,14 +106,10 @@ func meter(total int64, progress func(done, total int64)) func(read, more int64)
 
 // runTasks runs small groups side by side, as far as memory allows. A large one keeps every core busy alone.
 func (p *Plan) runTasks(ctx context.Context, from, to int, b *budget.Budget, maps *budget.Stash, progress func(read, more int64), results chan<- finished) {
-	const (
-		leastMemory = 32 << 20
-		// Decoded rows take several times the space of their files.
-		expansion = 16
-	)
+	const leastMemory = 32 << 20
 	needs, restarts := make([]int64, to-from), make([]int, to-from)
 	for id, g := range p.Groups[from:to] {
-		needs[id] = leastMemory + expansion*g.Bytes
+		needs[id] = leastMemory + merge.Expansion*g.Bytes
 	}
 	// Failures go with the results, which leaves it only the context's error to return.
 	_ = b.SideBySide(ctx, needs, func(ctx context.Context, id int, share *budget.Budget) error {
