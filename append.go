@@ -64,6 +64,9 @@ func (t *Table) Overwrite(ctx context.Context, rows array.RecordReader, what Ove
 
 // write is an upsert unless u is nil.
 func (t *Table) write(ctx context.Context, rows array.RecordReader, what *OverwriteOptions, opts WriteOptions, u *upserter) (IngestReport, error) {
+	if rows == nil {
+		return IngestReport{}, errs.Invalid("there is no reader to take rows from")
+	}
 	ctx, call := t.begin(ctx)
 	job, err := call.ingestJob(what, opts)
 	if err != nil {

@@ -103,9 +103,9 @@ func (p *CompactionPlan) nothingToDo() string {
 	}
 }
 
-// Run rewrites the files and commits. Rows that others add meanwhile are kept, and rows that they delete stay
-// deleted; if they remove an input, the error matches ErrConflict. With an error that matches ErrPartlyDone, the
-// report says what was committed.
+// Run rewrites the files and commits, in steps if they are too many for one commit within Options.Memory. Rows that
+// others add meanwhile are kept, and rows that they delete stay deleted; if they remove an input, the error matches
+// ErrConflict. With an error that matches ErrPartlyDone, the report says what was committed.
 func (p *CompactionPlan) Run(ctx context.Context) (Report, error) {
 	ctx, call := p.table.begin(ctx)
 	out, err := p.plan.Run(ctx, call.budget, p.partial, func(done, total int64) { call.progress("compacting", done, total) })
