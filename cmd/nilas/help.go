@@ -86,7 +86,7 @@ func withSuggestion(cmd *cobra.Command, err error) error {
 	if near == nil {
 		return err
 	}
-	return fmt.Errorf("%w; did you mean %s?", err, either(near)) //nolint:staticcheck // it is a question
+	return fmt.Errorf("%w; did you mean %s?", err, either(near))
 }
 
 // either joins words as "a, b or c".
