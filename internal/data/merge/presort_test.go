@@ -206,3 +206,22 @@ func TestPresortedRowsAreFollowedAndKeepTheirLineage(t *testing.T) {
 	outputs, _ := tb.mergeCounting(inputs[1:])
 	tb.requireRows(want, outputs)
 }
+
+func TestAVoidKeyLeavesTheOrderToTheNext(t *testing.T) {
+	const columns = "i int, s string, n long"
+	rows := makeRows(300, func(n int) rowtest.Row {
+		if n%5 == 0 {
+			return rowtest.Row{nil, nil, long(-n)}
+		}
+		return rowtest.Row{schema.IntValue(nil, int32(n%3)), schema.Value(fmt.Sprint(n % 3)), long(-n)}
+	})
+	for _, sortBy := range []string{"s, n", "i, n"} {
+		tb := newTable(t, columns, sortBy, nil)
+		tb.order.Fields[0].Transform = iceberg.VoidTransform{}
+		tb.set(nil)
+		tb.merger.SetRunLengths(1, 300)
+		outputs, decoded := tb.mergeCounting(tb.unsortedFiles(columns, nil, rows))
+		require.Zero(t, decoded)
+		tb.requireRows(rows, outputs)
+	}
+}

@@ -54,7 +54,8 @@ func (m *Merger) sortRows(ctx context.Context, buffer *parquet.Buffer, rows []pa
 func ranked(key Key, slab *parquet.Slab, rows int) (Key, keyValues) {
 	const rowsPerValue = 16
 	distinct := slab.Distinct(rows / rowsPerValue)
-	if distinct == nil || key.transform == nil && key.order.Kind == sortkey.Integer {
+	// The void transform makes a null of every value, and a null has no rank.
+	if distinct == nil || key.transform == nil && key.order.Kind == sortkey.Integer || key.apply(distinct[0]) == nil {
 		return key, slab
 	}
 	other, order, ranks := key, make([]int, len(distinct)), make([]int32, len(distinct))
