@@ -18,7 +18,7 @@ import (
 )
 
 // Task is the rows of one partition. Where keys tie, rows keep the order of their inputs, except that
-// files which have to be decoded come last.
+// files which have to be sorted or converted come last: first those that are presorted, then those that are decoded.
 type Task struct {
 	Runs  []Run
 	Files []*File
