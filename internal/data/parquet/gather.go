@@ -12,6 +12,9 @@ import (
 
 // gatherFlat serves leaves outside lists and maps, a batch at a time.
 func (w *ColumnWriter) gatherFlat(cursors []Cursor, order []uint16) (int, error) {
+	if w.dict == nil {
+		w.halvings = 0
+	}
 	b := newBatch(cursors)
 	defer b.release()
 	if err := b.plan(order[:min(len(order), batchRows>>w.halvings)]); err != nil {
