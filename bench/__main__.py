@@ -16,8 +16,9 @@ from bench._report import Report, Row, machine
 from bench.harness import LONG, Bench
 from interop.harness import paths
 
-FIRST = ["compact", "spark_sort", "bin_pack", "deletes", "memory", "backfill", "load_csv", "upsert", "small_files"]
-"""The others follow by name."""
+FIRST = "compact", "spark_sort", "bin_pack", "deletes", "memory", "s3_latency", "load_csv", "scan", "backfill", "upsert"
+LAST = "maintain", "cleanup"
+"""The others run between them, by name."""
 
 
 class OutOfTime(BaseException):
@@ -26,7 +27,7 @@ class OutOfTime(BaseException):
 
 def known() -> list[str]:
     names = {path.stem for path in Path(__file__).parent.glob("[a-z]*.py")}
-    return FIRST + sorted(names - {"harness", *FIRST})
+    return [*FIRST, *sorted(names - {"harness", *FIRST, *LAST}), *LAST]
 
 
 def select(name: str) -> dict[str, Callable[[Bench], None]]:
