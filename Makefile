@@ -13,8 +13,9 @@ build:
 test:
 	go test ./...
 
+# -race also checks pointer arithmetic, of which SQLite is made. Only this module's is checked.
 race:
-	CGO_ENABLED=1 go test -race -short -vet=off ./...
+	CGO_ENABLED=1 go test -race -short -vet=off -gcflags='all=-dwarf=false -d=checkptr=0' -gcflags='./...=-dwarf=false' ./...
 
 docs:
 	go test ./cmd/nilas -run TestTheReferenceIsCurrent -update
