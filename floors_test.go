@@ -20,7 +20,7 @@ const module = "github.com/nilas-io/nilas"
 // floors lists the packages from the bottom up. A package imports only lower floors and what lies in its own
 // directory.
 var floors = [][]string{
-	{"internal/errs", "internal/words"},
+	{"internal/errs", "internal/words", "internal/losers"},
 	{"internal/store", "internal/budget", "internal/binpack", "internal/telemetry", "internal/page"},
 	{"internal/schema"},
 	{"internal/filter", "internal/sortkey", "internal/props"},

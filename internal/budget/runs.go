@@ -8,8 +8,9 @@ import (
 	"errors"
 	"io"
 	"math"
-	"math/bits"
 	"slices"
+
+	"github.com/nilas-io/nilas/internal/losers"
 )
 
 // cursor is at one record of a sorter's run, or done.
@@ -42,77 +43,39 @@ func (s *Sorter) advance(c *cursor) (rank uint64, err error) {
 	return s.rank(c.record), nil
 }
 
-// tournament is a tree of losers, with the leaf of cursor i at len(cursors)+i.
-type tournament struct {
-	cursors []cursor
-	tree    []player
-}
-
-type player struct{ rank, cursor uint64 }
-
-func (t *tournament) less(a, b player) bool {
-	if a.rank != b.rank {
-		return a.rank < b.rank
-	}
-	x, y := &t.cursors[a.cursor], &t.cursors[b.cursor]
-	return !x.done && (y.done || bytes.Compare(x.record, y.record) < 0)
-}
-
-// build fills the subtree at i with its losers and returns its winner.
-func (t *tournament) build(i int) player {
-	if i >= len(t.cursors) {
-		return t.tree[i]
-	}
-	a, b := t.build(2*i), t.build(2*i+1)
-	if t.less(b, a) {
-		a, b = b, a
-	}
-	t.tree[i] = b
-	return a
-}
-
-// replay returns the winner after the last one's cursor has moved on to w. It swaps by masks, as branches would be
-// unpredictable.
-func (t *tournament) replay(w player) player {
-	for i := (len(t.cursors) + int(w.cursor)) >> 1; i > 0; i >>= 1 {
-		other := t.tree[i]
-		_, wins := bits.Sub64(other.rank, w.rank, 0)
-		if other.rank == w.rank && t.less(other, w) {
-			wins = 1
-		}
-		rank, cursor := (other.rank^w.rank)&-wins, (other.cursor^w.cursor)&-wins
-		t.tree[i], w = player{other.rank ^ rank, other.cursor ^ cursor}, player{w.rank ^ rank, w.cursor ^ cursor}
-	}
-	return w
-}
-
 // merge emits the distinct records of runs, of which there is at least one.
 func (s *Sorter) merge(ctx context.Context, runs []*io.SectionReader, emit emitFunc) (err error) {
-	t := tournament{cursors: make([]cursor, len(runs)), tree: make([]player, 2*len(runs))}
+	// A player's tag is the position of its cursor.
+	cursors := make([]cursor, len(runs))
+	tree := losers.Tree{Before: func(a, b losers.Player) bool {
+		x, y := &cursors[a.Tag], &cursors[b.Tag]
+		return !x.done && (y.done || bytes.Compare(x.record, y.record) < 0)
+	}}
+	leaves := tree.Reset(len(runs))
 	for i, run := range runs {
-		t.cursors[i].run = bufio.NewReaderSize(io.NewSectionReader(run, 0, run.Size()), runBuffer)
-		rank, err := s.advance(&t.cursors[i])
+		cursors[i].run = bufio.NewReaderSize(io.NewSectionReader(run, 0, run.Size()), runBuffer)
+		rank, err := s.advance(&cursors[i])
 		if err != nil {
 			return err
 		}
-		t.tree[len(runs)+i] = player{rank, uint64(i)}
+		leaves[i] = losers.Player{Rank: rank, Tag: uint64(i)}
 	}
 	var (
 		last     []byte
 		lastRank uint64
 	)
-	for n, w := 0, t.build(1); !t.cursors[w.cursor].done; n, w = n+1, t.replay(w) {
-		c := &t.cursors[w.cursor]
+	for n, w := 0, tree.Build(); !cursors[w.Tag].done; n, w = n+1, tree.Replay(int(w.Tag), w) {
+		c := &cursors[w.Tag]
 		if n%(1<<16) == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if n == 0 || w.rank != lastRank || !bytes.Equal(c.record, last) {
-			if err := emit(w.rank, c.record); err != nil {
+		if n == 0 || w.Rank != lastRank || !bytes.Equal(c.record, last) {
+			if err := emit(w.Rank, c.record); err != nil {
 				return err
 			}
-			last, lastRank = append(last[:0], c.record...), w.rank
+			last, lastRank = append(last[:0], c.record...), w.Rank
 		}
-		if w.rank, err = s.advance(c); err != nil {
+		if w.Rank, err = s.advance(c); err != nil {
 			return err
 		}
 	}

@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"math/bits"
-	"slices"
 
 	"github.com/nilas-io/nilas/internal/data/parquet"
+	"github.com/nilas-io/nilas/internal/losers"
 )
 
 // unsortedError names an input whose rows are not in the table's order.
@@ -31,8 +30,9 @@ type refiner struct {
 	heads []head
 	// group lists the inputs that have rows in the current group.
 	group []uint16
-	// tree is a tree of losers over the group, with leaf i at len(group)+i.
-	tree []node
+	// tree has a leaf for each input in the group. A player's rank is the first word of the input's current key, and
+	// its tag is the input's position in the group, plus spent once it has no more values.
+	tree losers.Tree
 	// last is the key of the row written last, if that has more than one word.
 	last []byte
 	err  error
@@ -50,18 +50,12 @@ type head struct {
 	more  bool
 }
 
-// node is an input's current key. Nodes compare by word, then by the rest of the value, then by tag.
-type node struct {
-	word uint64
-	// tag is the input's position in the group, plus spent once it has no more values.
-	tag uint64
-}
-
 const spent = 1 << 32
 
 // refine writes to out the order that also respects key, whose pages pull returns for each input.
 func refine(previous, out *order, key Key, inputs int, pull func(input int) (*parquet.Page, error), follow func([]uint16) error) error {
 	r := &refiner{key: key, out: out, follow: follow, heads: make([]head, inputs)}
+	r.tree.Before = r.before
 	for i := range r.heads {
 		r.heads[i] = head{key: key, cursor: parquet.Cursor{Leaf: key.leaf, Pull: func() (*parquet.Page, error) {
 			if r.catchUp(); r.err != nil {
@@ -144,21 +138,20 @@ func (r *refiner) read(h *head) bool {
 	return !h.null
 }
 
-func (r *refiner) node(h *head, slot int, hasValue bool) (n node) {
+func (r *refiner) player(h *head, slot int, hasValue bool) (p losers.Player) {
 	if !hasValue {
-		return node{math.MaxUint64, spent + uint64(slot)}
+		return losers.Player{Rank: math.MaxUint64, Tag: spent + uint64(slot)}
 	}
-	n.word, h.more = r.key.order.Word(h.value, 0)
-	n.tag = uint64(slot)
-	return n
+	p.Rank, h.more = r.key.order.Word(h.value, 0)
+	p.Tag = uint64(slot)
+	return p
 }
 
 func (r *refiner) mergeGroup() {
-	n := len(r.group)
-	if n == 0 {
+	if len(r.group) == 0 {
 		return
 	}
-	r.tree = slices.Grow(r.tree[:0], 2*n)[:2*n]
+	leaves := r.tree.Reset(len(r.group))
 	// All nulls tie, and go first or last.
 	start := uint16(groupStart)
 	nulls := func(input uint16) (hasValue bool) {
@@ -170,9 +163,9 @@ func (r *refiner) mergeGroup() {
 	}
 	for slot, input := range r.group {
 		h := &r.heads[input]
-		r.tree[n+slot] = r.node(h, slot, r.read(h) || r.key.order.NullsFirst && nulls(input))
+		leaves[slot] = r.player(h, slot, r.read(h) || r.key.order.NullsFirst && nulls(input))
 	}
-	r.mergeValues(r.build(1))
+	r.mergeValues(r.tree.Build())
 	for _, input := range r.group {
 		if r.heads[input].null && (r.key.order.NullsFirst || nulls(input)) {
 			r.fail(unsortedError{int(input)})
@@ -181,40 +174,25 @@ func (r *refiner) mergeGroup() {
 	r.group = r.group[:0]
 }
 
-// build fills the subtree at i with its losers and returns its winner.
-func (r *refiner) build(i int) node {
-	if i >= len(r.group) {
-		return r.tree[i]
-	}
-	a, b := r.build(2*i), r.build(2*i+1)
-	if r.less(b, a) {
-		a, b = b, a
-	}
-	r.tree[i] = b
-	return a
-}
-
-func (r *refiner) less(a, b node) bool {
-	if a.word != b.word {
-		return a.word < b.word
-	}
-	if a.tag|b.tag < spent {
-		if x := &r.heads[r.group[a.tag]]; x.more {
-			if c := r.key.order.Compare(x.value, r.heads[r.group[b.tag]].value); c != 0 {
+// before compares keys whose first words are equal: by the rest of the value, then by tag.
+func (r *refiner) before(a, b losers.Player) bool {
+	if a.Tag|b.Tag < spent {
+		if x := &r.heads[r.group[a.Tag]]; x.more {
+			if c := r.key.order.Compare(x.value, r.heads[r.group[b.Tag]].value); c != 0 {
 				return c < 0
 			}
 		}
 	}
-	return a.tag < b.tag
+	return a.Tag < b.Tag
 }
 
 // mergeValues writes the group's rows that are not null, starting with the winner w.
-func (r *refiner) mergeValues(w node) {
+func (r *refiner) mergeValues(w losers.Player) {
 	var lastWord uint64
-	for first := true; w.tag < spent && r.err == nil; first = false {
-		slot, input := int(w.tag), r.group[w.tag]
+	for first := true; w.Tag < spent && r.err == nil; first = false {
+		slot, input := int(w.Tag), r.group[w.Tag]
 		h := &r.heads[input]
-		step := cmp.Compare(w.word, lastWord)
+		step := cmp.Compare(w.Rank, lastWord)
 		if first {
 			step = 1
 		} else if step == 0 && h.more {
@@ -226,7 +204,7 @@ func (r *refiner) mergeValues(w node) {
 			// Every other input was at or above the last key, so this one went backwards.
 			r.fail(unsortedError{int(input)})
 		case step > 0:
-			if entry, lastWord = input|groupStart, w.word; h.more {
+			if entry, lastWord = input|groupStart, w.Rank; h.more {
 				r.last = append(r.last[:0], h.value...)
 			}
 		}
@@ -235,25 +213,9 @@ func (r *refiner) mergeValues(w node) {
 			if r.emit(entry); entry == input {
 				r.emitRepeats(h, input)
 			}
-			w = r.node(h, slot, r.read(h))
-			repeats = w.word == lastWord && w.tag < spent && (!h.more || bytes.Equal(h.value, r.last))
+			w = r.player(h, slot, r.read(h))
+			repeats = w.Rank == lastWord && w.Tag < spent && (!h.more || bytes.Equal(h.value, r.last))
 		}
-		w = r.replay(w, slot)
+		w = r.tree.Replay(slot, w)
 	}
-}
-
-// replay returns the winner after the leaf at slot has become w. Interleaved inputs make the outcome of
-// each comparison unpredictable, so it swaps by masks instead of branching.
-func (r *refiner) replay(w node, slot int) node {
-	tree := r.tree
-	for i := (len(r.group) + slot) >> 1; i > 0; i >>= 1 {
-		other := tree[i]
-		_, wins := bits.Sub64(other.word, w.word, 0)
-		if other.word == w.word && r.less(other, w) {
-			wins = 1
-		}
-		word, tag := (other.word^w.word)&-wins, (other.tag^w.tag)&-wins
-		tree[i], w = node{other.word ^ word, other.tag ^ tag}, node{w.word ^ word, w.tag ^ tag}
-	}
-	return w
 }
