@@ -146,12 +146,17 @@ func weave[T any](b *batch, dst, staged []T) []T {
 	return dst
 }
 
+// permute fills dst with the elements of src that order names.
+func permute[T any, I Row | int32](dst, src []T, order []I) {
+	dst = dst[:len(order)]
+	for i, from := range order {
+		dst[i] = src[from]
+	}
+}
+
 // appendPicked appends the elements of from that index names. dst has room for them.
 func appendPicked[T any](dst, from []T, index []int32) []T {
-	picked := dst[len(dst):][:len(index)]
-	for i, at := range index {
-		picked[i] = from[at]
-	}
+	permute(dst[len(dst):][:len(index)], from, index)
 	return dst[:len(dst)+len(index)]
 }
 

@@ -164,12 +164,6 @@ func (s *Slab) appendSized(dst []byte, values []Row, limit int) (_ []byte, n int
 	return dst, n
 }
 
-func permute[T any](dst, src []T, order []Row) {
-	for i, from := range order {
-		dst[i] = src[from]
-	}
-}
-
 // pick gives p its rows and levels, and returns the numbers of its values.
 func (s *Slab) pick(p *Page, rows []Row, limit int) (values []Row) {
 	l := s.leaf
