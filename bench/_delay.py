@@ -5,13 +5,11 @@ Connections wait side by side and bodies stream, so it adds latency and takes ne
 
 import select
 import socket
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-from interop.harness.process import LOOPBACK
+from interop.harness.process import LOOPBACK, in_thread
 
 _METHODS = (b"GET /", b"HEAD /", b"PUT /", b"POST /", b"DELETE /")
 
@@ -52,14 +50,6 @@ class _Relay(BaseRequestHandler):
                 (client if answered else upstream).sendall(data)
 
 
-@contextmanager
-def serve(upstream: int) -> Iterator[Proxy]:
+def serve(upstream: int) -> AbstractContextManager[Proxy]:
     """Runs a proxy in front of a loopback port."""
-    with Proxy(upstream) as proxy:
-        thread = threading.Thread(target=proxy.serve_forever, args=(0.05,))
-        thread.start()
-        try:
-            yield proxy
-        finally:
-            proxy.shutdown()
-            thread.join()
+    return in_thread(Proxy(upstream))

@@ -14,7 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from socketserver import BaseServer
+from typing import Any, TypeVar
 
 from interop.harness import paths
 
@@ -127,6 +128,22 @@ def wait_until(condition: Callable[[], object], what: str, timeout: float = 120)
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout}s for {what}")
         time.sleep(0.02)
+
+
+_Server = TypeVar("_Server", bound=BaseServer)
+
+
+@contextmanager
+def in_thread(listener: _Server) -> Iterator[_Server]:
+    """Runs a server within this process, and closes it afterwards."""
+    with listener:
+        thread = threading.Thread(target=listener.serve_forever, args=(0.05,))
+        thread.start()
+        try:
+            yield listener
+        finally:
+            listener.shutdown()
+            thread.join()
 
 
 @contextmanager

@@ -2,15 +2,15 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-from interop.harness.process import LOOPBACK
+from interop.harness.process import LOOPBACK, in_thread
 
 
 class Fault(Enum):
@@ -116,14 +116,6 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
 
 
-@contextmanager
-def serve(upstream: int) -> Iterator[Proxy]:
+def serve(upstream: int) -> AbstractContextManager[Proxy]:
     """Runs a proxy in front of a loopback port."""
-    with Proxy(upstream) as proxy:
-        thread = threading.Thread(target=proxy.serve_forever, args=(0.05,))
-        thread.start()
-        try:
-            yield proxy
-        finally:
-            proxy.shutdown()
-            thread.join()
+    return in_thread(Proxy(upstream))
