@@ -151,6 +151,9 @@ type IngestOptions struct {
 	Input    InputOptions
 	// Overwrite, if set, replaces rows instead of appending.
 	Overwrite *OverwriteOptions
+	// Rest names a string or variant column, which is added if the table lacks it. The fields of a JSON or CSV record that
+	// the table lacks, and the values that do not fit their column, go there as one JSON object, and the row loads.
+	Rest string
 	// Rejects names a file in which bad rows are set aside, as JSON Lines with their reason. Without it the
 	// first bad row fails the call, and with it the one after MaxRejects, by default 1000.
 	Rejects    string
@@ -196,6 +199,7 @@ func (c *Catalog) ingest(ctx context.Context, table string, sources []string, op
 		return UpsertReport{}, err
 	}
 	job.Catalog, job.Definition, job.Branch = c.inner, ingest.Definition(opts.Definition), opts.Branch
+	job.Rest = strings.TrimSpace(opts.Rest)
 	job.Rejects = load.Rejects{Store: c.files, Path: opts.Rejects, Max: cmp.Or(opts.MaxRejects, defaultMaxRejects)}
 	if job.Zone, err = schema.Zone(opts.Input.Timezone); err != nil {
 		return UpsertReport{}, err

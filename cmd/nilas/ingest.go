@@ -61,6 +61,7 @@ a stream that is replayed from an earlier offset adds each row once.`,
 func (a *app) addSourceFlags(cmd *cobra.Command, o *nilas.IngestOptions) {
 	f := cmd.Flags()
 	f.BoolVar(&o.EvolveSchema, "evolve-schema", false, "add the input's unknown columns to the table")
+	f.Var(textFlag("COLUMN", &o.Rest), "rest", "keep unknown fields and values that do not fit in this column, as JSON, and load the row")
 	f.Var(textFlag("NAME", &o.Branch), "branch", writeBranchUsage)
 	f.BoolVar(&o.NoCreate, "no-create", false, "fail if the table is missing")
 	f.Var(textFlag("FILE", &o.Rejects), "rejects", "set bad rows aside here, as JSON Lines with their reason, and load the rest")

@@ -53,22 +53,23 @@ func (d Declared) Unused(sc *iceberg.Schema, files []schema.DataFile) (names []s
 // If that is not allowed, it refuses an input whose values an untyped column would turn into text.
 func (t *Target) evolve(ctx context.Context, in input.Input, d Declared, allowed bool) error {
 	current, metadata := t.Table.Schema(), t.Table.Metadata
-	known, open := current, untyped(t.Table, d)
-	if !allowed && len(open) == 0 {
-		return nil
+	open := untyped(t.Table, d)
+	lacking := d.lackingRest(current)
+	if !allowed && (len(open) == 0 || d.Rest != "") {
+		return t.add(lacking)
 	}
 	if d.Columns != nil {
 		// Declared columns that the table lacks say what type to add.
-		lacking := slices.DeleteFunc(d.Columns.Fields(), func(f iceberg.NestedField) bool {
+		lacking = append(lacking, slices.DeleteFunc(d.Columns.Fields(), func(f iceberg.NestedField) bool {
 			_, err := schema.Find(current, f.Name)
-			return err == nil
-		})
-		known = (&union{lastID: metadata.LastColumnID()}).schema(current, lacking)
+			return err == nil || d.Rest != "" && f.Name == d.restField().Name
+		})...)
 	}
+	known := (&union{lastID: metadata.LastColumnID()}).schema(current, lacking)
 	seen, err := t.inferAnew(ctx, in, known, open)
 	switch {
 	case isEmpty(err):
-		return nil
+		return t.add(d.lackingRest(current))
 	case err != nil || !allowed && len(t.retyped) == 0:
 		return err
 	case !allowed:
@@ -79,8 +80,14 @@ func (t *Target) evolve(ctx context.Context, in input.Input, d Declared, allowed
 			"pass {WriteOptions.EvolveSchema} to make it %s or, with CSV and JSON, {Definition.Schema} '%s' to keep it as it is",
 			c.FullName(), schema.TypeName(shown.Type), formatColumn(top.NestedField))
 	}
+	return t.add(seen.Fields())
+}
+
+// add gives the target those of some columns, and of their fields, that the table lacks or that are retyped.
+func (t *Target) add(fields []iceberg.NestedField) error {
+	current, metadata := t.Table.Schema(), t.Table.Metadata
 	u := union{lastID: metadata.LastColumnID(), retyped: t.retyped}
-	evolved := u.schema(current, seen.Fields())
+	evolved := u.schema(current, fields)
 	if len(u.added) == 0 {
 		return nil
 	}

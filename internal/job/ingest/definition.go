@@ -54,6 +54,8 @@ type Declared struct {
 	// Columns is nil if none were named.
 	Columns    *iceberg.Schema
 	properties iceberg.Properties
+	// Rest names the column for what no other can hold, which is added if the table lacks it.
+	Rest string
 }
 
 // Parse checks what can be checked of a definition without a table.

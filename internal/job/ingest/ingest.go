@@ -40,6 +40,9 @@ type Target struct {
 // The caller closes the target.
 func New(ctx context.Context, cat *catalog.Catalog, name string, d Declared, in input.Input, dryRun bool) (*Target, error) {
 	sc, err := newColumns(ctx, in, d)
+	if err == nil {
+		sc, err = d.withRest(sc)
+	}
 	if err != nil {
 		return nil, err
 	}

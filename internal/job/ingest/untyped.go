@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -33,7 +34,7 @@ func untyped(t *catalog.Table, d Declared) (open []schema.Column) {
 		used = append(used, f.SourceID)
 	}
 	for c := range schema.Columns(t.Schema()) {
-		if c.Doc != schema.Untyped || c.Required || slices.Contains(used, c.ID) {
+		if c.Doc != schema.Untyped || c.Required || slices.Contains(used, c.ID) || d.Rest != "" && strings.EqualFold(c.Path[0], d.Rest) {
 			continue
 		}
 		if d.Columns != nil {

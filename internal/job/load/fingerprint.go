@@ -30,12 +30,12 @@ type printed struct {
 }
 
 // newPrinter leaves out the columns that are filled from a change event and not from its row. A connector that sends
-// an event again gives it another time.
-func newPrinter(sc *iceberg.Schema, events bool) *printer {
+// an event again gives it another time. It leaves out the rest column too, whose value depends on the other columns.
+func newPrinter(sc *iceberg.Schema, events bool, rest string) *printer {
 	// Producers write the keys of a JSON object in any order.
 	p := &printer{cells: rowcodec.Writer{OneNaN: true, SortMaps: true}}
 	for i, f := range sc.Fields() {
-		if !events || !debezium.IsExtra(f.Name) {
+		if (!events || !debezium.IsExtra(f.Name)) && !strings.EqualFold(f.Name, rest) {
 			p.columns = append(p.columns, printed{f.ID, i, shapeOf(f)})
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/input"
 	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/secret"
 )
@@ -53,6 +54,8 @@ type Job struct {
 
 	Rejects      Rejects
 	EvolveSchema bool
+	// Rest names the column that takes what no other can hold of a record.
+	Rest string
 
 	Mode  Mode
 	Where string
@@ -131,7 +134,7 @@ func (j *Job) begin(ctx context.Context) (ingest.Declared, *checkpoint.State, er
 	if err != nil {
 		return d, nil, err
 	}
-	if j.Table != nil {
+	if d.Rest = j.Rest; j.Table != nil {
 		if err := j.checkTable(); err != nil {
 			return d, nil, err
 		}
@@ -166,6 +169,7 @@ type attempt struct {
 	declared ingest.Declared
 	target   *ingest.Target
 	sieve    *sieve
+	rest     columns.Rest
 
 	// rows counts those that were neither rejected nor skipped.
 	rows   int64
@@ -176,6 +180,7 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	if a.sieve, err = a.newSieve(state); err != nil {
 		return err
 	}
+	a.in.Divert(columns.Rest{Column: a.Rest}) // so that inference passes over that column
 	if a.Table == nil {
 		a.aimEvents(a.declared.Properties, nil)
 		if a.target, err = ingest.New(ctx, a.Catalog, a.Name, a.declared, a.columnSource(), a.DryRun); errors.Is(err, source.ErrEmpty) {
@@ -192,6 +197,9 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	}
 	defer func() { a.target.Close(err) }()
 	a.aimEvents(a.target.Table.Metadata.Properties(), a.target.Table.Schema())
+	if err := a.divert(); err != nil {
+		return err
+	}
 	if a.Mode == Upsert {
 		return a.upsert(ctx)
 	}

@@ -145,7 +145,7 @@ func (s *sieve) columns(ctx context.Context, in input.Input, sc, table *iceberg.
 	if s.job.Offsets.Column == "" {
 		return sc, nil
 	}
-	s.printer = newPrinter(table, in.HasEvents())
+	s.printer = newPrinter(table, in.HasEvents(), s.job.Rest)
 	fields, lastID := sc.Fields(), sc.HighestFieldID()
 	for n, name := range append([]string{s.job.Offsets.Column}, s.job.Offsets.By...) {
 		option := errs.Spell("{WriteOptions.OffsetBy}")

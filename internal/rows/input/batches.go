@@ -82,4 +82,6 @@ func (arrowInput) HasEvents() bool { return false }
 
 func (arrowInput) ApplyTo(debezium.Table) {}
 
+func (arrowInput) Divert(columns.Rest) {}
+
 func (arrowInput) Trace(func(source.Origins)) {}

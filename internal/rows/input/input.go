@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 )
 
@@ -28,6 +29,8 @@ type Input interface {
 	// HasEvents reports whether the records are change events, which Read turns into rows for the table of ApplyTo.
 	HasEvents() bool
 	ApplyTo(debezium.Table)
+	// Divert names the column in which Read keeps what no other can hold of a record of text.
+	Divert(columns.Rest)
 	// Trace has Read say where the rows of each batch came from, if the input can tell.
 	Trace(func(source.Origins))
 }

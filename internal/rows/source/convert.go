@@ -34,6 +34,9 @@ func (r *reading) newConverter() (worker, error) {
 		Schema: r.Schema, Columns: r.Columns, Style: s.style, Hints: r.hints, Null: s.config.Null,
 		Complete: r.Complete, Renaming: s.renaming, ByValue: s.config.ByValue,
 	})
+	if err == nil && s.restColumn() != "" {
+		builder.Divert(*s.rest, r.mayPass)
+	}
 	// A look takes time for every field, and so may a record.
 	fields := max(1, r.Schema.HighestFieldID())
 	return &converter{reading: r, builder: builder, stride: max(1, 8192/fields, min(16, 128<<10/fields))}, err
@@ -43,6 +46,7 @@ func (w *converter) flush(t *task) error {
 	if w.builder.Rows() > 0 {
 		t.pending.batch = w.builder.Batch()
 	}
+	w.warnOfMisfits(t)
 	return t.emit()
 }
 
@@ -53,7 +57,7 @@ func (w *converter) text(t *task, h *header, b *textio.Block) (err error) {
 	}
 	cursor, fault := h.layout.Convert(b, w.builder)
 	if fault != nil {
-		return w.refuse(h.place(h.line), fault)
+		return w.adviseRest(w.refuse(h.place(h.line), fault), fault)
 	}
 	for more := true; more && err == nil; {
 		full := false
@@ -114,7 +118,7 @@ func (w *converter) reject(r *format.Record) error {
 		return w.refuse(w.header.place(line), r.Fault)
 	}
 	if err := w.fatal(w.header.place(line), r.Fault); err != nil {
-		return err
+		return w.adviseRest(err, r.Fault)
 	}
 	w.task.pending.rejects = append(w.task.pending.rejects, newReject(Reject{File: w.header.path, Line: line}, r.Text, r.Fault))
 	return nil

@@ -135,11 +135,15 @@ func (r *reading) run(ctx context.Context, pieces []piece, yield func(arrow.Reco
 	}
 }
 
+// mayPass reports whether a fault may not recur after a survey.
+func (r *reading) mayPass(fault *columns.Error) bool {
+	return r.retry && (fault.Surprise || r.source.doubt.Inferred && errors.Is(fault.Err, columns.ErrUnknown))
+}
+
 // fatal returns the error for a fault that no row can be set aside for, else nil.
 func (r *reading) fatal(place string, fault *columns.Error) error {
-	unknown := errors.Is(fault.Err, columns.ErrUnknown)
 	switch {
-	case r.retry && (fault.Surprise || unknown && r.source.doubt.Inferred):
+	case r.mayPass(fault):
 		return errs.Mark(ErrRetry, "%w", r.describe(place, fault))
 	case r.Reject == nil || errors.Is(fault.Err, literal.ErrAmbiguous):
 		return r.describe(place, fault)

@@ -73,6 +73,8 @@ type Source struct {
 	earlier *infer.Shape
 	// applied means that ApplyTo has been called.
 	applied bool
+	// rest is nil unless Divert has been called.
+	rest *columns.Rest
 	// trace, if set, is told where rows came from.
 	trace func(Origins)
 }

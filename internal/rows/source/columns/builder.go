@@ -46,6 +46,8 @@ type Builder struct {
 	complete     bool
 	renaming     Renaming
 	spans        []Span
+	// rest is nil without a rest column.
+	rest *rest
 }
 
 // New returns an empty builder.
@@ -192,6 +194,9 @@ func (b *Builder) positional(count int) []string {
 	for _, c := range b.constants {
 		given = append(given, b.root.members.fields[c.field].Name)
 	}
+	if b.rest != nil {
+		given = append(given, b.rest.Column)
+	}
 	FillUnnamed(names, b.root.members.fields, given)
 	return names
 }
@@ -218,7 +223,12 @@ func isUnnamed(name string) bool {
 func (b *Builder) EndRows(n int) { b.root.n += n }
 
 // AppendJSON consumes an object as one row. A fault of syntax is left in the scanner, and outranks the result.
-func (b *Builder) AppendJSON(s *jsonscan.Scanner) *Error { return b.root.appendObject(s) }
+func (b *Builder) AppendJSON(s *jsonscan.Scanner) *Error {
+	if b.rest != nil {
+		return b.rest.appendJSON(b.root, s)
+	}
+	return b.root.appendObject(s)
+}
 
 // Undo drops all but the first rows, and any part of a row.
 func (b *Builder) Undo(rows int) { b.root.truncate(rows) }

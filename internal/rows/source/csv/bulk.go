@@ -6,7 +6,7 @@ import "github.com/nilas-io/nilas/internal/rows/source/columns"
 func (c *cursor) Many(limit int) (done int) {
 	// So many fields stay in the processor's nearest cache.
 	const fields = 3000
-	if !c.plain || c.Escape != 0 || c.Padded || len(c.names) < 2 || len(c.unnamed)+len(c.confirmed) > 0 {
+	if !c.plain || c.Escape != 0 || c.Padded || len(c.names) < 2 || len(c.unnamed)+len(c.confirmed)+len(c.strays) > 0 {
 		return 0
 	}
 	for done < limit {

@@ -57,6 +57,8 @@ type cursor struct {
 	builder *columns.Builder
 	// bound fields go into a column. unnamed ones have no column and must be empty. The path gives confirmed ones too.
 	bound, unnamed, confirmed []boundField
+	// strays have no column, and go into the rest column.
+	strays []boundField
 	// plain means that the block is valid UTF-8, and that no word means null or may do so.
 	plain bool
 }
@@ -81,6 +83,8 @@ func (l *layout) Convert(b *textio.Block, to *columns.Builder) (format.Cursor, *
 	bindings, fault := to.Bind(names, len(l.names))
 	for i, binding := range bindings {
 		switch {
+		case to.IsRest(binding.Column), binding.Unknown != nil && to.Diverts():
+			c.strays = append(c.strays, boundField{binding, i})
 		case binding.Column != nil:
 			c.bound = append(c.bound, boundField{binding, i})
 		case binding.Constant != nil:
@@ -147,6 +151,10 @@ func (c *cursor) appendRow() *columns.Error {
 			return fault
 		}
 	}
+	diverts := c.builder.Diverts()
+	if diverts {
+		c.builder.StartRest()
+	}
 	for i := range c.bound {
 		f, column := &s.Fields[c.bound[i].index], c.bound[i].Column
 		text := s.buf[f.Start:f.End]
@@ -168,12 +176,33 @@ func (c *cursor) appendRow() *columns.Error {
 				fault = column.AppendText(text)
 			}
 		}
+		if fault != nil && diverts {
+			fault = c.builder.SetAside(column.Path(), text, column, fault)
+		}
 		if fault != nil {
+			return fault
+		}
+	}
+	if diverts {
+		if fault := c.endRest(); fault != nil {
 			return fault
 		}
 	}
 	c.builder.EndRows(1)
 	return nil
+}
+
+// endRest adds the fields that have no column to the row's rest, unless they are null.
+func (c *cursor) endRest() *columns.Error {
+	for _, b := range c.strays {
+		f := c.scanner.Fields[b.index]
+		if text := c.scanner.Text(f); f.Quoted || len(text) > 0 && !slices.Contains(c.chosen.Null, string(text)) {
+			if fault := c.builder.SetAside(c.renamed[b.index], text, nil, b.Unknown); fault != nil {
+				return fault
+			}
+		}
+	}
+	return c.builder.EndRest()
 }
 
 // dumpedNull is null in the text dumps of PostgreSQL, MySQL and Hive.
