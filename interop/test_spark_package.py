@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import nilas_spark
-from interop.harness import package, paths, process
+from interop.harness import paths
 from nilas_spark import NilasError, _binary, _compact
 from nilas_spark._settings import Settings
 from nilas_spark._source import Reader, Scan
@@ -26,25 +26,6 @@ def reader(nilas, monkeypatch):
 
 def read(reader):
     return [row for split in reader.partitions() for batch in reader.read(split) for row in batch.to_pylist()]
-
-
-def test_the_package_installs_from_a_git_url_and_runs_outside_the_checkout(nilas, tmp_path):
-    clone = tmp_path / "clone"
-    shutil.copytree(paths.ROOT / "spark", clone / "spark", ignore=shutil.ignore_patterns("__pycache__"))
-    for args in (["init"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-m", "t"]):
-        process.run(["git", *args], cwd=clone, env=nilas.env)
-    python = package.install(tmp_path / "venv", f"git+{clone.as_uri()}#subdirectory=spark")
-    shutil.rmtree(clone)
-    assert list(tmp_path.glob("venv/lib/*/site-packages/nilas_spark/py.typed"))
-
-    nilas.ingest("db.t", pa.table({"id": [1]}))
-    script = "import nilas_spark; print(nilas_spark.compact(None, 'db.t', rewrite_all=True, dry_run=True)['tasks'])"
-    on_path = nilas.env | {"PATH": str(tmp_path / "venv" / "bin")}
-    assert (
-        "the nilas binary is missing" in process.run([python, "-c", script], code=1, cwd=tmp_path, env=on_path).stderr
-    )
-    (tmp_path / "venv" / "bin" / "nilas").symlink_to(paths.binary())
-    assert process.run([python, "-c", script], cwd=tmp_path, env=on_path).stdout == "1\n"
 
 
 def test_the_columns_of_a_text_file_are_those_of_all_its_rows(reader, tmp_path):
@@ -134,3 +115,10 @@ def test_an_executor_gets_the_endpoint_of_the_plan_unless_it_has_its_own(monkeyp
     assert Settings(config={"s3.endpoint": "own"}).for_executor(work) == ["--config=s3.endpoint=own"]
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:2")
     assert Settings().for_executor(work) == []
+
+
+def test_a_missing_binary_is_named(monkeypatch, tmp_path):
+    monkeypatch.delenv("NILAS_BIN", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NilasError, match="the nilas binary is missing"):
+        nilas_spark.compact(None, "db.t")

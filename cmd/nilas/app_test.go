@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -87,6 +89,21 @@ func TestFlagsWinOverTheEnvironment(t *testing.T) {
 
 	c.env["NILAS_THREADS"] = "many"
 	assert.Contains(t, c.fails(exitUsage, "tables"), "NILAS_THREADS")
+}
+
+func TestSettingsComeFromTheEnvironmentAndFlagsWinKeyByKey(t *testing.T) {
+	c := newCLI(t)
+	first, second := t.TempDir(), t.TempDir()
+	c.env["NILAS_CONFIG"] = `{"warehouse": ` + strconv.Quote(first) + `}`
+	c.fails(exitDone, "create", "db.a", "--schema", "id int", "--config", "s3.region=x")
+	assert.DirExists(t, filepath.Join(first, "db", "a"))
+	c.fails(exitDone, "create", "db.b", "--schema", "id int", "--config", "warehouse="+second)
+	assert.DirExists(t, filepath.Join(second, "db", "b"))
+
+	c.env["NILAS_CONFIG"] = `token=hunter2`
+	refusal := c.fails(exitUsage, "tables")
+	assert.Contains(t, refusal, "NILAS_CONFIG")
+	assert.NotContains(t, refusal, "hunter2")
 }
 
 func TestOnlyCreatingATableCreatesTheWarehouse(t *testing.T) {

@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -26,7 +28,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	f := root.PersistentFlags()
 	f.StringVar(&a.warehouse, "warehouse", "", "`DIR` of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]")
 	f.StringVar(&a.catalog, "catalog", "", "use the catalog `NAME` from .pyiceberg.yaml instead [$NILAS_CATALOG]")
-	f.Var(pairsFlag(&a.config), "config", "a catalog or storage setting, such as s3.endpoint=URL; repeatable")
+	f.Var(pairsFlag(&a.config), "config", "a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]")
 	f.Var(sizeFlag(&a.memory), "memory", "limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]")
 	f.IntVar(&a.threads, "threads", 0, "use `N` cores (default all) [$NILAS_THREADS]")
 	f.StringVar(&a.spillDir, "spill-dir", "", "`DIR` for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]")
@@ -61,6 +63,15 @@ func (a *app) readEnvironment(cmd *cobra.Command) error {
 				return fmt.Errorf("%s: %w", v.variable, err)
 			}
 		}
+	}
+	if text := a.getenv("NILAS_CONFIG"); text != "" {
+		var settings map[string]string
+		// The decoder's error may quote a secret.
+		if json.Unmarshal([]byte(text), &settings) != nil || settings == nil {
+			return usagef(`NILAS_CONFIG must be a JSON object of strings, such as {"s3.region": "eu-north-1"}`)
+		}
+		maps.Copy(settings, a.config)
+		a.config = settings
 	}
 	return nil
 }

@@ -14,25 +14,25 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var update = flag.Bool("update", false, "write docs/reference.md instead of checking it")
+var update = flag.Bool("update", false, "write the generated files instead of checking them")
 
 func TestTheReferenceIsCurrent(t *testing.T) {
-	const path = "../../docs/reference.md"
-	want := reference((&app{}).root())
-	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(want), 0o600))
+	for path, generate := range map[string]func(*cobra.Command) string{
+		"docs/reference.md":         reference,
+		"python/nilas/_commands.py": pythonFunctions,
+	} {
+		want := generate((&app{}).root())
+		if *update {
+			require.NoError(t, os.WriteFile("../../"+path, []byte(want), 0o600))
+		}
+		got, err := os.ReadFile("../../" + path)
+		require.NoError(t, err)
+		require.Equal(t, want, string(got), "%s is out of date: run make docs", path)
 	}
-	got, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, want, string(got), "docs/reference.md is out of date: run make docs")
 }
 
-// reference renders the help of every command as Markdown.
-func reference(root *cobra.Command) string {
-	var b strings.Builder
-	b.WriteString("# Command reference\n\n`make docs` generates this page from the help of the commands. " +
-		"[Commands](commands.md) has the rules that they share,\ntheir JSON output and the exit codes.\n\n| Command | Does |\n|---|---|\n")
-	var all []*cobra.Command
+// listed returns the commands in the order of the help.
+func listed(root *cobra.Command) (all []*cobra.Command) {
 	for _, group := range root.Groups() {
 		for _, cmd := range root.Commands() {
 			if cmd.GroupID == group.ID {
@@ -40,7 +40,20 @@ func reference(root *cobra.Command) string {
 			}
 		}
 	}
-	name := func(cmd *cobra.Command) string { return strings.TrimPrefix(cmd.CommandPath(), root.Name()+" ") }
+	return all
+}
+
+// commandName returns "scan" or "task run".
+func commandName(cmd *cobra.Command) string {
+	return strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")
+}
+
+// reference renders the help of every command as Markdown.
+func reference(root *cobra.Command) string {
+	var b strings.Builder
+	b.WriteString("# Command reference\n\n`make docs` generates this page from the help of the commands. " +
+		"[Commands](commands.md) has the rules that they share,\ntheir JSON output and the exit codes.\n\n| Command | Does |\n|---|---|\n")
+	all, name := listed(root), commandName
 	for _, cmd := range all {
 		fmt.Fprintf(&b, "| [`%s`](#%s) | %s |\n", name(cmd), strings.ReplaceAll(name(cmd), " ", "-"), markdown(cmd.Short))
 	}

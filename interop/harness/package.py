@@ -1,5 +1,7 @@
-"""Installs the package in spark/ as its users would, but from no index."""
+"""Installs the distribution in python/ as its users would, but from no index."""
 
+import os
+import subprocess
 import sys
 import sysconfig
 import venv
@@ -9,15 +11,22 @@ from interop.harness import paths, process
 
 PIP = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "--no-cache-dir"]
 OFFLINE = ["--no-index", "--no-build-isolation"]
+# Building a wheel compiles the binary, which needs Go's settings and caches. Tests may change HOME later.
+BUILD_ENVIRONMENT = dict(os.environ)
+
+
+def pip(command: list[str | Path], directory: Path) -> None:
+    done = subprocess.run(command, cwd=directory, env=BUILD_ENVIRONMENT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def wheel(directory: Path) -> Path:
-    process.run([*PIP, "wheel", *OFFLINE, "--no-deps", "--wheel-dir", directory, paths.ROOT / "spark"])
-    (built,) = directory.glob("nilas_spark-*.whl")
+    pip([*PIP, "wheel", *OFFLINE, "--no-deps", "--wheel-dir", directory, paths.ROOT / "python"], directory)
+    (built,) = directory.glob("nilas-*.whl")
     return built
 
 
-def install(directory: Path, requirement: object) -> Path:
+def install(directory: Path, requirement: str | Path) -> Path:
     """Makes an environment, installs into it, and returns its interpreter.
 
     It borrows the pinned tools, which satisfy the package's dependencies and do not include the package.
@@ -26,6 +35,6 @@ def install(directory: Path, requirement: object) -> Path:
     (packages,) = directory.glob("lib/python*/site-packages")
     (packages / "tools.pth").write_text(sysconfig.get_path("purelib"))
     python = directory / "bin" / "python"
-    process.run([python, "-c", "import nilas_spark"], code=1, cwd=directory)
-    process.run([python, *PIP[1:], "install", *OFFLINE, requirement], cwd=directory)
+    process.run([python, "-c", "import nilas"], code=1, cwd=directory)
+    pip([python, *PIP[1:], "install", *OFFLINE, requirement], directory)
     return python

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 from pyspark import SparkFiles
@@ -93,8 +94,8 @@ def _tie_to_caller() -> Callable[[], object] | None:
 
 
 def _find(remedy: str) -> str:
-    named = os.environ.get("NILAS_BIN")
-    if path := shutil.which(named or "nilas"):
+    named, bundled = os.environ.get("NILAS_BIN"), Path(__file__).parent.parent / "nilas" / "bin" / "nilas"
+    if path := shutil.which(named or (bundled if bundled.is_file() else "nilas")):
         return os.path.abspath(path)
     where = f"NILAS_BIN is {named}, which is not a program" if named else "it is not on PATH and NILAS_BIN is not set"
     raise NilasError(f"the nilas binary is missing on {os.uname().nodename}: {where}; {remedy}")
@@ -106,7 +107,7 @@ def on_driver() -> Binary:
     Spark plans a scan in other processes, which have the environment from when Spark started.
     """
     chosen = {name: os.environ.get(name, "") for name in ("NILAS_WAREHOUSE", "NILAS_CATALOG")}
-    return Binary(_find("install it with `go install ./cmd/nilas`, or set NILAS_BIN"), os.getcwd(), chosen)
+    return Binary(_find("install it with `pip install ./python`, or set NILAS_BIN"), os.getcwd(), chosen)
 
 
 def on_executor(shipped: str | None) -> Binary:
