@@ -92,11 +92,11 @@ def test_the_guide_runs_where_a_git_url_was_installed_and_nilas_is_not_on_path(n
     )
     assert process.run([python, "-c", plan], cwd=work, env=bare).stdout == "1\n"
 
-    (work / "typed.py").write_text(code + "nilas.compact('db.t', rewrite_all='yes')\n")
-    check = [python, "-m", "mypy", "--ignore-missing-imports", "--follow-imports=silent", "typed.py"]
-    assert re.findall(r"error: (Argument \S+)?", process.run(check, code=1, cwd=work).stdout) == [
-        'Argument "rewrite_all"'
-    ]
+    right = "nilas.ingest('t', polars.DataFrame(), sort_by=['a']); nilas.scan('t', count=True).keys()"
+    (work / "typed.py").write_text(f"import nilas, polars\n{right}\nnilas.compact('t', rewrite_all='yes')\n")
+    check = [python, "-m", "mypy", "--ignore-missing-imports", "--no-error-summary", "typed.py"]
+    (finding,) = process.run(check, code=1, cwd=work).stdout.splitlines()
+    assert 'Argument "rewrite_all"' in finding
 
 
 def test_a_pandas_frame_keeps_a_named_index_and_loses_row_numbers(nilas):
