@@ -1,4 +1,4 @@
-"""Writing to tables of format version 3: row ids, defaults, nanoseconds, and the types that Nilas refuses."""
+"""Writing to tables of format version 3: row ids, defaults and nanoseconds."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -74,24 +74,3 @@ def test_nanoseconds_survive(zone, nilas):
         for row in checks.read_file(task.file.file_path.removeprefix("file://"))["id"].to_pylist():
             v = values[row]
             assert (task.file.partition[0], task.file.partition[1]) == (v and v // hour, bucket(v))
-
-
-@pytest.mark.parametrize("kind", ["variant", "geometry", "geography"])
-def test_a_type_that_cannot_be_carried_is_refused_by_name(kind, nilas, spark):
-    for row in (1, 2):
-        nilas.ingest("db.t", pa.table({"id": [row, row + 10]}), "--format-version=3")
-    added = spark._jvm.org.apache.iceberg.types.Types.fromTypeName(kind)
-    java_table(spark, "db.t").updateSchema().addColumn("payload", added).commit()
-    before = java_table(spark, "db.t").operations().current().metadataFileLocation()
-
-    for command in (["compact"], ["delete", "--where=id = 1"], ["scan"], ["ingest", "-"]):
-        stderr = nilas.run(command[0], "db.t", *command[1:], stdin="id\n3\n", code=1).stderr
-        assert "payload" in stderr
-        assert kind in stderr
-    assert java_table(spark, "db.t").operations().current().metadataFileLocation() == before
-
-    # What needs no value of the column still works, and keeps the column.
-    assert nilas.run("scan", "db.t", "--select=id", "--where=id > 11").stdout == "id\n12\n"
-    nilas.run("rewrite-manifests", "db.t")
-    nilas.run("delete", "db.t", "--where=true")
-    assert java_table(spark, "db.t").schema().findType("payload").equals(added)

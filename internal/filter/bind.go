@@ -26,6 +26,8 @@ func (p *parser) bind(c condition) *Filter {
 		pr.null, pr.text = true, "IS NULL"
 	case c.op == "" && pr.kind != schema.Boolean:
 		p.Unexpected("a comparison, IN, BETWEEN, LIKE or IS after " + column.FullName())
+	case schema.IsOpaque(column.Type):
+		p.Fail(c.pos, "column %s has the type %s, which can only be tested with IS NULL", column.FullName(), schema.TypeName(column.Type))
 	case pr.kind == schema.Other:
 		p.Fail(c.pos, "column %s is not a single value; it can only be tested with IS NULL", column.FullName())
 	case c.op == "NAN" && !pr.kind.Floating(), c.op == "LIKE" && pr.kind != schema.String:
@@ -115,7 +117,7 @@ func (p *predicate) setPoints(places []place) {
 }
 
 func (p *parser) place(pr *predicate, t syntax.Token, equality bool) (place, error) {
-	typ, text := pr.column.Type, quote(t.Text)
+	typ, text := pr.column.Type, syntax.QuoteText(t.Text)
 	switch pr.kind {
 	case schema.Int, schema.Long, schema.Decimal:
 		if n, ok := schema.ParseUnscaled(typ, t.Text); ok {
@@ -138,7 +140,7 @@ func (p *parser) place(pr *predicate, t syntax.Token, equality bool) (place, err
 		return place{}, err
 	}
 	if schema.Zoned(typ) {
-		text = quote(schema.Format(typ, v))
+		text = syntax.QuoteText(schema.Format(typ, v))
 	} else if pr.kind == schema.Boolean || (pr.kind.Floating() && t.Kind == syntax.Number) {
 		text = t.Text
 	}
@@ -163,7 +165,7 @@ func placeNumber(t iceberg.Type, n *big.Rat, text string) place {
 }
 
 func (p *parser) bindLike(pr *predicate, pattern syntax.Token) {
-	pr.text = "LIKE " + quote(pattern.Text)
+	pr.text = "LIKE " + syntax.QuoteText(pattern.Text)
 	prefix := schema.Value{}
 	for rest := pattern.Text; rest != ""; rest = rest[1:] {
 		switch {
@@ -186,5 +188,3 @@ func (p *parser) bindLike(pr *predicate, pattern syntax.Token) {
 	}
 	pr.setPoints([]place{{from: cut{prefix, false}, to: cut{prefix, true}}})
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

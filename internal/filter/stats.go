@@ -56,7 +56,9 @@ func (p *predicate) metrics(file *schema.DataFile) schema.ColumnStats {
 }
 
 func (p *predicate) stats(c schema.ColumnStats) Match {
-	if p.kind == schema.Other {
+	if schema.IsOpaque(p.column.Type) {
+		c.Lower, c.Upper = nil, nil
+	} else if p.kind == schema.Other {
 		c = new(schema.DataFile).Column(p.column.ID)
 	}
 	special := max(c.Nulls, 0)

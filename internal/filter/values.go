@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
 // In returns the filter that selects the given values of a primitive column outside lists and maps. Values are in
@@ -16,7 +17,7 @@ func In(c schema.Column, values []schema.Value) *Filter {
 	}
 	places, texts := make([]place, len(values)), make([]string, len(values))
 	for i, v := range values {
-		places[i], texts[i] = place{from: cut{v, false}, to: cut{v, true}}, quote(schema.Format(c.Type, v))
+		places[i], texts[i] = place{from: cut{v, false}, to: cut{v, true}}, syntax.QuoteText(schema.Format(c.Type, v))
 	}
 	p := newPredicate(c)
 	p.setPoints(places)
@@ -36,7 +37,7 @@ func Within(c schema.Column, ranges [][2]schema.Value) *Filter {
 	p, name, texts := newPredicate(c), c.FullName(), make([]string, len(ranges))
 	for i, r := range ranges {
 		p.cuts = append(p.cuts, cut{r[0], false}, cut{r[1], true})
-		texts[i] = name + " BETWEEN " + quote(schema.Format(c.Type, r[0])) + " AND " + quote(schema.Format(c.Type, r[1]))
+		texts[i] = name + " BETWEEN " + syntax.QuoteText(schema.Format(c.Type, r[0])) + " AND " + syntax.QuoteText(schema.Format(c.Type, r[1]))
 	}
 	p.text = "(" + strings.Join(texts, " OR ") + ")"
 	return &Filter{predicate: p}

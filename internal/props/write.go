@@ -199,11 +199,11 @@ func parseMetrics(text string) (Metrics, error) {
 // Metrics returns the mode of every primitive column by id. As in Java, only the first columns of a wide table have
 // metrics unless the table sets a default, and sort columns have bounds unless a property names them. So do cluster
 // columns, and theirs are long enough to tell strings with a common prefix apart. Columns inside a list or map have none:
-// their counts are not counts of rows.
+// their counts are not counts of rows. Variants, geometries and geographies have counts at most.
 func (w Write) Metrics(sc *iceberg.Schema, order schema.SortOrder) map[int]Metrics {
 	var columns []schema.Column
 	for c := range schema.Columns(sc) {
-		if schema.KindOf(c.Type) != schema.Other && !c.Repeated {
+		if _, nested := c.Type.(iceberg.NestedType); !nested && !c.Repeated {
 			columns = append(columns, c)
 		}
 	}
@@ -226,6 +226,9 @@ func (w Write) Metrics(sc *iceberg.Schema, order schema.SortOrder) map[int]Metri
 		}
 		if own, ok := w.columnMetrics[strings.Join(c.Path, ".")]; ok {
 			mode = own
+		}
+		if schema.IsOpaque(c.Type) {
+			mode = Metrics{Counts: mode.Counts}
 		}
 		modes[c.ID] = mode
 	}

@@ -65,7 +65,7 @@ var arrowTypes = map[Kind]arrow.DataType{
 	Binary:  arrow.BinaryTypes.Binary,
 }
 
-// ArrowType returns the canonical Arrow form of a type. It refuses variant, geometry, geography and unknown.
+// ArrowType returns the canonical Arrow form of a type.
 func ArrowType(t iceberg.Type) (arrow.DataType, error) {
 	switch t := t.(type) {
 	case iceberg.DecimalType:
@@ -80,6 +80,10 @@ func ArrowType(t iceberg.Type) (arrow.DataType, error) {
 		return &arrow.TimestampType{Unit: arrow.Nanosecond}, nil
 	case iceberg.TimestampTzNsType:
 		return &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "UTC"}, nil
+	case iceberg.VariantType:
+		return ArrowVariant, nil
+	case iceberg.GeometryType, iceberg.GeographyType, iceberg.UnknownType:
+		return arrow.BinaryTypes.Binary, nil
 	case iceberg.NestedType:
 		children, err := arrowFields(t.Fields())
 		if err != nil {

@@ -197,8 +197,11 @@ func checkNames(sc *iceberg.Schema) error {
 // Check reports why a table of a format version should not be given the schema sc.
 func Check(sc *iceberg.Schema, formatVersion int) error {
 	for c := range Columns(sc) {
-		if KindOf(c.Type) == TimestampNs && formatVersion < 3 {
-			return errs.Invalid("column %s: the type %s needs {FormatVersion} 3", c.FullName(), c.Type)
+		switch {
+		case (KindOf(c.Type) == TimestampNs || IsOpaque(c.Type)) && formatVersion < 3:
+			return errs.Invalid("column %s: the type %s needs {FormatVersion} 3", c.FullName(), TypeName(c.Type))
+		case IsUnknown(c.Type) && c.Required:
+			return errs.Invalid("column %s: the type unknown holds only nulls, so it cannot be required", c.FullName())
 		}
 	}
 	return checkNames(sc)

@@ -75,8 +75,8 @@ func TestSchemaErrorsSayWhere(t *testing.T) {
 		`"" long`:                    "position 1: a name cannot be empty",
 		"my-col int":                 "position 3: unexpected character '-'",
 		"2nd int":                    `position 1: "2nd" is not a number`,
-		"v variant":                  "position 3: the type variant is not supported",
-		"g geometry(srid)":           "the type geometry is not supported",
+		"g geography('a', 'b')":      `"b" is no algorithm`,
+		"g geometry(srid)":           "expected a coordinate reference system in single quotes",
 		"x " + strings.Repeat("list<", 1_000_000): "nested more than 100 levels",
 		strings.Repeat(" ", syntax.MaxLength+1):   "the limit is 16777216",
 	} {
@@ -86,12 +86,23 @@ func TestSchemaErrorsSayWhere(t *testing.T) {
 	}
 }
 
-func TestTypesOfOtherEnginesAreRefusedByName(t *testing.T) {
-	for _, typ := range []iceberg.Type{iceberg.VariantType{}, iceberg.UnknownType{}, iceberg.GeometryType{}, iceberg.GeographyType{}} {
-		_, err := ToArrow(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "c", Type: &iceberg.ListType{ElementID: 2, Element: typ}}))
-		require.ErrorIs(t, err, errors.ErrUnsupported)
-		require.ErrorContains(t, err, `column "c"`)
-		require.ErrorContains(t, err, typ.String())
+func TestOpaqueTypesKeepTheirParametersInTextAndInArrow(t *testing.T) {
+	const text = "v variant not null, l list<variant>, a geometry, b geometry('it''s'), c geography, d geography('srid:4326', 'karney')"
+	sc := schemaOf(t, text)
+	assert.Equal(t, text, FormatSchema(sc))
+	exported, err := ExportSchema(sc)
+	require.NoError(t, err)
+	back, err := FromArrow(exported, 3)
+	require.NoError(t, err)
+	assert.Equal(t, text, FormatSchema(back))
+	require.ErrorContains(t, Check(schemaOf(t, "u unknown not null"), 3), "cannot be required")
+}
+
+func TestTheTypesOfVersion3NeedIt(t *testing.T) {
+	for _, name := range []string{"variant", "geometry", "geography", "unknown"} {
+		sc := schemaOf(t, "s struct<c "+name+">")
+		require.ErrorContains(t, Check(sc, 2), "column s.c: the type "+name+" needs FormatVersion 3")
+		require.NoError(t, Check(sc, 3))
 	}
 	nanos := schemaOf(t, "s struct<at timestamp_ns>")
 	require.ErrorContains(t, Check(nanos, 2), "column s.at: the type timestamp_ns needs FormatVersion 3")
@@ -135,7 +146,7 @@ func TestFromArrowWidensOrRefuses(t *testing.T) {
 		assert.Equal(t, "c "+want, FormatSchema(sc))
 	}
 	for _, dt := range []arrow.DataType{
-		arrow.SparseUnionOf(nil, nil), extensions.NewDefaultVariantType(), arrow.ListOf(extensions.NewDefaultVariantType()),
+		arrow.SparseUnionOf(nil, nil), arrow.ListOf(arrow.SparseUnionOf(nil, nil)),
 	} {
 		_, err := convert(dt)
 		require.ErrorIs(t, err, errors.ErrUnsupported, "%s", dt)

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 
@@ -14,7 +15,8 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
-// ExportSchema returns the Arrow form in which rows leave Nilas: the canonical one, with vectors as fixed-size lists.
+// ExportSchema returns the Arrow form in which rows leave Nilas: the canonical one, with vectors as fixed-size lists,
+// variants as Arrow's extension type, geometries and geographies marked as GeoArrow's WKB, and unknown as the null type.
 func ExportSchema(sc *iceberg.Schema) (*arrow.Schema, error) {
 	fields, err := arrowFields(sc.Fields())
 	if err != nil {
@@ -23,11 +25,26 @@ func ExportSchema(sc *iceberg.Schema) (*arrow.Schema, error) {
 	return arrow.NewSchema(exportFields(sc.Fields(), fields), nil), nil
 }
 
+var exportedVariant = extensions.NewDefaultVariantType()
+
+// changesOnExport reports whether f or anything inside it leaves in another form than the canonical one.
+func changesOnExport(f iceberg.NestedField) bool {
+	return VectorLength(f) > 0 || IsOpaque(f.Type) || slices.ContainsFunc(Children(f.Type), changesOnExport)
+}
+
 func exportFields(fields []iceberg.NestedField, canonical []arrow.Field) []arrow.Field {
 	out := slices.Clone(canonical)
 	for i, f := range fields {
-		if !holdsVector(f) {
+		if !changesOnExport(f) {
 			continue
+		}
+		switch t := f.Type.(type) {
+		case iceberg.VariantType:
+			out[i].Type = exportedVariant
+		case iceberg.UnknownType:
+			out[i].Type = arrow.Null
+		case spatialType:
+			out[i].Metadata = withGeoArrow(out[i].Metadata, t)
 		}
 		switch t := out[i].Type.(type) {
 		case *arrow.MapType:
@@ -50,7 +67,7 @@ func exportFields(fields []iceberg.NestedField, canonical []arrow.Field) []arrow
 // another engine may have written.
 func Export(sc *iceberg.Schema, batches iter.Seq2[arrow.RecordBatch, error]) iter.Seq2[arrow.RecordBatch, error] {
 	fields := sc.Fields()
-	if !slices.ContainsFunc(fields, holdsVector) {
+	if !slices.ContainsFunc(fields, changesOnExport) {
 		return batches
 	}
 	// A null vector takes all of its room once it is exported, so a batch may have to leave in parts.
@@ -59,7 +76,7 @@ func Export(sc *iceberg.Schema, batches iter.Seq2[arrow.RecordBatch, error]) ite
 	for c := range Columns(sc) {
 		values += VectorLength(c.NestedField)
 	}
-	step := int64(max(partValues/values, 1))
+	step := int64(max(partValues/max(values, 1), 1))
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		form, err := ExportSchema(sc)
 		if err != nil {
@@ -85,7 +102,7 @@ func Export(sc *iceberg.Schema, batches iter.Seq2[arrow.RecordBatch, error]) ite
 func exportArrays(fields []iceberg.NestedField, forms []arrow.Field, canonical func(int) arrow.Array) ([]arrow.Array, error) {
 	out := make([]arrow.Array, len(fields))
 	for i, f := range fields {
-		if out[i] = canonical(i); holdsVector(f) {
+		if out[i] = canonical(i); changesOnExport(f) {
 			data, err := exportArray(f, forms[i].Type, out[i])
 			if err != nil {
 				return nil, err
@@ -97,6 +114,15 @@ func exportArrays(fields []iceberg.NestedField, forms []arrow.Field, canonical f
 }
 
 func exportArray(f iceberg.NestedField, form arrow.DataType, arr arrow.Array) (arrow.ArrayData, error) {
+	switch data := arr.Data(); {
+	case IsUnknown(f.Type):
+		return array.NewNull(arr.Len()).Data(), nil
+	case IsSpatial(f.Type):
+		return data, nil
+	case IsVariant(f.Type):
+		parts := arr.(*array.Struct)
+		return array.NewData(form, arr.Len(), []*memory.Buffer{Validity(arr)}, []arrow.ArrayData{required(parts.Field(0)), required(parts.Field(1))}, arr.NullN(), 0), nil
+	}
 	buffers := []*memory.Buffer{Validity(arr)}
 	var (
 		children []arrow.Array
@@ -125,6 +151,12 @@ func exportArray(f iceberg.NestedField, form arrow.DataType, arr arrow.Array) (a
 		data[i] = child.Data()
 	}
 	return array.NewData(form, arr.Len(), buffers, data, arr.NullN(), 0), nil
+}
+
+// required returns an array without its bitmap of nulls, for a field that is null only where its struct is.
+func required(arr arrow.Array) arrow.ArrayData {
+	data := arr.Data()
+	return array.NewData(data.DataType(), data.Len(), append([]*memory.Buffer{nil}, data.Buffers()[1:]...), nil, 0, data.Offset())
 }
 
 // Validity returns a copy of an array's bitmap of nulls that starts at its first row, or nil if it has no nulls.

@@ -45,6 +45,10 @@ func (m arrowMapping) fields(fields []arrow.Field, depth int) ([]iceberg.NestedF
 	out := make([]iceberg.NestedField, len(fields))
 	for i, f := range fields {
 		t, err := m.typeOf(f.Type, depth)
+		if name, _ := f.Metadata.GetValue(extensionNameKey); name == geoArrowName && t == iceberg.PrimitiveTypes.Binary {
+			described, _ := f.Metadata.GetValue(extensionMetadataKey)
+			t, err = fromGeoArrow(described)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", f.Name, err)
 		}
@@ -76,8 +80,14 @@ func (m arrowMapping) typeOf(t arrow.DataType, depth int) (iceberg.Type, error) 
 		if name == "arrow.uuid" {
 			return iceberg.PrimitiveTypes.UUID, nil
 		}
-		if strings.HasSuffix(name, "parquet.variant") || strings.HasPrefix(name, "geoarrow.") {
-			return nil, errs.Unsupported("the Arrow type %s is not supported", name)
+		if extensions.IsVariantExtensionName(name) {
+			return iceberg.VariantType{}, nil
+		}
+		if name == geoArrowName {
+			return fromGeoArrow(t.Serialize())
+		}
+		if strings.HasPrefix(name, "geoarrow.") {
+			return nil, errs.Unsupported("the Arrow type %s is not supported: convert the column to %s", name, geoArrowName)
 		}
 		return m.typeOf(t.StorageType(), depth)
 	case *arrow.DictionaryType:
@@ -161,12 +171,18 @@ func (m arrowMapping) primitive(t arrow.DataType) iceberg.Type {
 	return nil
 }
 
+// The keys of a field's metadata that describe an extension type which arrow-go has not been told of.
+const (
+	extensionNameKey     = "ARROW:extension:name"
+	extensionMetadataKey = "ARROW:extension:metadata"
+)
+
 // ArrowPeriod stands for pandas' period, which arrow-go does not know. Its values count periods from 1970.
 var ArrowPeriod = extensions.NewOpaqueType(arrow.PrimitiveTypes.Int64, "period", "pandas")
 
 // MeantType returns the type of a field, or ArrowPeriod if the field's metadata says that it is one.
 func MeantType(f arrow.Field) arrow.DataType {
-	if name, _ := f.Metadata.GetValue("ARROW:extension:name"); name == "pandas.period" {
+	if name, _ := f.Metadata.GetValue(extensionNameKey); name == "pandas.period" {
 		return ArrowPeriod
 	}
 	return f.Type

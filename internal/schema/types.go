@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
@@ -25,6 +24,7 @@ var plainTypes = map[string]iceberg.Type{
 	"timestamp": iceberg.TimestampType{}, "timestamptz": iceberg.TimestampTzType{},
 	"timestamp_ns": iceberg.TimestampNsType{}, "timestamptz_ns": iceberg.TimestampTzNsType{},
 	"string": iceberg.StringType{}, "uuid": iceberg.UUIDType{}, "binary": iceberg.BinaryType{},
+	"variant": iceberg.VariantType{}, "unknown": iceberg.UnknownType{},
 }
 
 // ParseSchema reads a list of columns such as "id long not null, tags list<string>".
@@ -127,13 +127,14 @@ func parseType(s *syntax.Scanner) iceberg.Type {
 		return parseNested(s, name)
 	case "vector":
 		s.Fail(word.Pos, "a vector needs a name to keep its length under: use struct<v vector(N)> or list<float> here")
-	case "variant", "geometry", "geography", "unknown":
-		s.Fail(word.Pos, "%w", errs.Unsupported("the type %s is not supported", name))
+	case "geometry", "geography":
+		return parseSpatial(s, word, name == "geography")
 	}
 	t, ok := plainTypes[name]
 	if !ok {
 		s.Fail(word.Pos, "%s is not a type; use boolean, int, long, float, double, decimal(P,S), date, time, timestamp, "+
-			"timestamptz, timestamp_ns, timestamptz_ns, string, uuid, fixed[N], binary, vector(N), list<T>, map<K,V> or struct<name T>",
+			"timestamptz, timestamp_ns, timestamptz_ns, string, uuid, fixed[N], binary, variant, geometry, geography, vector(N), "+
+			"list<T>, map<K,V> or struct<name T>",
 			syntax.Excerpt(word.Text))
 	}
 	return t
@@ -166,6 +167,8 @@ func TypeName(t iceberg.Type) string {
 	switch t := t.(type) {
 	case iceberg.DecimalType:
 		return fmt.Sprintf("decimal(%d,%d)", t.Precision(), t.Scale())
+	case spatialType:
+		return spatialName(t)
 	case *iceberg.StructType:
 		return "struct<" + formatFields(t.FieldList) + ">"
 	case *iceberg.ListType:

@@ -14,7 +14,7 @@ import (
 // Kind is a type without its parameters, for switching on.
 type Kind int
 
-// The kinds of type. Other covers nested types and those that Nilas refuses.
+// The kinds of type. Other covers the nested and the opaque types.
 const (
 	Other Kind = iota
 	Boolean

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -63,9 +62,4 @@ func FieldTypeName(f iceberg.NestedField) string {
 		return vectorName(length)
 	}
 	return TypeName(f.Type)
-}
-
-// holdsVector reports whether f or anything inside it is a vector.
-func holdsVector(f iceberg.NestedField) bool {
-	return VectorLength(f) > 0 || slices.ContainsFunc(Children(f.Type), holdsVector)
 }

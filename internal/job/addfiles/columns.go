@@ -1,6 +1,7 @@
 package addfiles
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -101,7 +102,7 @@ func (c *columns) matchField(stored, wanted iceberg.NestedField, siblings iceber
 	case !keepsMeaning(meant, wanted):
 		return c.refuse("column %q is %s, which Iceberg does not have", name, meant)
 	case !readable(stored.Type, wanted.Type, storage):
-		return c.refuse("column %q is %s, but %s in the table", name, schema.TypeName(stored.Type), schema.TypeName(wanted.Type))
+		return c.refuse("column %q is %s, but %s in the table", name, schema.TypeName(cmp.Or(storage.Spatial, stored.Type)), schema.TypeName(wanted.Type))
 	}
 	c.present[wanted.ID] = true
 	if wanted.Required && !stored.Required {
@@ -140,6 +141,10 @@ func keepsMeaning(meant arrow.DataType, wanted iceberg.NestedField) bool {
 func readable(stored, wanted iceberg.Type, storage read.Storage) bool {
 	types := iceberg.PrimitiveTypes
 	switch {
+	case schema.IsSpatial(wanted):
+		return storage.Spatial != nil && storage.Spatial.Equals(wanted)
+	case schema.IsUnknown(wanted):
+		return storage.Null
 	case schema.KindOf(stored) == schema.Other:
 		return stored.Type() == wanted.Type()
 	case storage.Int96:

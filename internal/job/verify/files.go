@@ -33,7 +33,7 @@ type checker struct {
 }
 
 func (r *run) checkFiles(ctx context.Context, chosen *choice) error {
-	l, err := newLayout(r.Table, r.warn)
+	l, err := newLayout(r.Table)
 	if err != nil {
 		return err
 	}

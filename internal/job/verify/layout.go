@@ -22,21 +22,21 @@ type layout struct {
 // columns says how to read one kind of file.
 type columns struct {
 	options read.Options
-	// leaves has the primitives, in the schema's order.
+	// leaves has the primitives and variants that files store, in the schema's order.
 	leaves []schema.Column
 }
 
 func newColumns(fields []iceberg.NestedField, mapping iceberg.NameMapping) columns {
 	c := columns{options: read.Options{Schema: iceberg.NewSchema(0, fields...), Mapping: mapping, Audit: true}}
 	for column := range schema.Columns(c.options.Schema) {
-		if schema.KindOf(column.Type) != schema.Other {
+		if schema.KindOf(column.Type) != schema.Other || schema.IsOpaque(column.Type) && !schema.IsUnknown(column.Type) {
 			c.leaves = append(c.leaves, column)
 		}
 	}
 	return c
 }
 
-func newLayout(t *catalog.Table, warn func(format string, args ...any)) (*layout, error) {
+func newLayout(t *catalog.Table) (*layout, error) {
 	m := t.Metadata
 	mapping, err := props.NameMapping(m.Properties())
 	if err != nil {
@@ -46,13 +46,6 @@ func newLayout(t *catalog.Table, warn func(format string, args ...any)) (*layout
 	for _, sc := range slices.SortedFunc(slices.Values(m.Schemas()), func(a, b *iceberg.Schema) int { return b.ID - a.ID }) {
 		fields = unite(fields, sc.Fields())
 	}
-	fields = slices.DeleteFunc(fields, func(f iceberg.NestedField) bool {
-		_, err := schema.ArrowField(f)
-		if err != nil {
-			warn("the column %q is not checked: %v", f.Name, err)
-		}
-		return err != nil
-	})
 	if m.Version() > 2 {
 		fields = unite(fields, []iceberg.NestedField{iceberg.RowID(), iceberg.LastUpdatedSequenceNumber()})
 	}

@@ -32,6 +32,13 @@ func (r *reader) at(row int) schema.Value {
 			return nil
 		}
 	}
+	// Of a variant, only whether it is null is compared with anything.
+	if arr := r.arrays[0]; arr.DataType().ID() == arrow.STRUCT {
+		if arr.IsNull(row) {
+			return nil
+		}
+		return schema.Value{}
+	}
 	v := schema.ValueAt(r.scratch, r.arrays[0], row)
 	if v != nil && r.transform != nil {
 		v = r.transform(v, v)

@@ -30,6 +30,9 @@ func (e *jsonEncoder) present(f iceberg.NestedField, arr arrow.Array) appender {
 	children := schema.Children(f.Type)
 	switch arr := arr.(type) {
 	case *array.Struct:
+		if schema.IsVariant(f.Type) {
+			return e.variant(f, arr)
+		}
 		return e.object(children, arr.Field)
 	case *array.Map:
 		children[0].Name, children[1].Name = f.Name, f.Name
@@ -109,7 +112,7 @@ func sequence(list array.ListLike, opening, closing byte, entry appender) append
 
 // cell writes a value that is not null without quotes: a primitive as text, anything else as JSON.
 func (e *jsonEncoder) cell(f iceberg.NestedField, arr arrow.Array) appender {
-	if schema.KindOf(f.Type) == schema.Other {
+	if schema.KindOf(f.Type) == schema.Other && !schema.IsSpatial(f.Type) {
 		return e.present(f, arr)
 	}
 	return primitiveText(f.Type, arr)

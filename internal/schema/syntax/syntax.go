@@ -174,6 +174,9 @@ func Quote(name string) string {
 	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
 }
 
+// QuoteText writes text as a string in single quotes.
+func QuoteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
 // QuotePath writes a path so that Scanner.Path reads it back.
 func QuotePath(path []string) string {
 	quoted := make([]string, len(path))

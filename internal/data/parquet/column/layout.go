@@ -44,8 +44,10 @@ func NewLayout(sc *iceberg.Schema, order schema.SortOrder, sortFirst bool) (*Lay
 	fields := sc.Fields()
 	if len(fields) == 0 {
 		return nil, errs.Invalid("a table needs at least one column")
+	} else if storedFields(fields) == 0 {
+		return nil, errs.Unsupported("column %q has the type unknown, which Parquet files leave out, and no other column is written", fields[0].Name)
 	}
-	l := &Layout{Schema: sc, Elements: []format.Element{{Name: "table", Children: int32(len(fields))}}}
+	l := &Layout{Schema: sc, Elements: []format.Element{{Name: "table", Children: storedFields(fields)}}}
 	for _, i := range ColumnOrder(fields, order, sortFirst) {
 		if err := l.add(fields[i], i, nil, fields[i].Name); err != nil {
 			return nil, err
@@ -98,7 +100,18 @@ func (l *Layout) Find(id int) int {
 	return slices.IndexFunc(l.Leaves, func(leaf *Leaf) bool { return leaf.ID == id && leaf.MaxRep == 0 })
 }
 
+// storedFields counts the fields of a struct that a file has. Those of the type unknown are left out.
+func storedFields(fields []iceberg.NestedField) (n int32) {
+	for _, f := range fields {
+		n += int32(One(!schema.IsUnknown(f.Type)))
+	}
+	return n
+}
+
 func (l *Layout) add(f iceberg.NestedField, child int, path []Node, name string) error {
+	if schema.IsUnknown(f.Type) && (len(path) == 0 || path[len(path)-1].Repetition != format.Repeated) {
+		return nil
+	}
 	if len(path) >= math.MaxUint8 {
 		return errs.Unsupported("column %q is nested too deeply", name)
 	}
@@ -113,11 +126,19 @@ func (l *Layout) add(f iceberg.NestedField, child int, path []Node, name string)
 	var children []iceberg.NestedField
 	switch t := f.Type.(type) {
 	case *iceberg.StructType:
-		if children = t.FieldList; len(children) == 0 {
-			return errs.Unsupported("column %q is a struct without fields, which Parquet cannot store", name)
+		if children, el.Children = t.FieldList, storedFields(t.FieldList); el.Children == 0 {
+			return errs.Unsupported("column %q is a struct without fields of a known type, which Parquet cannot store", name)
 		}
-		el.Children = int32(len(children))
 		push(el)
+	case iceberg.VariantType:
+		el.Children, el.Logical.Kind = int32(len(schema.VariantFields)), format.Variant
+		push(el)
+		for i, part := range schema.VariantFields {
+			el := format.Element{Name: part.Name, Type: format.ByteArray}
+			l.Elements = append(l.Elements, el)
+			l.Leaves = append(l.Leaves, newLeaf(f, name, append(slices.Clip(path), Node{el, i, name})))
+			f.ID = schema.NoID
+		}
 	case *iceberg.ListType:
 		children, el.Children, el.Logical.Kind = t.Fields(), 1, format.List
 		push(el)
@@ -173,8 +194,13 @@ func setType(el *format.Element, t iceberg.Type) bool {
 		timestamp(format.Nanos, true)
 	case iceberg.StringType:
 		el.Type, el.Logical.Kind = format.ByteArray, format.String
-	case iceberg.BinaryType:
+	case iceberg.BinaryType, iceberg.VariantType:
 		el.Type = format.ByteArray
+	case iceberg.GeometryType:
+		el.Type, el.Logical = format.ByteArray, format.Logical{Kind: format.Geometry, CRS: storedCRS(t.CRS())}
+	case iceberg.GeographyType:
+		edges := int32(slices.Index(format.EdgeAlgorithms, t.Algorithm()))
+		el.Type, el.Logical = format.ByteArray, format.Logical{Kind: format.Geography, CRS: storedCRS(t.CRS()), Edges: edges}
 	case iceberg.UUIDType:
 		el.Type, el.Length, el.Logical.Kind = format.FixedLenByteArray, 16, format.UUID
 	case iceberg.FixedType:
@@ -195,6 +221,14 @@ func setType(el *format.Element, t iceberg.Type) bool {
 		return false
 	}
 	return true
+}
+
+// storedCRS leaves out the default, which Parquet and Iceberg share.
+func storedCRS(crs string) string {
+	if crs == iceberg.DefaultGeoCRS {
+		return ""
+	}
+	return crs
 }
 
 func newLeaf(f iceberg.NestedField, name string, path []Node) *Leaf {

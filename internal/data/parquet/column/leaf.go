@@ -22,8 +22,11 @@ type Leaf struct {
 	// Type is the values' type in Iceberg, and Kind tells how they compare. A StoredLeaf has neither.
 	Type iceberg.Type
 	Kind sortkey.Kind
+	// Opaque marks bytes that have no order and so get no bounds: WKB, or one of the two parts of a variant. Type is binary.
+	Opaque bool
 
 	// The remaining fields are set only in a Layout.
+	// ID is the field's. That of a variant belongs to its metadata, and its value has schema.NoID.
 	ID int
 	// Name is the column's full name in the table, such as "tags.element".
 	Name string
@@ -54,13 +57,17 @@ func StoredLeaf(el format.Element, maxDef, maxRep uint8) *Leaf {
 	return &Leaf{Element: el, Width: widths[el.Type], MaxDef: maxDef, MaxRep: maxRep}
 }
 
-// LeafOf returns the leaf in which Nilas keeps the values of a primitive type, or nil if it has none for the type.
+// LeafOf returns the leaf in which Nilas keeps the values of a primitive type, or either part of a variant. It returns
+// nil if it has none for the type.
 func LeafOf(t iceberg.Type, maxDef, maxRep uint8) *Leaf {
 	var el format.Element
 	if !setType(&el, t) {
 		return nil
 	}
 	l := StoredLeaf(el, maxDef, maxRep)
+	if l.Opaque = schema.IsOpaque(t); l.Opaque {
+		t = iceberg.PrimitiveTypes.Binary
+	}
 	if l.Type, l.Kind = t, sortkey.KindOf(t); el.Type == format.Int32 || el.Type == format.Int64 {
 		l.Kind = sortkey.Integer
 	}

@@ -208,6 +208,10 @@ func (d *decoder) logical(kind Kind) Logical {
 			l.Bits = int32(d.byte())
 		case kind == Integer && id == 2:
 			l.Unsigned = !d.bool()
+		case (kind == Geometry || kind == Geography) && id == 1:
+			l.CRS = string(d.binary())
+		case kind == Geography && id == 2:
+			l.Edges = d.i32()
 		case temporal && id == 1:
 			l.UTC = d.bool()
 		case temporal && id == 2:

@@ -65,6 +65,17 @@ func (e *encoder) logical(l Logical) {
 	case Time, Timestamp:
 		e.bool(1, l.UTC)
 		e.nested(2, func() { e.nested(int(l.Unit), nil) })
+	case Variant:
+		const version = 1
+		e.field(1, wireByte)
+		e.buf = append(e.buf, version)
+	case Geometry, Geography:
+		if l.CRS != "" {
+			e.binary(1, []byte(l.CRS))
+		}
+		if l.Kind == Geography {
+			e.i32(2, l.Edges)
+		}
 	default:
 	}
 }

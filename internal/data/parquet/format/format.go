@@ -90,7 +90,13 @@ const (
 	BSON
 	UUID
 	Float16
+	Variant
+	Geometry
+	Geography
 )
+
+// EdgeAlgorithms names the ways in which a Geography joins its points, by their numbers.
+var EdgeAlgorithms = []string{"spherical", "vincenty", "thomas", "andoyer", "karney"}
 
 // Unit is the unit of a time or timestamp.
 type Unit int
@@ -111,6 +117,9 @@ type Logical struct {
 	// Bits and Unsigned describe an Integer.
 	Bits     int32
 	Unsigned bool
+	// CRS is that of a Geometry or Geography, or "" for the default. Edges is a Geography's place in EdgeAlgorithms.
+	CRS   string
+	Edges int32
 }
 
 // Element is a node of the schema, which is listed depth first from its root.

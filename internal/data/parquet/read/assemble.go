@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 var errMisaligned = errors.New("its lists do not line up with those of its neighbours")
@@ -37,7 +38,9 @@ func (r *reader) build(f *field, t arrow.DataType, n int) (arrow.ArrayData, erro
 			err = valueError{err}
 		}
 	case structKind:
-		children, err = r.buildChildren(f, t, n)
+		if children, err = r.buildChildren(f, t, n); err == nil && r.options.Audit && schema.IsVariant(f.want) {
+			err = auditVariants(array.NewStructData(newData(t, slots, nil, children)))
+		}
 	default:
 		offsets := f.offsets(l.out, p, n)
 		if len(offsets) != n+1 {

@@ -234,8 +234,8 @@ func (r *reader) openStreams(ctx context.Context, leaves []*leaf) ([]*stream, er
 
 func (r *reader) guessRowSize() (size float64) {
 	for _, l := range r.leaves {
-		if l.node != nil {
-			c := &r.group.chunks[l.node.position]
+		for _, n := range l.nodes() {
+			c := &r.group.chunks[n.position]
 			size += max(float64(c.UncompressedSize), float64(c.Values)*float64(max(l.out.Width, column.LengthSize)))
 		}
 	}

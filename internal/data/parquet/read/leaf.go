@@ -29,6 +29,8 @@ type leaf struct {
 	within   *node
 	// counter, if set, fills the nulls.
 	counter *Counter
+	// shredding is set for the value of a variant that has to be rebuilt. node is then the variant's metadata.
+	shredding *shredding
 }
 
 // forbidden stands among a leaf's levels for a null in a field that is required.

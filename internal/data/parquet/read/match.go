@@ -95,7 +95,7 @@ func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at
 		}
 		var err error
 		switch counter := p.options.Counters[want.ID]; {
-		case n != nil && n.anyLeaf() != nil:
+		case n != nil && n.anyLeaf() != nil && !schema.IsUnknown(want.Type):
 			if mapped := mappings[n.name]; mapped != nil {
 				inner.mapping = mapped.Fields
 			}
@@ -122,6 +122,9 @@ func (p *projection) counted(want iceberg.NestedField, counter *Counter) *field 
 }
 
 func (p *projection) present(n *node, want iceberg.NestedField, at place) (_ *field, err error) {
+	if schema.IsVariant(want.Type) {
+		return p.variantField(n, want, at)
+	}
 	var out *column.Leaf
 	if kindOf(want.Type) == primitiveKind {
 		if out = column.LeafOf(want.Type, n.def, n.rep); out == nil {

@@ -3,6 +3,7 @@ package read
 import (
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/data/parquet/format"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -21,6 +22,8 @@ type Storage struct {
 	Null, Interval bool
 	// Precision and Scale are those of a decimal of more than 38 digits, which Schema gives as bytes.
 	Precision, Scale int32
+	// Spatial is the type of a geometry or geography, which Schema gives as binary.
+	Spatial iceberg.Type
 	// Unmarked is a list that is not annotated as one. TwoLevel is one whose repeated field is the element itself.
 	Unmarked, TwoLevel bool
 }
@@ -41,16 +44,31 @@ func (f *File) Storage(own *iceberg.Schema) map[int]Storage {
 				if logical.Kind == format.Decimal && logical.Precision > maxPrecision {
 					s.Precision, s.Scale = logical.Precision, logical.Scale
 				}
+				s.Spatial = spatialType(logical)
 			case listKind:
 				s.Unmarked = n.element == nil
 				s.TwoLevel = !s.Unmarked && n.children[0].element == n.element.children[0]
 			}
 			all[fields[i].ID] = s
-			visit(n, schema.Children(fields[i].Type))
+			if !n.markedVariant() {
+				visit(n, schema.Children(fields[i].Type))
+			}
 		}
 	}
 	visit(f.root, own.Fields())
 	return all
+}
+
+// spatialType returns nil for a logical type that is no geometry or geography of Iceberg's.
+func spatialType(l format.Logical) iceberg.Type {
+	var algorithm string
+	if l.Kind == format.Geography && l.Edges >= 0 && int(l.Edges) < len(format.EdgeAlgorithms) {
+		algorithm = format.EdgeAlgorithms[l.Edges]
+	} else if l.Kind != format.Geometry {
+		return nil
+	}
+	t, _ := schema.Spatial(l.CRS, algorithm) // It knows all of those algorithms.
+	return t
 }
 
 // Metrics sums up the footer's statistics of each primitive of o.Schema that the file has, by field id. It fails
@@ -61,23 +79,37 @@ func (f *File) Metrics(o Options) (map[int]schema.ColumnStats, error) {
 		return nil, err
 	}
 	all := map[int]schema.ColumnStats{}
-	for _, l := range p.leaves {
-		if l.out.Type != nil && l.node != nil {
+	for i, l := range p.leaves {
+		if l.id == noID {
+			// The value of a variant follows its metadata, which has the counts.
+			whole := all[p.leaves[i-1].id]
+			whole.Size += f.storedSize(l)
+			all[whole.ID] = whole
+		} else if l.out.Type != nil && l.node != nil {
 			all[l.id] = f.leafMetrics(l)
 		}
 	}
 	return all, nil
 }
 
+// storedSize is the bytes of the columns that hold a leaf's values.
+func (f *File) storedSize(l *leaf) (size int64) {
+	for _, n := range l.nodes()[column.One(l.shredding != nil):] {
+		for _, g := range f.groups {
+			size += g.chunks[n.position].CompressedSize
+		}
+	}
+	return size
+}
+
 func (f *File) leafMetrics(l *leaf) schema.ColumnStats {
-	total := schema.ColumnStats{ID: l.id, Values: f.Rows(), NaNs: schema.Unknown}
+	total := schema.ColumnStats{ID: l.id, Size: f.storedSize(l), Values: f.Rows(), NaNs: schema.Unknown}
 	compare, bounded := schema.Compare(l.out.Type), true
 	for _, g := range f.groups {
 		chunk := l.chunkStats(&g)
 		if l.node.def == 0 {
 			chunk.Nulls = 0
 		}
-		total.Size += g.chunks[l.node.position].CompressedSize
 		if total.Nulls == schema.Unknown || chunk.Nulls == schema.Unknown {
 			total.Nulls = schema.Unknown
 		} else {

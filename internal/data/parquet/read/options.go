@@ -40,7 +40,7 @@ type Options struct {
 	Positions, Deleted *roaring64.Bitmap
 	// Amend, if set, corrects statistics by what the caller knows, such as that a column has no NaN.
 	Amend func(schema.ColumnStats) schema.ColumnStats
-	// Audit fails the reading if a page does not begin at the row that its page index says.
+	// Audit fails the reading if a page does not begin at the row that its page index says, or if a variant is malformed.
 	Audit bool
 	// Tally, if set, counts what was pruned.
 	Tally *Tally

@@ -92,7 +92,7 @@ func (p *Projection) index(s format.Span) []byte {
 // copyable reports whether the leaf's stored pages have the wanted values, and levels that are the wanted ones or that all
 // say that there is a value.
 func (l *leaf) copyable() bool {
-	return l.verbatim() || l.constant == nil && l.convert == nil && l.counter == nil && l.node.stored.MaxDef == 0
+	return l.verbatim() || l.shredding == nil && l.constant == nil && l.convert == nil && l.counter == nil && l.node.stored.MaxDef == 0
 }
 
 // CopyableBytes is the size of the chunks that have the wanted values in a codec, and in the encodings that Nilas writes.

@@ -42,6 +42,10 @@ func (n *node) identify(found map[*node]int, ids map[int]int) bool {
 	if wanted {
 		ids[int(n.element.place.from)] = id
 	}
+	// The columns of a variant have no ids, and are found by their names.
+	if _, asStruct := found[n.child("metadata")]; n.markedVariant() && !asStruct {
+		return true
+	}
 	for _, child := range n.children {
 		if !child.identify(found, ids) {
 			return false

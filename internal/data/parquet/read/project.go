@@ -193,6 +193,9 @@ func (p *Projection) yieldChunk(ctx context.Context, g *rowGroup, l *leaf, m *co
 // reports false unless Pages, when it is asked for all leaves in order, reads the last one front to back. The row
 // groups before it lie in the way of a stream, and have to be kept.
 func (p *Projection) Forward() (from, last, to int64, ok bool) {
+	if slices.ContainsFunc(p.leaves, func(l *leaf) bool { return l.shredding != nil }) {
+		return 0, 0, 0, false
+	}
 	for i := range p.file.groups {
 		last = to
 		for _, l := range p.leaves {
@@ -234,7 +237,7 @@ func (p *Projection) Verbatim() (footer *format.File, columns []int) {
 
 // verbatim reports whether the leaf is stored as it is wanted.
 func (l *leaf) verbatim() bool {
-	return l.constant == nil && l.convert == nil && l.levels == nil && l.counter == nil
+	return l.constant == nil && l.convert == nil && l.levels == nil && l.counter == nil && l.shredding == nil
 }
 
 // Size is what a footer tells of a leaf, over all row groups.
@@ -263,10 +266,21 @@ func (p *Projection) Size(position int) (size Size) {
 			continue
 		}
 		c := &g.chunks[l.node.position]
-		size.Levels, size.Cost = size.Levels+c.Values, max(size.Cost, l.node.stored.ReadCost(c, extra))
-		if l.constant == nil {
-			size.Stored, size.Decoded = size.Stored+c.CompressedSize, size.Decoded+c.UncompressedSize
+		size.Levels += c.Values
+		var cost, decoded int64
+		for _, n := range l.nodes() {
+			c := &g.chunks[n.position]
+			if cost += n.stored.ReadCost(c, extra); l.constant == nil {
+				size.Stored, decoded = size.Stored+c.CompressedSize, decoded+c.UncompressedSize
+			}
+			if l.shredding != nil {
+				cost, decoded = cost+smallPages, decoded+c.Values*rebuiltOverhead
+			}
 		}
+		if l.shredding != nil {
+			cost += 3 * min(decoded, rebuiltPage)
+		}
+		size.Decoded, size.Cost = size.Decoded+decoded, max(size.Cost, cost)
 	}
 	return size
 }

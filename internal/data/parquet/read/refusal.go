@@ -25,8 +25,8 @@ func (p *projection) advise(ctx context.Context, err error) error {
 	}
 	var row int64
 	for _, l := range p.leaves {
-		if l.node != nil {
-			row += p.file.largestValue(ctx, l.node)
+		for _, n := range l.nodes() {
+			row += p.file.largestValue(ctx, n)
 		}
 	}
 	return p.file.budget.RowTooLarge("reading "+p.file.in.Path, row, refused.total, refused.has)

@@ -12,7 +12,7 @@ import (
 // prunes reports whether the leaf's statistics, dictionary and Bloom filter describe a wanted column, with one value for
 // each row. They know nothing of the values that a counter fills in.
 func (l *leaf) prunes() bool {
-	return l.out.Type != nil && l.node != nil && l.constant == nil && l.counter == nil && l.node.rep == 0
+	return l.out.Type != nil && l.node != nil && l.constant == nil && l.counter == nil && l.node.rep == 0 && l.id != noID
 }
 
 func (l *leaf) chunkStats(g *rowGroup) schema.ColumnStats {
@@ -31,11 +31,11 @@ func (l *leaf) stats(stored *format.Statistics, rows int64) schema.ColumnStats {
 	return stats
 }
 
-// bounds returns none if either is malformed.
+// bounds returns none if either is malformed, or if the values have no order.
 func (l *leaf) bounds(stored *format.Statistics) (lower, upper schema.Value) {
 	want := l.out.Type
 	lower, upper = l.bound(stored.Min), l.bound(stored.Max)
-	if lower == nil || upper == nil || schema.IsNaN(want, lower) || schema.IsNaN(want, upper) {
+	if l.out.Opaque || lower == nil || upper == nil || schema.IsNaN(want, lower) || schema.IsNaN(want, upper) {
 		return nil, nil
 	}
 	if schema.KindOf(want).Floating() {

@@ -38,6 +38,8 @@ type stream struct {
 	// converted is the chunk's dictionary in the wanted type.
 	converted *column.Dictionary
 	held      int64
+	// rebuilder is set for the value of a shredded variant.
+	rebuilder *rebuilder
 }
 
 // open returns a stream of the part of a chunk that lies in windows and has the given rows.
@@ -53,6 +55,9 @@ func (f *File) open(ctx context.Context, g *rowGroup, l *leaf, windows []*window
 		for _, r := range rows {
 			s.chunk.Rows += r.len()
 		}
+	}
+	if l.shredding != nil {
+		s.rebuilder = &rebuilder{ctx: ctx, stream: s}
 	}
 	return s
 }
@@ -108,8 +113,16 @@ func (s *stream) next() (*column.Page, error) {
 	return nil, nil
 }
 
-// decode returns the next page as the file has it. Where no column is read, the page has only rows.
+// decode returns the next page with the file's levels and types.
 func (s *stream) decode() (p *column.Page, rows span, err error) {
+	if s.rebuilder != nil {
+		return s.rebuilder.next()
+	}
+	return s.decodeStored()
+}
+
+// decodeStored returns the next page as the file has it. Where no column is read, the page has only rows.
+func (s *stream) decodeStored() (p *column.Page, rows span, err error) {
 	if s.chunk == nil {
 		const pageRows = 8 << 10
 		if rows = (span{s.row, min(s.row+pageRows, s.group.rows.len())}); rows.len() > 0 {
@@ -227,6 +240,9 @@ func (s *stream) recycle() {
 }
 
 func (s *stream) close() {
+	if s.rebuilder != nil {
+		s.rebuilder.close()
+	}
 	if s.chunk != nil {
 		s.chunk.Close()
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/data/parquet/format"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // maxDepth bounds the nesting of a file's schema, in Parquet's groups.
@@ -20,7 +21,7 @@ const (
 
 func (k kind) String() string { return [...]string{"primitive", "struct", "list", "map"}[k] }
 
-const noID = -1
+const noID = schema.NoID
 
 // element is an entry of the footer's schema, with its children.
 type element struct {

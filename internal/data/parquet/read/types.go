@@ -23,6 +23,9 @@ func (f *File) schema(repeats bool) (*iceberg.Schema, error) {
 	lastID := 0
 	var convert func(n *node, path string) (iceberg.Type, error)
 	convert = func(n *node, path string) (iceberg.Type, error) {
+		if n.markedVariant() {
+			return iceberg.VariantType{}, nil
+		}
 		if n.kind == primitiveKind {
 			if t := ownType(n.element.Element); t != nil {
 				return t, nil
@@ -77,6 +80,9 @@ func kindOf(t iceberg.Type) kind {
 }
 
 func (n *node) describe() string {
+	if n.markedVariant() {
+		return "a variant"
+	}
 	if n.kind != primitiveKind {
 		return "a " + n.kind.String()
 	}

@@ -119,7 +119,7 @@ func (s *Splice) plan(ctx context.Context, sortFirst bool) (err error) {
 		return err
 	}
 	for _, f := range others {
-		if _, stays := s.stored.places[f.ID]; !stays && !has(lineage, f.ID) {
+		if _, stays := s.stored.places[f.ID]; !stays && !has(lineage, f.ID) && !schema.IsUnknown(f.Type) {
 			s.derived = append(s.derived, f)
 		}
 	}

@@ -49,10 +49,10 @@ func (c *chunk) adopt(l *column.Leaf, file budget.Piece, original *format.Chunk,
 	}
 	s := original.Stats
 	unbounded := s != nil && s.Min == nil && s.Nulls < original.Values
-	wide := l.Vector || !l.Key && s != nil && original.UncompressedSize/largeValue >= original.Values-s.Nulls
+	wide := l.Vector || l.Opaque || !l.Key && s != nil && original.UncompressedSize/largeValue >= original.Values-s.Nulls
 	if s == nil || s.Nulls < 0 || original.Encodings&^format.CommonEncodings != 0 || len(original.Pages) == 0 ||
 		!inside(original.OffsetIndex) || !inside(original.ColumnIndex) || bloom && (original.Bloom.Length == 0 || !inside(original.Bloom)) ||
-		unbounded && !wide || s.Min != nil && l.Width > 0 && (len(s.Min) != l.Width || len(s.Max) != l.Width) {
+		unbounded && !wide || s.Min != nil && (l.Opaque || l.Width > 0 && (len(s.Min) != l.Width || len(s.Max) != l.Width)) {
 		return errNotAdoptable
 	}
 	c.original = original

@@ -154,7 +154,11 @@ func (f *FileWriter) Close() (schema.DataFile, error) {
 	}
 	for i, leaf := range leaves {
 		if m := f.options.Metrics[leaf.ID]; m.Counts {
-			file.Columns = append(file.Columns, f.columns[i].forManifest(leaf, f.sizes[i], m))
+			size := f.sizes[i]
+			if i+1 < len(leaves) && leaves[i+1].ID == schema.NoID {
+				size += f.sizes[i+1] // the value of a variant
+			}
+			file.Columns = append(file.Columns, f.columns[i].forManifest(leaf, size, m))
 		}
 	}
 	slices.SortFunc(file.Columns, func(a, b schema.ColumnStats) int { return cmp.Compare(a.ID, b.ID) })

@@ -59,7 +59,7 @@ const largeValue = 16 << 10
 // boundless reports whether a page of so many values, with that size in PLAIN, goes without bounds.
 func boundless(l *column.Leaf, m props.Metrics, values, size int) bool {
 	asked := l.Key || m.Bounds && m.Width == 0
-	return l.Vector || m.Withheld || size >= values*largeValue && !asked
+	return l.Vector || l.Opaque || m.Withheld || size >= values*largeValue && !asked
 }
 
 // measure returns a page's statistics, which share no memory with it.

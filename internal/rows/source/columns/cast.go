@@ -33,9 +33,12 @@ func (c *Column) appendArrow(arr arrow.Array, i int) *Error {
 	if arr.IsNull(i) {
 		return c.AppendNull()
 	}
-	switch a := arr.(type) {
-	case *array.Dictionary:
+	if a, ok := arr.(*array.Dictionary); ok {
 		return c.appendArrow(a.Dictionary(), a.GetValueIndex(i))
+	} else if c.variant != nil {
+		return c.castVariant(arr, i)
+	}
+	switch a := arr.(type) {
 	case *array.Struct:
 		if c.kind == structKind {
 			return c.castStruct(a, i)
@@ -276,6 +279,11 @@ func (c *Column) castString(b []byte) error {
 
 func (c *Column) castBytes(b []byte) error {
 	switch c.kind {
+	case schema.Other:
+		if err := c.checkOpaque(b); err != nil {
+			return err
+		}
+		fallthrough
 	case schema.String, schema.Binary:
 		if c.kind == schema.String && !utf8.Valid(b) {
 			return errUTF8

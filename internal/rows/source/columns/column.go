@@ -75,6 +75,8 @@ type Column struct {
 	// eager lists those of a struct that never lag behind it.
 	eager   []*Column
 	members *members
+	// variant is set for the struct that holds a variant.
+	variant *variantEncoder
 
 	hint      Hint
 	given     *literal.Style
@@ -104,6 +106,9 @@ func newColumn(f iceberg.NestedField, path string, c *Config) (*Column, error) {
 	col.byValue = slices.ContainsFunc(c.ByValue, func(name string) bool { return strings.HasPrefix(Fold(path)+".", Fold(name)+".") })
 	col.mark = col.hint.Style.Mark.Byte()
 	nested, ok := f.Type.(iceberg.NestedType)
+	if schema.IsVariant(f.Type) {
+		nested, ok, col.variant = &iceberg.StructType{FieldList: schema.VariantFields}, true, new(variantEncoder)
+	}
 	if !ok {
 		if fixed, ok := dataType.(arrow.FixedWidthDataType); ok {
 			col.width = max(1, fixed.BitWidth()/8)

@@ -99,7 +99,7 @@ func conformColumns(in arrow.RecordBatch, bindings []Binding) (map[*Column]arrow
 // adopt returns arr under the column's type if it already has the column's form and only valid values, else nil.
 func (c *Column) adopt(arr arrow.Array) arrow.ArrayData {
 	data := arr.Data()
-	if c.field.Required && arr.NullN() > 0 || arr.Len() == 0 {
+	if c.field.Required && arr.NullN() > 0 || arr.Len() == 0 || schema.IsOpaque(c.field.Type) {
 		return nil
 	}
 	if c.kind == listKind {

@@ -16,6 +16,8 @@ func (c *Column) appendJSON(s *jsonscan.Scanner) *Error {
 	case next == '"' && c.kind == schema.String && c.hint.Expects == nil && len(c.nullWords) == 0:
 		c.appendBytes(s.String())
 		return nil
+	case c.variant != nil && (next != 'n' || c.field.Required):
+		return c.appendVariantJSON(s)
 	case next == '"':
 		return c.appendJSONString(s.String())
 	case next-'0' <= 9 && c.kind == schema.Long:
@@ -101,7 +103,7 @@ func (c *Column) appendBare(b []byte) *Error {
 			return err
 		}
 	}
-	if c.kind == schema.Binary || c.kind == schema.Fixed || c.kind == schema.UUID {
+	if c.kind == schema.Binary || c.kind == schema.Fixed || c.kind == schema.UUID || c.kind == schema.Other {
 		return c.refuse(b, literal.ErrSyntax)
 	}
 	style := &literal.Plain

@@ -56,6 +56,9 @@ func (c *Column) appendUnusual(b []byte) *Error {
 	if len(text) == 0 && c.kind != schema.String && c.kind != schema.Binary {
 		return c.AppendNull()
 	}
+	if c.variant != nil {
+		return c.appendVariantText(b)
+	}
 	if c.hint.Expects != nil && len(text) > 0 {
 		if err := c.check(b, literal.Classify(b, c.given)); err != nil {
 			return err
@@ -123,7 +126,7 @@ func (c *Column) parse(b []byte, style *literal.Style) error {
 			return literal.ErrSyntax
 		}
 		c.appendValue(id[:])
-	case schema.Fixed, schema.Binary:
+	case schema.Fixed, schema.Binary, schema.Other:
 		return c.parseHex(b)
 	default:
 		return literal.ErrSyntax
@@ -200,6 +203,11 @@ func (c *Column) parseHex(b []byte) error {
 	if err != nil || c.kind == schema.Fixed && len(b) != 2*c.width {
 		return literal.ErrSyntax
 	}
+	if c.kind == schema.Other {
+		if err := c.checkOpaque(data[len(c.data):]); err != nil {
+			return err
+		}
+	}
 	if c.data = data; c.kind == schema.Fixed {
 		c.n++
 	} else {
@@ -241,6 +249,10 @@ func (c *Column) advice(b []byte) string {
 		return errs.Spell("; if it is spelled another way, describe that with {InputOptions.DateFormat}")
 	case c.kind == schema.Binary || c.kind == schema.Fixed:
 		return "; write bytes as hexadecimal digits"
+	case schema.IsSpatial(c.field.Type):
+		return "; write its well-known binary (WKB) as hexadecimal digits"
+	case schema.IsUnknown(c.field.Type):
+		return ", which holds only nulls"
 	case c.kind < 0:
 		return "; write it as JSON"
 	}

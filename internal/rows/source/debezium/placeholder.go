@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
+
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // placeholder stands for a large value that an update left alone, and that the database's log therefore lacks.
@@ -54,6 +56,12 @@ func Unavailable(values arrow.Array, row int) bool {
 		return len(v) >= len(placeholder) && len(v) <= 4*len(placeholder) && texts[v]
 	case *array.Binary:
 		return string(values.Value(row)) == placeholder
+	case *array.Struct:
+		// A variant has it as a short string, which follows one byte.
+		if arrow.TypeEqual(values.DataType(), schema.ArrowVariant) {
+			v := values.Field(1).(*array.Binary).Value(row)
+			return len(v) > 0 && string(v[1:]) == placeholder
+		}
 	case *array.Map:
 		from, to := values.ValueOffsets(row)
 		return to == from+1 && Unavailable(values.Keys(), int(from))

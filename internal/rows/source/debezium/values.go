@@ -77,6 +77,8 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 	switch {
 	case to == nil || isNull(value):
 		return append(dst, value...), nil
+	case schema.IsVariant(to.Type):
+		return appendVariant(dst, value, from), nil
 	case value[0] == '{' && len(to.children) == 0:
 		return appendVariable(dst, value, from, to)
 	case value[0] == '{' || value[0] == '[':
@@ -108,6 +110,18 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 	}
 	return appendTemporal(dst, n, as)
 }
+
+// appendVariant adds a value for a variant. Debezium sends a JSON column as a string that holds the JSON.
+func appendVariant(dst, value []byte, from *connectType) []byte {
+	if text, quoted := unquote(value); quoted && (from == nil || from.Name == jsonName) {
+		if out := bytes.NewBuffer(dst); json.Compact(out, text) == nil {
+			return out.Bytes()
+		}
+	}
+	return append(dst, value...)
+}
+
+const jsonName = "io.debezium.data.Json"
 
 func (d *Decoder) appendNested(dst, value []byte, from *connectType, to *target) (_ []byte, err error) {
 	_, isList := to.Type.(*iceberg.ListType)

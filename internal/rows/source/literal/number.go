@@ -332,18 +332,30 @@ func (n *Number) fits(bits int) bool {
 		return true
 	}
 	v, err := n.Float(bits)
-	if err != nil {
-		return false
-	}
+	return err == nil && (n.isPrinted(v, -1, bits) || n.isPrinted(v, n.count-1, bits))
+}
+
+// isPrinted reports whether n, which is not zero, has the digits that strconv prints of a float at a precision.
+func (n *Number) isPrinted(v float64, precision, bits int) bool {
 	var buf [maxDigits + 24]byte
-	for _, precision := range [...]int{-1, n.count - 1} {
-		text := strconv.AppendFloat(buf[:0], math.Abs(v), 'e', precision, bits)
-		text = text[:bytes.IndexByte(text, 'e')]
-		if text[0] == n.digits[0] && bytes.Equal(text[min(2, len(text)):], n.digits[1:n.count]) {
-			return true
-		}
+	text := strconv.AppendFloat(buf[:0], math.Abs(v), 'e', precision, bits)
+	text = text[:bytes.IndexByte(text, 'e')]
+	return text[0] == n.digits[0] && bytes.Equal(text[min(2, len(text)):], n.digits[1:n.count])
+}
+
+// Double returns the nearest double, and reports whether its shortest spelling has the digits of n.
+func (n *Number) Double() (_ float64, same bool) {
+	v, err := n.Float(64)
+	return v, err == nil && (n.count == 0 || n.isPrinted(v, -1, 64))
+}
+
+// Digits returns the precision and scale of the narrowest decimal that holds n, and has at least a scale.
+func (n *Number) Digits(leastScale int) (precision, scale int) {
+	if n.count == 0 {
+		return max(leastScale, 1), leastScale
 	}
-	return false
+	scale = max(-n.exponent, leastScale)
+	return max(n.count+n.exponent, 0) + scale, scale
 }
 
 // NonFinite reads NaN and the infinities, in any letter case.

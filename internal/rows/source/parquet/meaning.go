@@ -187,6 +187,9 @@ func (f *File) restoreBatch(fields []iceberg.NestedField, batch arrow.RecordBatc
 
 // restore gives the primitives of a field the types and values that were meant.
 func (f *File) restore(field iceberg.NestedField, data arrow.ArrayData) (_ arrow.ArrayData, err error) {
+	if schema.IsVariant(field.Type) {
+		return data, nil
+	}
 	if schema.KindOf(field.Type) != schema.Other {
 		if data, err = f.rebase(field, data); err != nil {
 			return nil, err
