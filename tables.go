@@ -98,6 +98,39 @@ func (c *Catalog) Register(ctx context.Context, name, metadataFile string, opts 
 	return call.committed(nil, opts.DryRun), err
 }
 
+// RenameOptions adjust Rename.
+type RenameOptions struct {
+	// DryRun checks both names, and changes nothing.
+	DryRun bool
+}
+
+// RenameReport says what Rename did. Table is the new name.
+type RenameReport struct {
+	Report
+	From string `json:"from"`
+}
+
+// Rename gives a table another name, and creates the namespace of that name if need be. A name that is taken is
+// ErrInvalidInput. No file is moved, and a new table under the old name gets another directory.
+//
+// A Table that was loaded under the old name can no longer be refreshed or changed: load it again.
+func (c *Catalog) Rename(ctx context.Context, name, newName string, opts RenameOptions) (RenameReport, error) {
+	name, err := catalog.FullName(name)
+	if err == nil {
+		newName, err = catalog.FullName(newName)
+	}
+	if err != nil {
+		return RenameReport{}, err
+	}
+	ctx, call := c.begin(ctx, newName)
+	if err := c.inner.Rename(ctx, name, newName, opts.DryRun); errors.Is(err, errs.ErrExists) {
+		return RenameReport{}, errs.Invalid("%w", err)
+	} else if err != nil {
+		return RenameReport{}, err
+	}
+	return RenameReport{call.committed(nil, opts.DryRun), name}, nil
+}
+
 // RelocateOptions adjust Relocate.
 type RelocateOptions struct {
 	DryRun bool

@@ -46,7 +46,23 @@ func ExampleCatalog_Drop() {
 	// Output: dropped: true files deleted: true
 }
 
-// Give a table another name. Without Purge, dropping it leaves its files.
+func ExampleCatalog_Rename() {
+	ctx := context.Background()
+	cat, remove := temporaryCatalog(ctx)
+	defer remove()
+	tableOf(ctx, cat, "item,left\nnail,40\n")
+
+	_, err := cat.Rename(ctx, "shop.stock", "archive.stock", nilas.RenameOptions{})
+	check(err)
+	table, err := cat.Table(ctx, "archive.stock")
+	check(err)
+	printRows(ctx, table)
+	// Output:
+	// item,left
+	// nail,40
+}
+
+// Bring a table back. Without Purge, dropping it leaves its files.
 func ExampleCatalog_Register() {
 	ctx := context.Background()
 	cat, remove := temporaryCatalog(ctx)

@@ -23,7 +23,7 @@ var commands = []struct {
 	{"Manage tables:", []func(*app) *cobra.Command{
 		newTables,
 		newAlter, newRollback, newTag, newBranch, newPublish,
-		newRegister, newRelocate, newDrop,
+		newRename, newRegister, newRelocate, newDrop,
 	}},
 	{"This program:", []func(*app) *cobra.Command{newVersion, newCompletion}},
 }

@@ -19,6 +19,10 @@ func rerun(cmd *cobra.Command, args []string, err error) (advice, command string
 	switch name := cmd.Name(); {
 	case name == "backfill" && !given("resume"):
 		extra = []string{"--resume"}
+	case name == "rename":
+		return "See with 'nilas tables' which name the table has.", ""
+	case name == "erase": // The command line holds the values.
+		return "The same command is safe to run again, whether or not the commit landed.", ""
 	case name == "alter" && reusesNames(cmd):
 		return "A second run could drop or rename the wrong column: see with 'nilas inspect' whether the columns have changed.", ""
 	case name != "ingest" && name != "upsert" || given("offset-column") || given("idempotency-key"):

@@ -149,7 +149,7 @@ func (r *run) check(t *catalog.Table) error {
 	was, is := r.Table.Metadata, t.Metadata
 	switch {
 	case was.TableUUID() != is.TableUUID():
-		return commit.Conflict(t, "it was dropped and created again")
+		return commit.Conflict(t, "it was dropped or renamed, and another table has its name")
 	case was.Version() != is.Version():
 		return commit.Conflict(t, "its format version went from %d to %d", was.Version(), is.Version())
 	case is.Properties()[r.property()] != r.stored:

@@ -60,6 +60,11 @@ func (p *Purge) plan(ctx context.Context, b *budget.Budget) error {
 			return err
 		}
 	}
+	if _, err := p.table.Store.Stat(ctx, p.table.Marker()); err == nil {
+		if err := l.add(p.table.Marker(), metadataFile, 0); err != nil {
+			return err
+		}
+	}
 	if err := p.take(ctx, l); err != nil {
 		return err
 	}

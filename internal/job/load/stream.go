@@ -143,7 +143,7 @@ func (j *Job) reload(ctx context.Context) (err error) {
 			current = current.OnBranch(j.Branch)
 		}
 	} else if current, err = j.Table.Refresh(ctx); err == nil && current.Metadata.TableUUID() != j.Table.Metadata.TableUUID() {
-		return errs.Mark(errs.ErrConflict, "table %s was dropped and created again: start the stream again", j.Name)
+		return errs.Mark(errs.ErrConflict, "table %s was dropped or renamed, and another has its name: start the stream again", j.Name)
 	}
 	if err == nil {
 		j.Table = current

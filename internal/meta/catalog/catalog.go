@@ -98,11 +98,7 @@ func (c *Catalog) Stage(ctx context.Context, name string, def Definition) (*Tabl
 	if err != nil {
 		return nil, err
 	}
-	meta, err := def.Metadata("")
-	if err != nil {
-		return nil, err
-	}
-	staged, err := tableOf(c.backend.Stage(ctx, id, meta))
+	staged, err := c.stageApart(ctx, id, def)
 	if err != nil {
 		return nil, err
 	}

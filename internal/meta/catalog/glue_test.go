@@ -23,6 +23,14 @@ type glueStandIn struct {
 	databases map[string]map[string]map[string]any
 	// onUpdate, if set, handles the next UpdateTable, and returns its error code.
 	onUpdate func(apply func() string) string
+	// failing is a call that gets the error code failure.
+	failing, failure string
+}
+
+func (g *glueStandIn) fail(call, code string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.failing, g.failure = call, code
 }
 
 type glueRequest struct {
@@ -79,6 +87,8 @@ func (g *glueStandIn) call(call string, r glueRequest) (answer any, code string)
 		r.Name = name
 	}
 	switch current := tables[r.Name]; {
+	case call == g.failing:
+		return nil, g.failure
 	case call == "GetDatabases":
 		return gluePage("DatabaseList", g.databases, r.NextToken, func(name string) any { return map[string]string{"Name": name} }), ""
 	case call == "GetDatabase" && g.databases[r.Name] != nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -133,6 +134,9 @@ func (t *Table) Refresh(ctx context.Context) (*Table, error) {
 	if staged && (errors.Is(err, errs.ErrNotFound) || err == nil && current.Metadata.TableUUID() != t.Metadata.TableUUID()) {
 		return t, nil
 	}
+	if errors.Is(err, errs.ErrNotFound) {
+		return nil, fmt.Errorf("%w: it was dropped or renamed meanwhile", err)
+	}
 	return current, err
 }
 
@@ -140,7 +144,7 @@ func (t *Table) Refresh(ctx context.Context) (*Table, error) {
 func (t *Table) RefreshSame(ctx context.Context) (*Table, error) {
 	current, err := t.Refresh(ctx)
 	if err == nil && current.Metadata.TableUUID() != t.Metadata.TableUUID() {
-		return nil, errs.Mark(errs.ErrConflict, "table %s was dropped and created again meanwhile; nothing was changed: run it again", t.Name)
+		return nil, errs.Mark(errs.ErrConflict, "table %s was dropped or renamed meanwhile, and another has its name; nothing was changed: run it again", t.Name)
 	}
 	return current, err
 }

@@ -36,7 +36,7 @@ func Metadata(ctx context.Context, t *catalog.Table, plan func(current *catalog.
 			return nil, err
 		}
 		if current.Metadata.TableUUID() != t.Metadata.TableUUID() {
-			return nil, conflict(t, "it was dropped and created again")
+			return nil, conflict(t, "it was dropped or renamed, and another table has its name")
 		}
 		t = current
 		updates, err := plan(t)

@@ -20,7 +20,8 @@ type Catalog interface {
 	// Load returns a table's current version. If known, an earlier version of the table or nil, is still current, Load
 	// may return it.
 	Load(ctx context.Context, id Name, known *Version) (*Version, error)
-	// Stage gives a new table its location. The result has no metadata file unless the catalog has created the table.
+	// Stage gives a new table its location, unless it has one. The result has no metadata file unless the catalog has
+	// created the table.
 	Stage(ctx context.Context, id Name, meta *metadata.Table) (*Version, error)
 	// Register gives a name to the table that a metadata file describes.
 	Register(ctx context.Context, id Name, metadataFile string) (*Version, error)
@@ -31,6 +32,8 @@ type Catalog interface {
 	// List names the tables in and below a namespace. It may name other tables too.
 	List(ctx context.Context, namespace string) ([]string, error)
 	Drop(ctx context.Context, id Name) error
+	// Rename creates the namespace of to if need be. An error that is not a *Refusal leaves the outcome open.
+	Rename(ctx context.Context, from, to Name) error
 	Close() error
 }
 

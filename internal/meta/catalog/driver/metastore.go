@@ -25,7 +25,8 @@ type Metastore struct {
 	Budget *budget.Budget
 }
 
-// Pointers maps names to metadata files. An error of Insert or Swap that is not a *Refusal leaves the outcome open.
+// Pointers maps names to metadata files. An error of Insert, Swap or Move that is not a *Refusal leaves the outcome
+// open.
 type Pointers interface {
 	Get(ctx context.Context, id Name) (metadataFile string, err error)
 	// Locate returns where a new table belongs, or "" if nothing says.
@@ -36,6 +37,8 @@ type Pointers interface {
 	Swap(ctx context.Context, base string, next *Version) error
 	List(ctx context.Context, namespace string) ([]string, error)
 	Drop(ctx context.Context, id Name) error
+	// Move gives a table a name in a namespace that exists. A swap under the old name lands before that or not at all.
+	Move(ctx context.Context, from, to Name) error
 	// Identity tells this catalog from others that use the same warehouse. It may be "".
 	Identity() string
 	Close() error
@@ -74,6 +77,9 @@ func (m *Metastore) Load(ctx context.Context, id Name, known *Version) (*Version
 }
 
 func (m *Metastore) Stage(ctx context.Context, id Name, meta *metadata.Table) (*Version, error) {
+	if meta.Location() != "" {
+		return m.table(id, "", meta), nil
+	}
 	location, err := m.Locate(ctx, id, m.Warehouse)
 	if err != nil {
 		return nil, err
@@ -152,6 +158,13 @@ func (m *Metastore) Commit(ctx context.Context, c *Change) (*Version, error) {
 		return nil, &Refusal{Cause: err, Certain: true}
 	}
 	return next, m.Insert(ctx, next)
+}
+
+func (m *Metastore) Rename(ctx context.Context, from, to Name) error {
+	if err := m.EnsureNamespace(ctx, to.Namespace); err != nil {
+		return &Refusal{Cause: err, Certain: true}
+	}
+	return m.Move(ctx, from, to)
 }
 
 // write durably writes the metadata file that follows previous, or a table's first file if previous is "".

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -38,6 +39,16 @@ func (id Name) Missing(where string) error {
 
 // Taken returns the error for a new table whose name is in use.
 func Taken(name string) error { return errs.Mark(errs.ErrExists, "table %s already exists", name) }
+
+// Renaming is the error for a table whose rename has begun and not ended, in a catalog where that takes several steps.
+// It matches errs.ErrConflict.
+type Renaming struct{ From, To Name }
+
+func (r *Renaming) Error() string {
+	return fmt.Sprintf("table %s is being renamed to %s; if that has stopped, run 'nilas rename %[1]s %[2]s' to finish it", r.From, r.To)
+}
+
+func (r *Renaming) Unwrap() error { return errs.ErrConflict }
 
 // DirectoryName returns the directory for a table or a namespace. It escapes the characters that would be cut off or
 // decoded by engines that parse locations as URLs.

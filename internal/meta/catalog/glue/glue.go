@@ -2,6 +2,7 @@
 package glue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 
 const (
 	glueWhere   = "AWS Glue"
+	glueType    = "table_type"
 	gluePointer = "metadata_location"
 	glueFieldID = "iceberg.field.id"
 )
@@ -82,20 +84,28 @@ func classify(err error) error {
 }
 
 func isIceberg(t *types.Table) bool {
-	return strings.EqualFold(t.Parameters["table_type"], "iceberg") && t.Parameters[gluePointer] != ""
+	return strings.EqualFold(t.Parameters[glueType], "iceberg") && t.Parameters[gluePointer] != ""
 }
 
-func (g *Catalog) fetch(ctx context.Context, id driver.Name) (*types.Table, error) {
+// entryOf returns what Glue has under a name, whether or not that is an Iceberg table.
+func (g *Catalog) entryOf(ctx context.Context, id driver.Name) (*types.Table, error) {
 	out, err := g.client.GetTable(ctx, &glue.GetTableInput{CatalogId: g.catalogID, DatabaseName: &id.Namespace, Name: &id.Table})
 	switch {
 	case glueCode(err) == glueMissing || err == nil && out.Table == nil:
 		return nil, id.Missing(glueWhere)
 	case err != nil:
 		return nil, fmt.Errorf("cannot load table %s: %w", id, err)
-	case !isIceberg(out.Table):
-		return nil, errs.Invalid("%s is in %s, but is not an Iceberg table", id, glueWhere)
 	}
 	return out.Table, nil
+}
+
+// fetch returns the entry of an Iceberg table. With a *driver.Renaming it returns the closed entry too.
+func (g *Catalog) fetch(ctx context.Context, id driver.Name) (*types.Table, error) {
+	t, err := g.entryOf(ctx, id)
+	if err != nil || isIceberg(t) {
+		return t, err
+	}
+	return t, cmp.Or(renaming(id, t), errs.Invalid("%s is in %s, but is not an Iceberg table", id, glueWhere))
 }
 
 func (g *Catalog) Get(ctx context.Context, id driver.Name) (string, error) {
@@ -154,11 +164,17 @@ func (g *Catalog) Swap(ctx context.Context, base string, next *driver.Version) e
 		return &driver.Refusal{Cause: err, Certain: true}
 	case current.Parameters[gluePointer] != base:
 		return driver.ErrRaced
-	case aws.ToString(current.VersionId) == "":
+	}
+	return g.update(ctx, next.ID, current, glueInput(next, current))
+}
+
+// update replaces a table's entry, if that is still the current one.
+func (g *Catalog) update(ctx context.Context, id driver.Name, current *types.Table, next *types.TableInput) error {
+	if aws.ToString(current.VersionId) == "" {
 		return &driver.Refusal{Cause: errors.New("the catalog gives no version id, without which commits could overwrite one another"), Certain: true}
 	}
-	_, err = g.client.UpdateTable(ctx, &glue.UpdateTableInput{
-		CatalogId: g.catalogID, DatabaseName: &next.ID.Namespace, TableInput: glueInput(next, current), VersionId: current.VersionId, SkipArchive: &g.skipArchive,
+	_, err := g.client.UpdateTable(ctx, &glue.UpdateTableInput{
+		CatalogId: g.catalogID, DatabaseName: &id.Namespace, TableInput: next, VersionId: current.VersionId, SkipArchive: &g.skipArchive,
 	}, once)
 	return classify(err)
 }
@@ -170,7 +186,7 @@ func glueInput(t *driver.Version, was *types.Table) *types.TableInput {
 	if previous := parameters[gluePointer]; previous != "" {
 		parameters["previous_metadata_location"] = previous
 	}
-	parameters["table_type"], parameters[gluePointer] = "ICEBERG", t.MetadataFile
+	parameters[glueType], parameters[gluePointer] = "ICEBERG", t.MetadataFile
 	var storage types.StorageDescriptor
 	if was.StorageDescriptor != nil {
 		storage = *was.StorageDescriptor

@@ -29,6 +29,9 @@ func (r *Catalog) Stage(ctx context.Context, id driver.Name, m *metadata.Table) 
 		"name": id.Table, "schema": m.CurrentSchema(), "partition-spec": m.PartitionSpec(), "write-order": m.SortOrder(), "stage-create": true,
 		"properties": merged(m.Properties(), map[string]string{metadata.VersionKey: strconv.Itoa(m.Version())}),
 	}
+	if m.Location() != "" {
+		request["location"] = m.Location()
+	}
 	var answer tableAnswer
 	err := r.create(ctx, id, request, &answer)
 	switch refused, _ := errors.AsType[*driver.Refusal](err); {

@@ -47,6 +47,7 @@ const (
 	commitEndpoint   = "POST /v1/{prefix}/namespaces/{namespace}/tables/{table}"
 	dropEndpoint     = "DELETE /v1/{prefix}/namespaces/{namespace}/tables/{table}"
 	registerEndpoint = "POST /v1/{prefix}/namespaces/{namespace}/register"
+	renameEndpoint   = "POST /v1/{prefix}/tables/rename"
 	planningKey      = "scan-planning-mode"
 )
 
@@ -227,6 +228,18 @@ func (r *Catalog) drop(ctx context.Context, id driver.Name, purge bool) error {
 		return id.Missing(r.where)
 	}
 	return err
+}
+
+func (r *Catalog) Rename(ctx context.Context, from, to driver.Name) error {
+	if err := r.prepare(ctx, to, renameEndpoint, "rename tables"); err != nil {
+		return &driver.Refusal{Cause: err, Certain: true}
+	}
+	request := map[string]tableName{"source": {levelsOf(from), from.Table}, "destination": {levelsOf(to), to.Table}}
+	err := r.call(ctx, http.MethodPost, "tables/rename", request, nil)
+	if statusOf(err) == http.StatusConflict {
+		return &driver.Refusal{Cause: driver.Taken(to.String())}
+	}
+	return classify(err)
 }
 
 func (r *Catalog) List(ctx context.Context, namespace string) ([]string, error) {

@@ -62,6 +62,7 @@ func Start(t *testing.T) *Server {
 			return http.StatusOK, map[string]any{"overrides": s.overrides}
 		},
 		"GET /api/v2/trees/{ref}/history":         s.history,
+		"POST /v1/lake/tables/rename":             s.rename,
 		"GET /v1/lake/namespaces":                 s.listNamespaces,
 		"POST /v1/lake/namespaces":                s.createNamespace,
 		"GET " + namespace:                        func(*http.Request) (int, any) { return http.StatusOK, struct{}{} },
@@ -280,5 +281,27 @@ func (s *Server) commit(r *http.Request) (int, any) {
 
 func (s *Server) drop(r *http.Request) (int, any) {
 	delete(s.tables(r), r.PathValue("table"))
+	return http.StatusNoContent, nil
+}
+
+func (s *Server) rename(r *http.Request) (int, any) {
+	var request struct {
+		Source, Destination struct {
+			Namespace []string
+			Name      string
+		}
+	}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		return http.StatusBadRequest, err
+	}
+	from, to := s.namespaces[strings.Join(request.Source.Namespace, separator)], s.namespaces[strings.Join(request.Destination.Namespace, separator)]
+	switch {
+	case from[request.Source.Name] == nil || to == nil:
+		return http.StatusNotFound, "no such namespace or table"
+	case to[request.Destination.Name] != nil:
+		return http.StatusConflict, "exists"
+	}
+	to[request.Destination.Name] = from[request.Source.Name]
+	delete(from, request.Source.Name)
 	return http.StatusNoContent, nil
 }

@@ -3,6 +3,7 @@
 package sql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -250,8 +251,27 @@ func (s *Catalog) Drop(ctx context.Context, id driver.Name) error {
 	return err
 }
 
+func (s *Catalog) Move(ctx context.Context, from, to driver.Name) error {
+	onlyTables, err := s.ready(ctx, false)
+	if err != nil {
+		return &driver.Refusal{Cause: err, Certain: true}
+	}
+	// If the new name is taken between the test and the change, the primary key refuses it.
+	moved, err := s.change(ctx, "UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE"+byName+onlyTables+
+		" AND NOT EXISTS (SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $6 AND table_name = $7)",
+		from, to.Namespace, to.Table, to.Namespace, to.Table)
+	if err != nil || moved {
+		return err
+	}
+	_, err = s.Get(ctx, from)
+	return &driver.Refusal{Cause: cmp.Or(err, driver.Taken(to.String())), Certain: true}
+}
+
 // Others returns the metadata file of every table but one, of any catalog in this database, by name.
 func (s *Catalog) Others(ctx context.Context, id driver.Name) (map[string]string, error) {
+	if _, err := s.ready(ctx, false); err != nil {
+		return nil, err
+	}
 	const separator = "\n" // Names cannot hold it.
 	rows, err := s.column(ctx, "SELECT table_namespace || '.' || table_name || CAST($4 AS TEXT) || metadata_location FROM iceberg_tables WHERE NOT ("+byName+")",
 		s.name, id.Namespace, id.Table, separator)
