@@ -77,8 +77,28 @@ func TestTheRestOfCSVHasItsFieldsAsStrings(t *testing.T) {
 	c.ok("ingest", "bare", c.file("b.csv", "1,2,3\n"), "--no-header", "--rest", "rest")
 	assert.Equal(t, `{"id":1,"rest":"{\"column_3\":\"3\"}","n":2}`+"\n", c.ok("scan", "bare", "--json"))
 
+	assert.Contains(t, c.fails(exitFailed, "ingest", "t", c.file("e.csv", "Ada,Oslo\nBo,Rome\n"), "--rest", "rest"), "names none of the table's columns")
 	assert.Contains(t, c.fails(exitFailed, "ingest", "t", c.file("c.csv", "id,n\n5,\\N\n"), "--rest", "rest"), "databases write null")
 	assert.Contains(t, c.fails(exitFailed, "ingest", "t", c.file("d.csv", "id,x\n5,\xe9\n"), "--rest", "rest"), "not valid UTF-8")
+}
+
+func TestARestColumnMayBeAVariant(t *testing.T) {
+	c := newCLI(t)
+	c.stdin = `{"id":1,"n":1,"v":{"a":1}}`
+	c.ok("ingest", "t", "-", "--rest", "rest", "--schema", "rest variant, v variant", "--format-version", "3")
+	c.stdin = `{"id":2,"n":9.90,"v":{"b":[1]},"x":{"big":123456789012345678901234567890,"s":"é"}}` + "\n" + `{"id":4,"x":1e999}`
+	c.ok("ingest", "t", "-", "--rest", "rest")
+	c.ok("ingest", "t", c.file("a.csv", "id,n\n3,many\n"), "--rest", "rest")
+	assert.ElementsMatch(t, []string{
+		`{"id":1,"n":1,"v":{"a":1},"rest":null}`,
+		`{"id":2,"n":null,"v":{"b":[1]},"rest":{"n":9.90,"x":{"big":123456789012345678901234567890,"s":"é"}}}`,
+		`{"id":4,"n":null,"v":null,"rest":"{\"x\":1e999}"}`,
+		`{"id":3,"n":null,"v":null,"rest":{"n":"many"}}`,
+	}, strings.Fields(c.ok("scan", "t", "--select", "id,n,v,rest", "--json")))
+
+	c.ok("create", "old", "--schema", "id long", "--format-version", "3")
+	c.ok("ingest", "old", "-", "--rest", "rest", "--schema", "rest variant")
+	assert.Contains(t, c.ok("scan", "old", "--json"), `"rest":{"n":9.90,`)
 }
 
 func TestTheRestTakesNothingThatATypeFromAllRowsWouldHold(t *testing.T) {

@@ -95,7 +95,12 @@ func (r *rest) store(row int) *Error {
 		return nil
 	}
 	c.voidTo(row)
-	return c.AppendText(r.text)
+	if c.AppendText(r.text) == nil {
+		return nil
+	}
+	// A variant holds neither a key twice nor every number, but it holds the object's text.
+	c.truncate(row)
+	return c.AppendText(appendQuoted(nil, r.text))
 }
 
 // object is Column.appendObject that adds to the text an object of what the struct cannot hold, if there is any.
@@ -166,7 +171,7 @@ func (r *rest) stray(fault *Error, s *jsonscan.Scanner) *Error {
 func (r *rest) value(c *Column, s *jsonscan.Scanner) (fault *Error) {
 	start, n, mark := *s, c.n, len(r.text)
 	switch next := s.Peek(); {
-	case next == '{' && c.kind == structKind:
+	case next == '{' && c.kind == structKind && c.variant == nil:
 		if fault = r.object(c, s); fault == nil {
 			return nil
 		}

@@ -96,9 +96,15 @@ func (l *layout) Convert(b *textio.Block, to *columns.Builder) (format.Cursor, *
 			return nil, binding.Unknown
 		}
 	}
+	// A header that names no column is more likely a row, or one field for want of the right delimiter.
+	if len(c.bound)+len(c.confirmed) == 0 && len(c.strays) > 0 && fault == nil {
+		fault = &columns.Error{Err: errNoColumn}
+	}
 	c.scanner.Reset(b.Data, l.Dialect)
 	return c, fault
 }
+
+var errNoColumn = errs.New("the header names none of the table's columns: check {InputOptions.NoHeader}, {InputOptions.Delimiter} and {InputOptions.Rename}")
 
 // Next implements format.Cursor.
 func (c *cursor) Next(r *format.Record) bool {
