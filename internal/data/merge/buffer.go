@@ -11,9 +11,10 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// NewBuffer returns a buffer of limit bytes for rows that are yet to be sorted, and written with Write or Spill.
-func (m *Merger) NewBuffer(limit int64) *column.Buffer {
-	return column.NewBuffer(m.layout, limit, sort.RowCost)
+// NewBuffer returns a buffer of limit bytes for rows that are yet to be sorted, and written with Write or Spill. The
+// layout is the merger's, and may have further leaves after those.
+func NewBuffer(layout *column.Layout, limit int64) *column.Buffer {
+	return column.NewBuffer(layout, limit, sort.RowCost)
 }
 
 func (m *Merger) sortRows(ctx context.Context, b *budget.Budget, buffer *column.Buffer, rows []column.Row) error {

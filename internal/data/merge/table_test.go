@@ -106,7 +106,7 @@ func (tb *table) output() (merge.Output, func() []*merge.File) {
 
 func (tb *table) write(rows []rowtest.Row) []*merge.File {
 	tb.t.Helper()
-	buffer, writing := tb.merger.NewBuffer(1<<30), budget.New(96<<20, 2, tb.t.TempDir())
+	buffer, writing := merge.NewBuffer(tb.merger.Layout(), 1<<30), budget.New(96<<20, 2, tb.t.TempDir())
 	require.NoError(tb.t, buffer.Add(rowtest.Batch(tb.schema, rows), nil))
 	out, files := tb.output()
 	require.NoError(tb.t, tb.merger.Write(tb.t.Context(), writing, buffer, buffer.Rows(), out))

@@ -41,6 +41,9 @@ func (f *Files) Output(partition schema.Partition) merge.Output {
 	if f.config.Output != nil {
 		return f.config.Output
 	}
+	if f.config.Outputs != nil {
+		return f.config.Outputs(partition)
+	}
 	f.mu.Lock()
 	output := f.outputs
 	f.outputs++

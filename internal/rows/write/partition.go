@@ -2,6 +2,7 @@ package write
 
 import (
 	"bytes"
+	"hash/maphash"
 
 	"github.com/apache/iceberg-go"
 
@@ -37,11 +38,22 @@ type partitioner struct {
 	byKey  map[string]*partition
 	// all is in order of first appearance.
 	all []*partition
+	// most, unless 0, bounds the length of all. The rows of further partitions go to excess, by a hash of their key.
+	most   int
+	excess [pools]partition
+	seed   maphash.Seed
 }
+
+// memoryPerPartition is how much budget a writer with Config.Outputs needs for each partition that it knows at a time.
+// The partition itself takes about a tenth of that.
+const memoryPerPartition = 4 << 10
 
 func newPartitioner(layout *column.Layout, config Config) (*partitioner, error) {
 	spec := config.Spec
-	p := &partitioner{keys: make([]*sort.Key, spec.NumFields()), byKey: map[string]*partition{}}
+	p := &partitioner{keys: make([]*sort.Key, spec.NumFields())}
+	if p.reset(); config.Outputs != nil {
+		p.most = int(config.Budget.Limit()/memoryPerPartition) + 1
+	}
 	p.checks = make([]func(schema.Value) error, len(p.keys))
 	for i := range p.keys {
 		field := spec.Field(i)
@@ -53,11 +65,24 @@ func newPartitioner(layout *column.Layout, config Config) (*partitioner, error) 
 			return nil, err
 		}
 		p.keys[i] = &key
-		if column, ok := schema.ColumnByID(config.Schema, field.SourceID()); ok && !config.Placed {
+		if column, ok := schema.ColumnByID(layout.Schema, field.SourceID()); ok && !config.Placed {
 			p.checks[i] = schema.OverflowCheck(field.Transform, column)
 		}
 	}
 	return p, nil
+}
+
+// reset forgets every partition.
+func (p *partitioner) reset() {
+	p.byKey, p.all, p.seed = map[string]*partition{}, nil, maphash.MakeSeed()
+}
+
+// takeExcess returns the rows that deal has given to no partition.
+func (p *partitioner) takeExcess() (rows [pools][]column.Row) {
+	for i := range rows {
+		rows[i], p.excess[i].rows = p.excess[i].rows, nil
+	}
+	return rows
 }
 
 func (p *partitioner) deal(buffer *column.Buffer) error {
@@ -95,6 +120,9 @@ func (p *partitioner) deal(buffer *column.Buffer) error {
 
 func (p *partitioner) find(key []byte, values schema.Partition) *partition {
 	found := p.byKey[string(key)]
+	if found == nil && p.most > 0 && len(p.all) == p.most {
+		return &p.excess[maphash.Bytes(p.seed, key)%pools]
+	}
 	if found == nil {
 		found = &partition{number: len(p.all)}
 		for _, v := range values {

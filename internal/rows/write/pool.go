@@ -25,9 +25,11 @@ type pool struct {
 	origins []*rowmap.Rows
 }
 
+func (p pool) used() bool { return len(p.runs) > 0 }
+
 // poolSmall takes the rows of the partitions that are in a pool, or should be, and returns the jobs that set them aside.
 // A partition never leaves its pool, so its runs hold earlier rows than the pool does.
-func (w *Writer) poolSmall(buffered []*partition) (jobs []job) {
+func (w *Writer) poolSmall(buffered []*partition) []job {
 	var rows [pools][]column.Row
 	perRow := float64(w.buffer.Footprint()) / float64(max(w.buffer.Len(), 1))
 	for _, p := range buffered {
@@ -35,13 +37,18 @@ func (w *Writer) poolSmall(buffered []*partition) (jobs []job) {
 			rows[p.number%pools], p.rows = append(rows[p.number%pools], p.rows...), nil
 		}
 	}
+	return w.setAside(&w.pools, rows)
+}
+
+// setAside returns the jobs that add rows of the buffer to pools.
+func (w *Writer) setAside(into *[pools]pool, rows [pools][]column.Row) (jobs []job) {
 	runRows := w.buffer.RunRows()
 	for i := range rows {
 		for some := range slices.Chunk(rows[i], runRows) {
 			if w.pooled == nil {
 				w.pooled = w.budget.Stash(0)
 			}
-			to := &w.pools[i]
+			to := &into[i]
 			at := len(to.runs)
 			to.runs, to.origins = append(to.runs, column.Run{}), append(to.origins, nil)
 			jobs = append(jobs, func(context.Context, *budget.Budget) (err error) {
@@ -59,19 +66,46 @@ func (w *Writer) poolSmall(buffered []*partition) (jobs []job) {
 func (w *Writer) writePools(ctx context.Context, room int64) error {
 	w.restoring = true
 	for _, p := range w.pools {
-		if len(p.runs) == 0 {
+		if !p.used() {
 			continue
 		}
-		w.buffer, w.origin = w.merger.NewBuffer(room-w.forWriting(room)), rowmap.Join(p.origins...)
-		for i := range p.runs {
-			if err := w.buffer.Restore(ctx, &p.runs[i], func() error { return w.spillBuffer(ctx, room, false) }); err != nil {
-				return err
-			}
-			p.runs[i].Free()
+		if err := w.restore(ctx, p, room); err != nil {
+			return err
 		}
 		if err := w.spillBuffer(ctx, room, true); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// writeExcess writes the rows whose partitions found no room in the partitioner. No partition has rows in two of those
+// pools, so each is a whole load of its own, which may have an excess again.
+func (w *Writer) writeExcess(ctx context.Context, room int64) error {
+	for _, p := range w.excess {
+		if !p.used() {
+			continue
+		}
+		w.pools, w.excess, w.restoring = [pools]pool{}, [pools]pool{}, false // The loop has its own copy.
+		w.partitions.reset()
+		if err := w.restore(ctx, p, room); err != nil {
+			return err
+		}
+		if err := w.writeFiles(ctx, room); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restore brings the rows of a pool into a new buffer, which spills as usual.
+func (w *Writer) restore(ctx context.Context, p pool, room int64) error {
+	w.buffer, w.origin = merge.NewBuffer(w.layout, room-w.forWriting(room)), rowmap.Join(p.origins...)
+	for i := range p.runs {
+		if err := w.buffer.Restore(ctx, &p.runs[i], func() error { return w.spillBuffer(ctx, room, false) }); err != nil {
+			return err
+		}
+		p.runs[i].Free()
 	}
 	return nil
 }

@@ -41,6 +41,12 @@ type Config struct {
 	Origin *rowmap.Rows
 	// Output, if set, takes the files instead of Store, and Close returns none.
 	Output merge.Output
+	// Outputs is Output for each partition by itself. The writer then keeps no record of files or origins, and so
+	// takes any number of partitions within its budget.
+	Outputs func(schema.Partition) merge.Output
+	// Unwritten are further columns, which follow those of Schema in each batch. They only choose a row's partition.
+	// Props must keep the schema's order of columns.
+	Unwritten []iceberg.NestedField
 }
 
 // Open returns the two halves of writing, for a caller whose rows are not in batches.
@@ -65,15 +71,17 @@ type Writer struct {
 	merger     *merge.Merger
 	files      *Files
 	partitions *partitioner
-	buffer     *column.Buffer
-	budget     *budget.Budget
-	spill      merge.Spill
+	// layout is that of the buffer, which has the unwritten columns too.
+	layout *column.Layout
+	buffer *column.Buffer
+	budget *budget.Budget
+	spill  merge.Spill
 	// origin is that of all the rows that the buffer has been given.
 	origin *rowmap.Rows
-	// pooled holds the runs of the pools. restoring is set once they come back.
-	pools     [pools]pool
-	pooled    *budget.Stash
-	restoring bool
+	// pooled holds the runs of the pools, and those of the excess rows. restoring is set once the pools come back.
+	pools, excess [pools]pool
+	pooled        *budget.Stash
+	restoring     bool
 
 	// lender guards the writer, whose buffer a borrower may spill under the context of the latest Write. err is the error
 	// of that.
@@ -88,8 +96,15 @@ func New(config Config) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{merger: merger, files: files, buffer: merger.NewBuffer(0), origin: config.Origin}
-	if w.partitions, err = newPartitioner(merger.Layout(), config); err != nil {
+	w := &Writer{merger: merger, files: files, layout: merger.Layout(), origin: config.Origin}
+	if len(config.Unwritten) > 0 {
+		all := iceberg.NewSchema(0, append(config.Schema.Fields(), config.Unwritten...)...)
+		if w.layout, err = column.NewLayout(all, config.Order, false); err != nil {
+			return nil, err
+		}
+	}
+	w.buffer = merge.NewBuffer(w.layout, 0)
+	if w.partitions, err = newPartitioner(w.layout, config); err != nil {
 		return nil, err
 	}
 	w.budget = config.Budget.Split(config.Budget.Limit())
@@ -128,9 +143,10 @@ func (w *Writer) spillBuffer(ctx context.Context, room int64, last bool) error {
 		return err
 	}
 	var jobs []job
-	if !w.restoring && (!last || w.pooled != nil) {
+	if !w.restoring && (!last || slices.ContainsFunc(w.pools[:], pool.used)) {
 		jobs = w.poolSmall(buffered)
 	}
+	jobs = append(jobs, w.setAside(&w.excess, w.partitions.takeExcess())...)
 	if last && !w.restoring {
 		for _, p := range w.partitions.all {
 			p.output = w.files.Output(p.values)
@@ -222,7 +238,10 @@ func (w *Writer) writeFiles(ctx context.Context, room int64) error {
 			return err
 		})
 	}
-	return w.sideBySide(ctx, room, mergeMemory, jobs)
+	if err := w.sideBySide(ctx, room, mergeMemory, jobs); err != nil {
+		return err
+	}
+	return w.writeExcess(ctx, room)
 }
 
 // Origin returns that of the rows of the files that Close returned, end to end.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/data/rowmap"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/write"
@@ -377,4 +379,39 @@ func TestARowThatJavaFiledUnderAnOverflowStaysThere(t *testing.T) {
 	c.Placed = true
 	files := mustWrite(t, c, []rowtest.Row{{schema.LongValue(nil, math.MinInt64)}}, 1)
 	require.EqualValues(t, math.MaxInt64-1, schema.AsLong(files[0].Partition[0]))
+}
+
+func TestPartitionsBeyondTheBudgetAreWrittenInLaterRounds(t *testing.T) {
+	const total, partitions = 9000, 1500
+	var rows []rowtest.Row
+	want := map[string][]rowtest.Row{}
+	for i := range total {
+		part := long(i * 7 % partitions)
+		rows, want[string(part)] = append(rows, rowtest.Row{long(i), part}), append(want[string(part)], rowtest.Row{long(i)})
+	}
+	c := newConfig(t, "n long, part long", "part", "", nil)
+	all := c.Schema
+	// This budget knows 16 partitions at a time, so most pools of the excess have an excess again.
+	c.Schema, c.Unwritten, c.Budget = iceberg.NewSchema(0, all.Field(0)), all.Fields()[1:], c.Budget.Split(60<<10)
+	c.Outputs = func(p schema.Partition) merge.Output {
+		return func(ctx context.Context, _ int, fill func(io.Writer) (schema.DataFile, error)) error {
+			return store.Write(ctx, c.Store, fmt.Sprintf("/%x", p[0]), func(w store.Writer) error {
+				_, err := fill(w)
+				return err
+			})
+		}
+	}
+	w, err := write.New(c)
+	require.NoError(t, err)
+	for some := range slices.Chunk(rows, 3000) {
+		require.NoError(t, w.Write(t.Context(), rowtest.Batch(all, some)))
+	}
+	_, err = w.Close(t.Context())
+	require.NoError(t, err)
+	for part, rows := range want {
+		path := fmt.Sprintf("/%x", part)
+		info, err := c.Store.Stat(t.Context(), path)
+		require.NoError(t, err)
+		require.Equal(t, rows, read(t, c, schema.DataFile{Path: path, Size: info.Size, Rows: int64(len(rows))}))
+	}
 }

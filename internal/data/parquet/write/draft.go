@@ -92,11 +92,11 @@ func (d *Draft) Column(position int) *ColumnWriter {
 }
 
 // Fill writes every column of the row groups begun from rows of a buffer, in the order given. Columns are written side
-// by side as far as memory, which is for their writers, allows.
+// by side as far as memory, which is for their writers, allows. The buffer may have further leaves after the draft's.
 func (d *Draft) Fill(ctx context.Context, b *column.Buffer, rows []column.Row, memory int64) error {
 	var columns errgroup.Group
 	columns.SetLimit(int(max(1, min(int64(d.budget.Threads()), memory/d.options.ColumnMemory()))))
-	for i, blocks := range b.Columns() {
+	for i, blocks := range b.Columns()[:len(d.layout.Leaves)] {
 		columns.Go(func() error {
 			w := d.Column(i)
 			return w.Close(w.pick(ctx, blocks, rows))
