@@ -12,7 +12,7 @@ var commands = []struct {
 		newCreate, newIngest, newUpsert, newBackfill, newAddFiles, newDelete,
 	}},
 	{"Read:", []func(*app) *cobra.Command{
-		newScan, newSplits, newChanges,
+		newScan, newExport, newSplits, newChanges,
 	}},
 	{"Maintain:", []func(*app) *cobra.Command{
 		newInspect, newMaintain,

@@ -58,7 +58,7 @@ func (a *app) addCompletion(cmd *cobra.Command) {
 			words = a.completeTables(cmd)
 		case name == "SOURCE":
 			words, files = a.completeTables(cmd), cobra.ShellCompDirectiveDefault
-		case name == "METADATA":
+		case name == "METADATA", name == "DIR":
 			files = cobra.ShellCompDirectiveDefault
 		case strings.Contains(name, "|"):
 			words = strings.Split(name, "|")

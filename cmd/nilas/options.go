@@ -23,6 +23,7 @@ var irregularFlags = map[string]string{
 	"Definition.Properties":          "set",
 	"DeleteOptions.Files":            "file",
 	"DeleteOptions.Partitions":       "partition",
+	"ExportDirOptions.Format":        "output-format",
 	"ExportOptions.Format":           "output-format",
 	"InputOptions.DebeziumEncodings": "debezium-encoding",
 	"InputOptions.Format":            "input-format",

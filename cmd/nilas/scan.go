@@ -49,7 +49,7 @@ A filter skips the files, row groups and pages that cannot match. With --json, r
 	return cmd
 }
 
-// addSelectionFlags adds the flags that scan and splits share.
+// addSelectionFlags adds the flags that scan, splits and export share.
 func (c *scanCommand) addSelectionFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.Var(columnsFlag(&c.opts.Select), "select", "columns to read, such as id,address.zip; a table also has _file, _pos and _row_id")
@@ -81,11 +81,8 @@ func (c *scanCommand) check(cmd *cobra.Command, args []string) error {
 
 // open prepares the scan that the flags describe.
 func (c *scanCommand) open(ctx context.Context, cat *nilas.Catalog, args []string) (*nilas.Scan, error) {
-	if c.asOf != "" {
-		var err error
-		if c.opts.AsOf, err = parseTime(c.asOf, c.opts.Input.Timezone); err != nil {
-			return nil, usagef("--as-of: %w", err)
-		}
+	if err := c.parseAsOf(); err != nil {
+		return nil, err
 	}
 	if c.split == "" {
 		return cat.Scan(ctx, args[0], c.opts)
@@ -95,6 +92,16 @@ func (c *scanCommand) open(ctx context.Context, cat *nilas.Catalog, args []strin
 		return nil, fmt.Errorf("--split %s: %w", c.split, err)
 	}
 	return cat.ScanSplit(split, c.opts)
+}
+
+func (c *scanCommand) parseAsOf() (err error) {
+	if c.asOf == "" {
+		return nil
+	}
+	if c.opts.AsOf, err = parseTime(c.asOf, c.opts.Input.Timezone); err != nil {
+		return usagef("--as-of: %w", err)
+	}
+	return nil
 }
 
 // parseTime reads a date, or a date and a time. Without an offset it is in timezone, a name or an offset.

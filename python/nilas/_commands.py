@@ -23,6 +23,7 @@ __all__ = [
     "demo",
     "drop",
     "expire",
+    "export",
     "ingest",
     "inspect",
     "maintain",
@@ -929,6 +930,148 @@ def changes(
         "warehouse": warehouse,
     }
     return _call.rows("changes", [Named(table)], flags)
+
+
+def export(
+    source: Source,
+    dir: Path,
+    *,
+    allow_empty: bool = False,
+    append: bool = False,
+    as_of: str | datetime | None = None,
+    branch: str | None = None,
+    by_value: Sequence[str] | None = None,
+    compression: str | None = None,
+    date_format: str | None = None,
+    decimal_separator: str | None = None,
+    delimiter: str | None = None,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    escape: str | None = None,
+    file_size: int | str | None = None,
+    ignore: Sequence[str] | None = None,
+    input_format: str | None = None,
+    keep_empty_rows: bool = False,
+    max_rows_per_file: int | None = None,
+    no_header: bool = False,
+    null: Sequence[str] | None = None,
+    output_format: str | None = None,
+    overwrite: bool = False,
+    overwrite_partitions: bool = False,
+    partition_by: Sequence[str] | None = None,
+    quote: str | None = None,
+    ref: str | None = None,
+    rename: Mapping[str, str | int] | None = None,
+    select: Sequence[str] | None = None,
+    skip_rows: int | None = None,
+    snapshot: int | str | None = None,
+    sort_by: Sequence[str] | None = None,
+    timezone: str | None = None,
+    totals: str | None = None,
+    truncate_nanos: bool = False,
+    unsafe_plain_files: bool = False,
+    where: str | None = None,
+    catalog: str | None = None,
+    config: Mapping[str, str | int] | None = None,
+    memory: int | str | None = None,
+    spill_dir: Path | None = None,
+    threads: int | None = None,
+    warehouse: Path | None = None,
+) -> Report:
+    r"""Write the rows of a SOURCE as Parquet, CSV or JSON Lines files in DIR, which is local or a storage URL.
+    Partitions become k=v directories that Hive, Spark and DuckDB read. Small Parquet files are merged by copying
+    their pages.
+
+    Files appear only once all are complete, and an overwrite deletes the old ones last. DIR must not overlap the
+    source or any table.
+
+    allow_empty: let --overwrite go ahead with no rows
+    append: keep the files that DIR has
+    as_of: read the table as it was then, such as 2026-01-02T03:04:05Z
+    branch: the same as --ref
+    by_value: number columns that take any spelling of a number, such as 007 for 7
+    compression: of Parquet: zstd, snappy, gzip or none (default zstd, but a merge of snappy files keeps snappy)
+    date_format: FORMAT of dates, where the data does not settle it: dmy, mdy or a pattern such as %d.%m.%Y
+    decimal_separator: CHAR before a number's fraction: . or , (default detected)
+    delimiter: CHAR between CSV fields (default detected)
+    dry_run: show what would change, and change nothing
+    encoding: CHARSET of text input, such as windows-1252 (default UTF-8, or that of a byte-order mark)
+    escape: CHAR that escapes a quote in CSV, such as a backslash (default: the quote is doubled)
+    file_size: end a file at this size (default 512MiB)
+    ignore: input columns to leave out
+    input_format: csv, tsv, jsonl, json, parquet, arrow or, for upsert, debezium-json (default detected)
+    keep_empty_rows: read CSV rows without any value as rows of nulls
+    max_rows_per_file: end a file at this many rows
+    no_header: the first CSV row is data
+    null: TEXT that stands for null; repeatable
+    output_format: parquet (default), csv or jsonl
+    overwrite: replace the files that DIR has
+    overwrite_partitions: replace the partitions for which there are rows
+    partition_by: fields that become k=v directories: 'region, day(ts) as day'
+    quote: CHAR around CSV fields (default ")
+    ref: read this branch or tag
+    rename: give an input column another name; #3 is the third column; repeatable
+    select: columns to read, such as id,address.zip; a table also has _file, _pos and _row_id
+    skip_rows: lines above the CSV header (default detected)
+    snapshot: read this snapshot
+    sort_by: fields to sort each partition by: 'service, ts desc'
+    timezone: zone of times without an offset, in the input and in filters, such as Europe/Oslo (default UTC)
+    totals: skip or keep a last CSV row that looks like totals (default an error)
+    truncate_nanos: cut nanoseconds to microseconds
+    unsafe_plain_files: take the files of a Delta, Iceberg or similar table without its log; old and deleted rows
+        may come back
+    where: read only the rows that match
+    catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
+    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
+    spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
+    threads: use N cores (default all) [$NILAS_THREADS]
+    warehouse: DIR of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]
+    """
+    flags: dict[str, object] = {
+        "allow-empty": allow_empty,
+        "append": append,
+        "as-of": as_of,
+        "branch": branch,
+        "by-value": columns(by_value),
+        "compression": compression,
+        "date-format": date_format,
+        "decimal-separator": decimal_separator,
+        "delimiter": delimiter,
+        "dry-run": dry_run,
+        "encoding": encoding,
+        "escape": escape,
+        "file-size": file_size,
+        "ignore": columns(ignore),
+        "input-format": input_format,
+        "keep-empty-rows": keep_empty_rows,
+        "max-rows-per-file": max_rows_per_file,
+        "no-header": no_header,
+        "null": null,
+        "output-format": output_format,
+        "overwrite": overwrite,
+        "overwrite-partitions": overwrite_partitions,
+        "partition-by": fields(partition_by),
+        "quote": quote,
+        "ref": ref,
+        "rename": rename,
+        "select": columns(select),
+        "skip-rows": skip_rows,
+        "snapshot": snapshot,
+        "sort-by": fields(sort_by),
+        "timezone": timezone,
+        "totals": totals,
+        "truncate-nanos": truncate_nanos,
+        "unsafe-plain-files": unsafe_plain_files,
+        "where": where,
+        "catalog": catalog,
+        "config": config,
+        "memory": memory,
+        "spill-dir": spill_dir,
+        "threads": threads,
+        "warehouse": warehouse,
+    }
+    return _call.report("export", [source, dir], flags)
 
 
 @overload

@@ -141,6 +141,20 @@ func (j *job) mergeAll(ctx context.Context, files []*File, runs []sort.Run, only
 	return err
 }
 
+// Meter adds up the progress of tasks that have total bytes of input.
+func Meter(total int64, progress func(done, total int64)) func(read, more int64) {
+	var (
+		mu   sync.Mutex
+		done int64
+	)
+	return func(read, more int64) {
+		mu.Lock()
+		defer mu.Unlock()
+		done, total = done+read, total+more
+		progress(min(done, total), total)
+	}
+}
+
 func (t Task) report(read, more int64) {
 	if t.Progress != nil {
 		t.Progress(read, more)

@@ -39,6 +39,12 @@ type Merger struct {
 // Expansion is how many times the size of their files a merge needs to sort rows without touching the disk, usually.
 const Expansion = 16
 
+// Need is the memory to give the merge of files that have so many bytes, where several merges run side by side.
+func Need(bytes int64) int64 {
+	const least = 32 << 20
+	return least + Expansion*bytes
+}
+
 // thresholds say how files are fetched, sorted and written. Tests lower them.
 type thresholds struct {
 	// A run of usualRun rows is permuted mostly within the processor's cache.

@@ -25,7 +25,8 @@ type File struct {
 	// whole file if NeedsData is set.
 	Deleted   func(ctx context.Context, data *io.SectionReader) (*roaring64.Bitmap, error)
 	NeedsData bool
-	// Mapping, Constants and Counters say how the file's columns are read as the table's. They are read.Options'.
+	// ByName, Mapping, Constants and Counters say how the file's columns are read as the table's. They are read.Options'.
+	ByName    bool
 	Mapping   iceberg.NameMapping
 	Constants map[int]schema.Value
 	Counters  map[int]*read.Counter
@@ -50,7 +51,7 @@ func (f *File) heldAs(data *io.SectionReader) *File {
 }
 
 func (f *File) options() read.Options {
-	return read.Options{Mapping: f.Mapping, Constants: f.Constants, Counters: f.Counters}
+	return read.Options{ByName: f.ByName, Mapping: f.Mapping, Constants: f.Constants, Counters: f.Counters}
 }
 
 // open reads the footer of a file that is at hand, or of its tail.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -42,7 +41,7 @@ func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress
 		step = (step + maxCommits - 1) / maxCommits
 	}
 	c := &committer{table: p.table.Table, budget: b, CommitOptions: CommitOptions{Partial: partial}, local: true, maps: maps}
-	read := meter(total, progress)
+	read := merge.Meter(total, progress)
 	for from, to := range p.commits() {
 		if !p.runGroups(ctx, c, from, to, step, read) {
 			break
@@ -90,26 +89,11 @@ func (p *Plan) runGroups(ctx context.Context, c *committer, from, to, step int, 
 	return ctx.Err() == nil && !c.stopped()
 }
 
-// meter adds up the progress of tasks that have total bytes of input.
-func meter(total int64, progress func(done, total int64)) func(read, more int64) {
-	var (
-		mu   sync.Mutex
-		done int64
-	)
-	return func(read, more int64) {
-		mu.Lock()
-		defer mu.Unlock()
-		done, total = done+read, total+more
-		progress(min(done, total), total)
-	}
-}
-
 // runTasks runs small groups side by side, as far as memory allows. A large one keeps every core busy alone.
 func (p *Plan) runTasks(ctx context.Context, from, to int, b *budget.Budget, maps *budget.Stash, progress func(read, more int64), results chan<- finished) {
-	const leastMemory = 32 << 20
 	needs, restarts := make([]int64, to-from), make([]int, to-from)
 	for id, g := range p.Groups[from:to] {
-		needs[id] = leastMemory + merge.Expansion*g.Bytes
+		needs[id] = merge.Need(g.Bytes)
 	}
 	// Failures go with the results, which leaves it only the context's error to return.
 	_ = b.SideBySide(ctx, needs, func(ctx context.Context, id int, share *budget.Budget) error {

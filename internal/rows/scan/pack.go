@@ -181,6 +181,12 @@ func (t *Table) split(q *Query, specID int, partition schema.Partition, pieces [
 	return s, nil
 }
 
+// Constants returns the values, by column id, that a file's identity partition fields give its rows.
+func (t *Table) Constants(f *schema.DataFile) map[int]schema.Value {
+	_, constants := t.describe(f.SpecID, f.Partition)
+	return constants
+}
+
 // describe returns a partition's values for people, and those of its identity fields for the reader.
 func (t *Table) describe(specID int, partition schema.Partition) (shown map[string]any, constants map[int]schema.Value) {
 	spec := t.specs[specID]

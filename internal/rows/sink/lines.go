@@ -27,6 +27,21 @@ func batchesAtOnce(b *budget.Budget) int64 { return min(int64(b.Threads())+1, b.
 // Memory is about the most that writing any format but Parquet holds.
 func (c Config) Memory() int64 { return max(batchesAtOnce(c.Budget), 1) * batchMemory }
 
+// Lines is an output of CSV or JSON Lines that has to know where rows end. Its Write is given only the header.
+type Lines interface {
+	io.Writer
+	// WriteLines takes whole rows, and the offset at which each ends.
+	WriteLines(text []byte, ends []int) error
+}
+
+// piece is the text of some rows.
+type piece struct {
+	text []byte
+	ends []int
+}
+
+var sparePieces = sync.Pool{New: func() any { return &piece{text: make([]byte, 0, pieceSize+pieceSize/8)} }}
+
 // lineWriter writes a line for each row. Batches become text side by side, and one goroutine writes that in order,
 // as soon as it can: a row does not wait for the next batch.
 type lineWriter struct {
@@ -37,16 +52,15 @@ type lineWriter struct {
 	row func(e *jsonEncoder, batch arrow.RecordBatch) appender
 
 	// pool is nil until there is something to write. Its results are pieces of text.
-	pool    *ordered.Pool[*[]byte]
+	pool    *ordered.Pool[*piece]
 	writing sync.WaitGroup
-	spare   sync.Pool
 	failed  atomic.Pointer[error]
 }
 
 func (w *lineWriter) Write(batch arrow.RecordBatch) error {
 	w.start()
 	// The pool refuses a task only after a failure.
-	_ = w.pool.Go(func(emit func(*[]byte) error) error { return w.spell(batch, emit) })
+	_ = w.pool.Go(func(emit func(*piece) error) error { return w.spell(batch, emit) })
 	return w.failure()
 }
 
@@ -72,7 +86,7 @@ func (w *lineWriter) start() {
 	}
 	batches := batchesAtOnce(w.budget)
 	ctx, cancel := context.WithCancel(context.Background())
-	w.pool, _ = ordered.New[*[]byte](ctx, ordered.Limits{Tasks: int(batches), Results: piecesAhead})
+	w.pool, _ = ordered.New[*piece](ctx, ordered.Limits{Tasks: int(batches), Results: piecesAhead})
 	w.writing.Go(func() {
 		defer cancel()
 		if err := errs.Catch(w.writePieces); err != nil {
@@ -87,39 +101,39 @@ func (w *lineWriter) writePieces() error {
 			return err
 		}
 	}
-	for piece, err := range w.pool.Results() {
-		if err == nil {
-			_, err = w.out.Write(*piece)
+	for p, err := range w.pool.Results() {
+		if lines, ok := w.out.(Lines); ok && err == nil {
+			err = lines.WriteLines(p.text, p.ends)
+		} else if err == nil {
+			_, err = w.out.Write(p.text)
 		}
 		if err != nil {
 			return err
 		}
-		if cap(*piece) <= 2*pieceSize {
-			w.spare.Put(piece)
+		if cap(p.text) <= 2*pieceSize {
+			sparePieces.Put(p)
 		}
 	}
 	return nil
 }
 
-func (w *lineWriter) spell(batch arrow.RecordBatch, emit func(*[]byte) error) error {
+func (w *lineWriter) spell(batch arrow.RecordBatch, emit func(*piece) error) error {
 	var e jsonEncoder
 	row := w.row(&e, batch)
 	for i, rows := 0, int(batch.NumRows()); i < rows && w.failure() == nil; {
-		piece, ok := w.spare.Get().(*[]byte)
-		if !ok {
-			piece = new(make([]byte, 0, pieceSize+pieceSize/8))
-		}
-		lines := (*piece)[:0]
+		p := sparePieces.Get().(*piece)
+		lines, ends := p.text[:0], p.ends[:0]
 		w.budget.Compute(func() {
 			for ; i < rows && len(lines) < pieceSize && e.err == nil; i++ {
 				lines = append(row(lines, i), '\n')
+				ends = append(ends, len(lines))
 			}
 		})
 		if e.err != nil {
 			return e.err
 		}
-		*piece = lines
-		if err := emit(piece); err != nil {
+		p.text, p.ends = lines, ends
+		if err := emit(p); err != nil {
 			return err
 		}
 	}

@@ -29,6 +29,7 @@ func parseLevel(name string) (c columns.Constant, ok bool) {
 	key, value, ok := strings.Cut(name, "=")
 	if c.Name = strings.TrimSpace(string(unescape(key))); value != "__HIVE_DEFAULT_PARTITION__" && value != "__DEFAULT_PARTITION__" {
 		c.Text = unescape(value)
+		c.Literal = c.MayBeNull() && !strings.ContainsAny(value, "Nn")
 	}
 	return c, ok && c.Name != ""
 }

@@ -23,6 +23,8 @@ type listing struct {
 	// paths are those that the user gave.
 	paths []string
 	files []*file
+	// roots are the directories and globs among the paths.
+	roots []entry
 	// keys is the shape of the k=v levels, also of those that were ruled out.
 	keys     infer.Shape
 	ruledOut int
@@ -79,6 +81,7 @@ func (s *Source) list(ctx context.Context, paths []string) error {
 	for i := range dirs {
 		dirs[i].constants = own[dirs[i].root]
 	}
+	s.roots = dirs
 	p := &pruner{source: s, off: !s.prunes()}
 	files, err := s.walk(ctx, dirs, p)
 	if err == nil && p.misled(files) {

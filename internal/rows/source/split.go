@@ -137,13 +137,8 @@ func (f *file) cuts(target int64) (offsets []int64) {
 
 // showPartition gives the values of a file's path as JSON shows them.
 func (s *Source) showPartition(sc *iceberg.Schema, hints map[int]columns.Hint, f *file) (map[string]any, error) {
-	shown, keys := map[string]any{}, []string{}
-	for _, field := range sc.Fields() {
-		if hasKey(f.constants, field.Name) {
-			keys = append(keys, field.Name)
-		}
-	}
-	builder, err := columns.New(columns.Config{Schema: sc, Columns: keys, Style: s.style, Hints: hints, Null: s.config.Null})
+	shown := map[string]any{}
+	builder, err := s.keyBuilder(sc, hints)
 	if err != nil {
 		return nil, err
 	}

@@ -85,6 +85,14 @@ func (f *File) Close() { f.loan.Close() }
 // Rows is the number of rows in the file.
 func (f *File) Rows() int64 { return f.footer.Rows }
 
+// Codec is that of the file's first chunk. A file without rows is uncompressed.
+func (f *File) Codec() format.Codec {
+	if len(f.groups) == 0 || len(f.groups[0].chunks) == 0 {
+		return format.Uncompressed
+	}
+	return f.groups[0].chunks[0].Codec
+}
+
 // KeyValues returns the notes that the writer left in the footer. Some keys have an empty value.
 func (f *File) KeyValues() map[string]string { return f.footer.KeyValues }
 

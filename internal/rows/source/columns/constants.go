@@ -21,11 +21,13 @@ type Constant struct {
 	Text []byte `json:"text"`
 	// Above means that the value counts only where the schema has the column and the file does not.
 	Above bool `json:"above,omitempty"`
+	// Literal means that the name escapes the N of a word for null, to say that it is text.
+	Literal bool `json:"literal,omitempty"`
 }
 
 // MayBeNull reports whether the text is one that DuckDB, Iceberg or a database dump writes for null.
 func (c Constant) MayBeNull() bool {
-	return slices.Contains([]string{"NULL", "null", `\N`}, string(c.Text))
+	return !c.Literal && slices.Contains([]string{"NULL", "null", `\N`}, string(c.Text))
 }
 
 type boundConstant struct {

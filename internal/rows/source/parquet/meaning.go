@@ -103,6 +103,16 @@ func (f *File) meantType(field iceberg.NestedField, noted arrow.DataType) arrow.
 	return nil
 }
 
+// AsStored reports whether the stored values are those that were meant, in the types that Fields gives.
+func (f *File) AsStored() bool {
+	for _, t := range f.Meant {
+		if t.ID() != arrow.TIMESTAMP {
+			return false
+		}
+	}
+	return !f.calendar.old()
+}
+
 // ArrowSchema is that of the batches of Read, if it reads all columns.
 func (f *File) ArrowSchema() (*arrow.Schema, error) {
 	stored, err := schema.ToArrow(f.Own)
