@@ -15,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/rows/source/kafka"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -149,6 +150,8 @@ type IngestOptions struct {
 	// NoCreate makes a missing table an error.
 	NoCreate bool
 	Input    InputOptions
+	// Kafka applies to a kafka:// source.
+	Kafka KafkaOptions
 	// Overwrite, if set, replaces rows instead of appending.
 	Overwrite *OverwriteOptions
 	// Rest names a string or variant column, which is added if the table lacks it. The fields of a JSON or CSV record that
@@ -172,7 +175,7 @@ type IngestReport struct {
 
 // Ingest loads sources into a table in one commit, and creates the table with them if it is missing. A source
 // is a file, directory, glob, storage URL or "-" for Input.Stdin. A single source may also be a table: its name,
-// "table:" and its name, or its *.metadata.json file.
+// "table:" and its name, or its *.metadata.json file. Or it may be a topic, which is a stream: see [KafkaOptions].
 func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, opts IngestOptions) (IngestReport, error) {
 	rep, err := c.ingest(ctx, table, sources, opts, nil)
 	return rep.IngestReport, err
@@ -190,6 +193,9 @@ func (c *Catalog) ingest(ctx context.Context, table string, sources []string, op
 	if opts.Branch != "" && strings.TrimSpace(opts.Branch) == "" {
 		return UpsertReport{}, errNoBranchName
 	}
+	if opts.Stream, err = opts.Kafka.stream(sources, opts.Stream); err != nil {
+		return UpsertReport{}, err
+	}
 	ctx, call := c.begin(ctx, name)
 	if opts.Branch != metadata.MainBranch {
 		call.branch = opts.Branch
@@ -202,6 +208,10 @@ func (c *Catalog) ingest(ctx context.Context, table string, sources []string, op
 	job.Rest = strings.TrimSpace(opts.Rest)
 	job.Rejects = load.Rejects{Store: c.files, Path: opts.Rejects, Max: cmp.Or(opts.MaxRejects, defaultMaxRejects)}
 	if job.Zone, err = schema.Zone(opts.Input.Timezone); err != nil {
+		return UpsertReport{}, err
+	}
+	job.UntilEnd = opts.Kafka.UntilEnd
+	if job.Start, err = kafka.ParseStart(opts.Kafka.Start, job.Zone); err != nil {
 		return UpsertReport{}, err
 	}
 	res, err := job.Sources(ctx, call.opener(opts.Input), sources, !opts.NoCreate)

@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 
 from interop.harness import clouds, paths, proxy
 from interop.harness import duck as duck_peer
+from interop.harness import kafka as kafka_server
 from interop.harness import postgres as postgres_server
 from interop.harness import rest as rest_server
 from interop.harness import s3 as s3_server
@@ -90,4 +91,11 @@ def postgres() -> Iterator[postgres_server.Postgres]:
 def rest(tmp_path_factory: pytest.TempPathFactory) -> Iterator[rest_server.Rest]:
     """One catalog for all tests, so each needs a namespace of its own."""
     with rest_server.serve(tmp_path_factory.mktemp("rest")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[kafka_server.Kafka]:
+    """One broker for all tests, so each needs topics of its own."""
+    with kafka_server.serve(tmp_path_factory.mktemp("kafka")) as server:
         yield server

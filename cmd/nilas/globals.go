@@ -28,7 +28,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	f := root.PersistentFlags()
 	f.StringVar(&a.warehouse, "warehouse", "", "`DIR` of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]")
 	f.StringVar(&a.catalog, "catalog", "", "use the catalog `NAME` from .pyiceberg.yaml instead [$NILAS_CATALOG]")
-	f.Var(pairsFlag(&a.config), "config", "a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]")
+	f.Var(pairsFlag(&a.config), "config", "a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]")
 	f.Var(sizeFlag(&a.memory), "memory", "limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]")
 	f.IntVar(&a.threads, "threads", 0, "use `N` cores (default all) [$NILAS_THREADS]")
 	f.StringVar(&a.spillDir, "spill-dir", "", "`DIR` for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]")

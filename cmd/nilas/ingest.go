@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,13 +32,17 @@ A missing table is created with the inferred columns. On an existing table the f
 must agree with it. If anything fails, the table stays as it was.
 
 With --commit-every or --commit-rows it keeps reading, and commits as rows arrive. With --offset-column,
-a stream that is replayed from an earlier offset adds each row once.`,
+a stream that is replayed from an earlier offset adds each row once.
+
+The SOURCE kafka://HOST:PORT/TOPIC is such a stream, and needs neither flag: the table stores the topic's
+offsets with each commit. A * in TOPIC matches several, and --config kafka.KEY=VALUE sets TLS and SASL.`,
 		Example: `  nilas ingest logs.events events.csv.gz --partition-by 'day(ts)' --sort-by 'service, ts'
   zcat more.jsonl.gz | nilas ingest logs.events - --evolve-schema --rejects bad.jsonl
+  nilas ingest web.clicks kafka://localhost:9092/clicks
   tail -F events.jsonl | nilas ingest logs.events - --commit-every 10s --offset-column seq
   nilas ingest logs.events fixed.parquet --overwrite --where "ts >= '2026-01-02' AND ts < '2026-01-03'"`,
 		Args:    positional,
-		PreRunE: func(*cobra.Command, []string) error { return o.check() },
+		PreRunE: func(_ *cobra.Command, args []string) error { return o.check(args[1:]) },
 		RunE: a.onCatalog(func(ctx context.Context, cat *nilas.Catalog, args []string) error {
 			if err := checkTableGiven(ctx, cat, "ingest", args[0]); err != nil {
 				return err
@@ -66,18 +71,24 @@ func (a *app) addSourceFlags(cmd *cobra.Command, o *nilas.IngestOptions) {
 	f.BoolVar(&o.NoCreate, "no-create", false, "fail if the table is missing")
 	f.Var(textFlag("FILE", &o.Rejects), "rejects", "set bad rows aside here, as JSON Lines with their reason, and load the rest")
 	f.Var(countFlag(1, func(n int64) { o.MaxRejects = n }), "max-rejects", "fail after all if more rows than this are bad (default 1000)")
-	section(cmd, streamFlags, func(f *pflag.FlagSet) { addStreamFlags(f, &o.WriteOptions) })
+	section(cmd, streamFlags, func(f *pflag.FlagSet) {
+		addStreamFlags(f, &o.WriteOptions)
+		addKafkaFlags(f, &o.Kafka)
+	})
 	addDryRunFlag(cmd, &o.DryRun)
 	addDefinitionFlags(cmd, &o.Definition)
 	a.addInputFlags(cmd, &o.Input)
 }
 
-func checkSourceFlags(o *nilas.IngestOptions) error {
+func checkSourceFlags(o *nilas.IngestOptions, sources []string) error {
 	switch {
 	case o.MaxRejects != 0 && o.Rejects == "":
 		return usagef("--max-rejects needs --rejects FILE")
 	case o.Rejects == "-":
 		return usagef("--rejects needs a file; /dev/stderr will do")
+	}
+	if slices.ContainsFunc(sources, nilas.IsKafka) {
+		return checkKafkaFlags(o)
 	}
 	return checkStreamFlags(o)
 }
@@ -88,7 +99,7 @@ func (a *app) warnOfRejects(rep *nilas.IngestReport, path string) {
 	}
 }
 
-func (o *ingestFlags) check() error {
+func (o *ingestFlags) check(sources []string) error {
 	switch {
 	case o.overwrite && o.replace.Partitions:
 		return usagef("give either --overwrite or --overwrite-partitions")
@@ -99,7 +110,7 @@ func (o *ingestFlags) check() error {
 	case o.overwrite || o.replace.Partitions:
 		o.Overwrite = &o.replace
 	}
-	return checkSourceFlags(&o.IngestOptions)
+	return checkSourceFlags(&o.IngestOptions, sources)
 }
 
 // checkTableGiven catches "nilas ingest *.csv", which would load all files but the first into a table named

@@ -32,16 +32,18 @@ func addStreamFlags(f *pflag.FlagSet, o *nilas.WriteOptions) {
 	f.Var(textFlag("COLUMN", &o.OffsetColumn), "offset-column", "store this column's highest value with each commit, and skip the rows up to it")
 	f.Var(namesFlag(&o.OffsetBy), "offset-by", "keep an offset for each value of these columns, such as Kafka's partition")
 	f.BoolVar(&o.NewStream, "new-stream", false, "start from nothing although the table has the offsets of another stream")
-	f.BoolVar(&o.UnsafeTrustOffsets, "unsafe-trust-offsets", false, "skip by the stored offsets even if the input does not look like their stream")
+	f.BoolVar(&o.UnsafeTrustOffsets, "unsafe-trust-offsets", false, "skip by the stored offsets even if the input does not look like their stream, and go on after missing records")
 	f.Var(textFlag("KEY", &o.IdempotencyKey), "idempotency-key", "commit nothing if the table has a commit with this key")
 }
 
 func checkStreamFlags(o *nilas.IngestOptions) error {
 	switch {
+	case o.Kafka != nilas.KafkaOptions{}:
+		return usagef("--start and --until-end need a kafka:// source")
 	case len(o.OffsetBy) > 0 && o.OffsetColumn == "":
 		return usagef("--offset-by needs --offset-column")
 	case (o.NewStream || o.UnsafeTrustOffsets) && o.OffsetColumn == "":
-		return usagef("--new-stream and --unsafe-trust-offsets need --offset-column")
+		return usagef("--new-stream and --unsafe-trust-offsets need --offset-column, or a kafka:// source")
 	case o.Overwrite != nil && (o.Stream != nil || o.OffsetColumn != ""):
 		return usagef("an overwrite is one commit of the whole input, and takes neither --commit-every, --commit-rows nor --offset-column")
 	case o.Stream != nil && o.IdempotencyKey != "":

@@ -23,11 +23,10 @@ By default the last record of a key replaces its row. The table properties nilas
 nilas.sequence-field and nilas.aggregate.COLUMN choose other ways to fold them.`,
 		Example: `  nilas upsert shop.customers customers.csv --key id
   nilas upsert shop.customers changes.jsonl --op-column op
-  kcat -C -J -u -b kafka -t shop.public.orders | nilas upsert shop.orders - --key id --input-format debezium-json \
-      --commit-every 10s --offset-column offset --offset-by partition
+  nilas upsert shop.orders kafka://localhost:9092/shop.public.orders --key id --input-format debezium-json
   nilas upsert shop.totals sales.csv --key shop,day --set nilas.merge-engine=aggregation --set nilas.aggregate.amount=sum`,
 		Args:    positional,
-		PreRunE: func(*cobra.Command, []string) error { return checkSourceFlags(&o.IngestOptions) },
+		PreRunE: func(_ *cobra.Command, args []string) error { return checkSourceFlags(&o.IngestOptions, args[1:]) },
 		RunE: a.onCatalog(func(ctx context.Context, cat *nilas.Catalog, args []string) error {
 			if err := checkTableGiven(ctx, cat, "upsert", args[0]); err != nil {
 				return err

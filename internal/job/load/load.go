@@ -22,6 +22,7 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/input"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/rows/source/kafka"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/secret"
 )
@@ -72,6 +73,10 @@ type Job struct {
 	// offsets without checking that the input is the stream that they are for.
 	NewStream, TrustOffsets bool
 
+	// Start and UntilEnd bound what is read of a kafka:// source, as in kafka.Config.
+	Start    kafka.Start
+	UntilEnd bool
+
 	// Pace, if set, makes the job a stream, which tells Committed of each commit.
 	Pace      *Pace
 	Committed func(Result, Cost)
@@ -87,6 +92,9 @@ type Job struct {
 	// position and sources last from one segment of a stream to the next.
 	position position
 	sources  sourceTables
+	// topics is set if the input is messages, and messages while a segment of them is loaded.
+	topics   *topics
+	messages *source.Messages
 }
 
 // run loads an input in one commit. An input that turns out other than its sample suggested, such as a column of
@@ -119,7 +127,11 @@ func (j *Job) run(ctx context.Context, in input.Input) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	j.position = a.sieve.settle(&a.result)
+	if j.position = a.sieve.settle(&a.result); j.messages != nil {
+		if err := a.settleMessages(ctx); err != nil {
+			return Result{}, err
+		}
+	}
 	return a.result, nil
 }
 
@@ -180,11 +192,14 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	if a.sieve, err = a.newSieve(state); err != nil {
 		return err
 	}
+	if err := a.skipMessages(state); err != nil {
+		return err
+	}
 	a.in.Divert(columns.Rest{Column: a.Rest}) // so that inference passes over that column
 	if a.Table == nil {
 		a.aimEvents(a.declared.Properties, nil)
 		if a.target, err = ingest.New(ctx, a.Catalog, a.Name, a.declared, a.columnSource(), a.DryRun); errors.Is(err, source.ErrEmpty) {
-			return a.empty()
+			return a.noColumns(ctx)
 		} else if err == nil {
 			a.target.Table = a.target.Table.OnBranch(a.Branch)
 		}
@@ -244,7 +259,7 @@ func (a *attempt) commit(ctx context.Context, change commit.Change, checks ...pr
 		return err
 	}
 	res, err := a.target.Commit(ctx, change, change.Operation == commit.Append || a.Mode == Upsert)
-	if errors.Is(err, errs.ErrCommitUnknown) && record.Retry != "" && a.Offsets.Column == "" && a.Pace == nil {
+	if errors.Is(err, errs.ErrCommitUnknown) && record.Retry != "" && a.Offsets.Column == "" && a.Pace == nil && a.topics == nil {
 		return nil, &UnknownError{Err: err, RetryKey: record.Retry}
 	} else if err != nil {
 		return nil, err
@@ -276,7 +291,7 @@ func (a *attempt) commitsEmpty() bool {
 	if a.Mode == Overwrite {
 		return a.AllowEmpty
 	}
-	return a.target.IsNew && a.declared.Columns != nil
+	return a.target.IsNew && a.declared.Columns != nil && a.messages == nil // which will show the other columns
 }
 
 // empty ends an attempt whose input had no rows.
@@ -285,8 +300,8 @@ func (a *attempt) empty() error {
 	if a.result.Rejected > 0 {
 		reason = "every row of the input was rejected"
 	}
-	if a.sieve.skipped > 0 {
-		reason = replayed(a.sieve.skipped)
+	if skipped := a.sieve.replays(); skipped > 0 {
+		reason = replayed(skipped)
 	}
 	if a.Mode == Overwrite && !a.AllowEmpty {
 		return errs.Invalid("%s, so overwriting would only delete; if that is meant, add {OverwriteOptions.AllowEmpty}", reason)

@@ -48,11 +48,11 @@ func (j *Job) stored(ctx context.Context) (*checkpoint.State, error) {
 	switch {
 	case j.Offsets.Column == "" && len(j.Offsets.By) > 0:
 		return nil, errs.Invalid("{WriteOptions.OffsetBy} needs {WriteOptions.OffsetColumn}")
-	case j.Offsets.Column == "" && (j.NewStream || j.TrustOffsets):
+	case j.Offsets.Column == "" && j.topics == nil && (j.NewStream || j.TrustOffsets):
 		return nil, errs.Invalid("{WriteOptions.NewStream} and {WriteOptions.UnsafeTrustOffsets} need {WriteOptions.OffsetColumn}")
 	case j.Offsets.Column != "" && j.Mode.overwrites():
 		return nil, errs.Invalid("an overwrite cannot take {WriteOptions.OffsetColumn}: it would remove the rows that it skips as replayed")
-	case j.Table == nil || j.Offsets.Column == "" && j.IdempotencyKey == "":
+	case j.Table == nil || j.Offsets.Column == "" && j.IdempotencyKey == "" && j.topics == nil:
 		return &checkpoint.State{}, checkpoint.CheckKey(j.IdempotencyKey)
 	}
 	state, err := checkpoint.Read(ctx, j.Table)
@@ -87,7 +87,7 @@ func (j *Job) unknownStream(state *checkpoint.State) error {
 	}
 	text := errs.Sprintf("table %s has offsets for %s, but none for %s, so replayed rows would be added again. "+
 		"Give the same options, or add {WriteOptions.NewStream} if this is another stream", j.Name, strings.Join(others, " and for "), j.Offsets)
-	if only := state.Streams[0]; len(others) == 1 && len(only.By) == len(j.Offsets.By) {
+	if only := state.Streams[0]; len(others) == 1 && len(only.By) == len(j.Offsets.By) && !only.Is(checkpoint.Kafka) {
 		renamed := *state
 		only.Stream = j.Offsets
 		renamed.Streams = []checkpoint.Offsets{only}
@@ -113,6 +113,9 @@ func (s *sieve) partition(name string) *partition {
 
 // record returns what the attempt's commit is to remember.
 func (s *sieve) record() *checkpoint.Record {
+	if m := s.job.messages; m != nil && len(m.Reached) > 0 {
+		return messageRecord(m, s.state)
+	}
 	r := &checkpoint.Record{
 		Key: s.job.IdempotencyKey, Stream: s.job.Offsets, Seen: s.state.Highest(s.job.Offsets),
 		Reached: map[string]int64{}, Marks: map[string]checkpoint.Mark{}, Restarted: map[string]bool{},
@@ -125,9 +128,17 @@ func (s *sieve) record() *checkpoint.Record {
 	return r
 }
 
+// replays counts the records that were skipped because the table has them.
+func (s *sieve) replays() int64 {
+	if m := s.job.messages; m != nil {
+		return s.skipped + m.Skipped()
+	}
+	return s.skipped
+}
+
 // settle completes the result of an attempt that succeeded, with a commit or without, and returns the position after it.
 func (s *sieve) settle(res *Result) position {
-	res.Skipped, res.Offsets = s.skipped, map[string]int64{}
+	res.Skipped, res.Offsets = s.replays(), map[string]int64{}
 	maps.Copy(res.Offsets, s.state.Highest(s.job.Offsets))
 	after := position{}
 	for name, p := range s.partitions {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -12,6 +13,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/input"
 	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/kafka"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -20,14 +22,18 @@ func (j *Job) Sources(ctx context.Context, opener input.Opener, names []string, 
 	if err := j.Pace.check(); err != nil {
 		return Result{}, err
 	}
-	version := j.Definition.FormatVersion
-	if j.Table, err = j.Catalog.Load(ctx, j.Name); err == nil {
-		j.Table = j.Table.OnBranch(j.Branch)
-		version, j.Budget = j.Table.Metadata.Version(), j.Table.Metadata.Beside(j.Budget)
-	} else if !create || !errors.Is(err, errs.ErrNotFound) {
+	if err := j.loadTable(ctx, create); err != nil {
 		return Result{}, err
 	}
+	version := j.Definition.FormatVersion
+	if j.Table != nil {
+		version, j.Budget = j.Table.Metadata.Version(), j.Table.Metadata.Beside(j.Budget)
+	}
 	opener.ByValue = append(j.Definition.ColumnNames(), opener.ByValue...)
+	if slices.ContainsFunc(names, kafka.IsURL) {
+		opener.Nanoseconds = version >= 3
+		return j.fromKafka(ctx, opener.Config, names)
+	}
 	in, err := opener.Open(ctx, j.Budget, version, names...)
 	if err != nil {
 		return Result{}, err
@@ -49,6 +55,16 @@ func (j *Job) Sources(ctx context.Context, opener input.Opener, names []string, 
 	// One part cuts the segments, and another of the same size reads them.
 	defer j.divide(j.Budget.Split(in.Budget.Limit()))()
 	return j.stream(ctx, in.Source.Cut(ctx, source.Pace(*j.Pace), j.reading))
+}
+
+// loadTable sets Table, which stays nil if the table is missing and may be created.
+func (j *Job) loadTable(ctx context.Context, create bool) (err error) {
+	if j.Table, err = j.Catalog.Load(ctx, j.Name); err == nil {
+		j.Table = j.Table.OnBranch(j.Branch)
+	} else if create && errors.Is(err, errs.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // spare refuses a file of rejects that is one of the input's. src may be nil.

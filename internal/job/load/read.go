@@ -15,22 +15,29 @@ import (
 // taker takes a batch of rows. It hands a bad one to reject, or fails if that is nil.
 type taker = func(ctx context.Context, batch arrow.RecordBatch, reject func(source.Reject) error) error
 
-// read hands every good row to take, which may reject more.
-func (a *attempt) read(ctx context.Context, sc *iceberg.Schema, take taker) (err error) {
-	var reject func(source.Reject) error
-	if a.Rejects.Path != "" {
-		var rejects *rejectFile
-		if rejects, err = a.Rejects.create(ctx); err != nil {
-			return err
-		}
-		reject = rejects.add
-		defer func() {
-			if a.result.Rejected = rejects.count; err == nil {
-				err = rejects.commit()
-			}
-			rejects.abort()
-		}()
+// rejecting runs a pass over the input, and gives it what sets a bad row aside, or nil.
+func (a *attempt) rejecting(ctx context.Context, pass func(reject func(source.Reject) error) error) error {
+	if a.Rejects.Path == "" {
+		return pass(nil)
 	}
+	rejects, err := a.Rejects.create(ctx)
+	if err != nil {
+		return err
+	}
+	defer rejects.abort()
+	err = pass(rejects.add)
+	if a.result.Rejected = rejects.count; err != nil {
+		return err
+	}
+	return rejects.commit()
+}
+
+// read hands every good row to take, which may reject more.
+func (a *attempt) read(ctx context.Context, sc *iceberg.Schema, take taker) error {
+	return a.rejecting(ctx, func(reject func(source.Reject) error) error { return a.readRows(ctx, sc, take, reject) })
+}
+
+func (a *attempt) readRows(ctx context.Context, sc *iceberg.Schema, take taker, reject func(source.Reject) error) error {
 	taken, err := schema.ToArrow(sc)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/nilas-io/nilas/internal/errs"
@@ -73,12 +74,14 @@ func (f *rejectFile) add(row source.Reject) error {
 	if f.count++; f.earlier+f.count <= f.Max {
 		return nil
 	}
-	unit, number := "line", row.Line
-	if row.Row > 0 {
-		unit, number = "row", row.Row
+	place := fmt.Sprintf("%s line %d", row.File, row.Line)
+	if row.MessagePlace != nil {
+		place = row.Place()
+	} else if row.Row > 0 {
+		place = fmt.Sprintf("%s row %d", row.File, row.Row)
 	}
-	return errors.Join(errs.Invalid("more than %d rows are bad, the last at %s %s %d (%s); %s lists them: fix the input or raise {IngestOptions.MaxRejects}",
-		f.Max, row.File, unit, number, row.Reason, f.Path), f.commit())
+	return errors.Join(errs.Invalid("more than %d rows are bad, the last at %s (%s); %s lists them: fix the input or raise {IngestOptions.MaxRejects}",
+		f.Max, place, row.Reason, f.Path), f.commit())
 }
 
 // commit writes the file also when it is empty, so that one from an earlier run cannot pass for this run's.

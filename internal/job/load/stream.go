@@ -37,6 +37,10 @@ func (j *Job) stream(ctx context.Context, segments iter.Seq2[*source.Source, err
 	if err := j.checkStream(ctx); err != nil {
 		return Result{}, err
 	}
+	return j.commitSegments(ctx, segments)
+}
+
+func (j *Job) commitSegments(ctx context.Context, segments iter.Seq2[*source.Source, error]) (Result, error) {
 	// pending sums the segments since the last commit, and spilled is the count of spilled bytes at that commit.
 	var total, pending Result
 	var spilled int64
@@ -46,12 +50,9 @@ func (j *Job) stream(ctx context.Context, segments iter.Seq2[*source.Source, err
 		}
 		measured, meter := store.Measure(ctx)
 		start := time.Now()
-		res, err := j.runSegment(measured, input.Files(segment, j.Progress))
+		res, err := j.runSegment(measured, segment)
 		if err != nil {
 			return j.end(total, err, "what comes before "+segment.Start())
-		}
-		if res.NothingToDo == "" {
-			res.Commits = 1
 		}
 		total.add(res)
 		if pending.add(res); res.Commits > 0 {
@@ -88,6 +89,9 @@ func (j *Job) checkStream(ctx context.Context) error {
 		return errs.Invalid("a stream appends, and so could repeat the key (%s): to change rows by key, use 'nilas upsert'; "+
 			"to append, leave {Definition.Key} out", d.Key)
 	}
+	if j.topics != nil {
+		j.topics.table, j.topics.opened = j.Table, state
+	}
 	_, err = j.newSieve(state)
 	return err
 }
@@ -110,7 +114,10 @@ func (j *Job) end(total Result, err error, held string) (Result, error) {
 
 // runSegment loads one segment, which can be read again. It starts from the table as it then is, and again after a
 // conflict, so a stream follows an alteration, and two writers of one stream skip each other's rows.
-func (j *Job) runSegment(ctx context.Context, in input.Input) (res Result, err error) {
+func (j *Job) runSegment(ctx context.Context, segment *source.Source) (res Result, err error) {
+	in := input.Files(segment, j.Progress)
+	j.messages = segment.Messages()
+	defer func() { j.messages = nil }()
 	for range maxReruns {
 		if err := j.reload(ctx); err != nil {
 			return Result{}, err
@@ -122,7 +129,9 @@ func (j *Job) runSegment(ctx context.Context, in input.Input) (res Result, err e
 	if err != nil {
 		return Result{}, err
 	}
-	j.Rejects.earlier += res.Rejected
+	if j.Rejects.earlier += res.Rejected; res.NothingToDo == "" {
+		res.Commits = 1
+	}
 	if j.Table != nil {
 		// The table has agreed with the definition, and may be altered from now on.
 		kept := ingest.Definition{}

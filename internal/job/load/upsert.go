@@ -22,7 +22,7 @@ import (
 // upsert applies the input's records to a keyed table.
 func (a *attempt) upsert(ctx context.Context) (err error) {
 	u, err := upsert.New(upsert.Config{
-		Table: a.target.Table, Schema: a.target.Columns, OpColumn: a.OpColumn,
+		Table: a.target.Table, Schema: a.target.Columns, OpColumn: a.opColumn(),
 		DryRun: a.DryRun, Budget: a.writing, Progress: a.Progress,
 	})
 	if err != nil {

@@ -28,9 +28,11 @@ import (
 
 // Catalog is an open catalog. It is safe for concurrent use.
 type Catalog struct {
-	backend driver.Catalog
-	store   store.Store
-	budget  *budget.Budget
+	// settings are those of the configuration file, the environment and the caller.
+	settings map[string]string
+	backend  driver.Catalog
+	store    store.Store
+	budget   *budget.Budget
 }
 
 // Store reaches files with the catalog's own settings. A table's files go through Table.Store.

@@ -56,7 +56,7 @@ func Open(ctx context.Context, cfg Config) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Catalog{store: cfg.NewStore(store.Config{Props: settings, Overrides: cfg.Settings}), budget: cfg.Budget}
+	c := &Catalog{store: cfg.NewStore(store.Config{Props: settings, Overrides: cfg.Settings}), budget: cfg.Budget, settings: settings}
 	if c.backend, err = openBackend(ctx, cfg, settings, c.store); err != nil {
 		return nil, fmt.Errorf("catalog %s: %w", cmp.Or(cfg.Name, driver.Default), err)
 	}

@@ -67,10 +67,39 @@ func (c catalogSettings) set(catalog, key, value string) {
 	c[catalog][key] = value
 }
 
-// readSettingsFile reads the first file found where PyIceberg looks.
+// readSettingsFile returns the catalogs of the configuration file.
 func readSettingsFile() (catalogSettings, error) {
-	home, _ := os.UserHomeDir() // Without a home there is one place fewer to look.
 	catalogs := catalogSettings{}
+	err := readSection("catalog", func(keys []string, value string) {
+		if len(keys) > 1 {
+			catalogs.set(keys[0], strings.Join(keys[1:], "."), value)
+		}
+	})
+	return catalogs, err
+}
+
+// KafkaSettings returns the settings of Kafka's client, without their prefix "kafka.". Those in the configuration
+// file's section kafka are overridden by variables such as NILAS_KAFKA_SASL_PASSWORD, and those by the catalog's own.
+func (c *Catalog) KafkaSettings() (map[string]string, error) {
+	settings := map[string]string{}
+	err := readSection("kafka", func(keys []string, value string) { settings[strings.Join(keys, ".")] = value })
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if key, ours := strings.CutPrefix(name, "NILAS_KAFKA_"); ours && value != "" {
+			settings[strings.ReplaceAll(strings.ToLower(key), "_", ".")] = value
+		}
+	}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(c.settings))) {
+		if key, ours := strings.CutPrefix(name, "kafka."); ours || strings.HasPrefix(name, "schema.registry.") {
+			settings[key] = c.settings[name]
+		}
+	}
+	return settings, err
+}
+
+// readSection visits the values below one top-level key of the first file found where PyIceberg looks.
+func readSection(section string, visit func(keys []string, value string)) error {
+	home, _ := os.UserHomeDir() // Without a home there is one place fewer to look.
 	for _, dir := range []string{os.Getenv("PYICEBERG_HOME"), home, "."} {
 		if dir == "" {
 			continue
@@ -80,12 +109,12 @@ func readSettingsFile() (catalogSettings, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		var document yaml.Node
 		if err := yaml.Unmarshal(text, &document); err != nil {
 			// The parser's message may quote a secret, so only its line number is shown.
-			return nil, errs.Invalid("%s: %s: this is not valid YAML; check the indentation, and quote values that have special characters",
+			return errs.Invalid("%s: %s: this is not valid YAML; check the indentation, and quote values that have special characters",
 				file, cmp.Or(yamlLine.FindString(err.Error()), "yaml"))
 		}
 		if len(document.Content) == 0 {
@@ -93,16 +122,16 @@ func readSettingsFile() (catalogSettings, error) {
 		}
 		walkSettings(document.Content[0], nil, func(keys []string, value *yaml.Node) {
 			switch {
-			case len(keys) == 0 || keys[0] != "catalog":
+			case len(keys) == 0 || keys[0] != section:
 			case value.Kind == yaml.AliasNode:
 				err = errs.Invalid("%s: line %d has a YAML alias, which PyIceberg does not take either: write the settings out", file, value.Line)
-			case len(keys) > 2:
-				catalogs.set(keys[1], strings.Join(keys[2:], "."), value.Value)
+			default:
+				visit(keys[1:], value.Value)
 			}
 		})
-		return catalogs, err
+		return err
 	}
-	return catalogs, nil
+	return nil
 }
 
 // walkSettings visits every scalar and alias. A node has the text as it was written, so an account id keeps its

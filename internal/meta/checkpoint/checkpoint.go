@@ -50,6 +50,10 @@ type Stream struct {
 	By []string `json:"by,omitempty"`
 }
 
+// Kafka is the stream of all messages that come straight from brokers. Its partitions are named by topic, by the topic's
+// id and by number, so a topic that is created anew does not inherit offsets.
+var Kafka = Stream{Column: "kafka:offset", By: []string{"topic", "topic-id", "partition"}}
+
 // Is reports whether two streams are the same. It ignores letter case, as the matching of an input's columns does.
 func (s Stream) Is(o Stream) bool {
 	return strings.EqualFold(s.Column, o.Column) && slices.EqualFunc(s.By, o.By, strings.EqualFold)
@@ -57,6 +61,9 @@ func (s Stream) Is(o Stream) bool {
 
 // String gives the options that name the stream.
 func (s Stream) String() string {
+	if s.Is(Kafka) {
+		return "a kafka:// source"
+	}
 	if len(s.By) == 0 {
 		return errs.Spell("{WriteOptions.OffsetColumn} ") + s.Column
 	}

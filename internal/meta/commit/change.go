@@ -74,6 +74,8 @@ type Change struct {
 	// change, or the current snapshot if Prepare has brought the change up to date. Only its id and sequence number are
 	// used, so it may have expired.
 	PlannedOn *metadata.Snapshot
+	// Always makes a snapshot even if no file is added or removed, for the sake of its summary.
+	Always bool
 	// DryRun checks and counts, and writes nothing.
 	DryRun bool
 }
@@ -203,7 +205,7 @@ func (c *Change) label(added manifest.Counts) metadata.Operation {
 	switch {
 	case c.Operation == Replace:
 		return metadata.OpReplace
-	case added.DataFiles == 0:
+	case added.DataFiles == 0 && c.Operation != Append:
 		return metadata.OpDelete
 	case !c.removes() && added.DeleteFiles() == 0:
 		return metadata.OpAppend

@@ -85,7 +85,7 @@ func (d *drafter) draft(ctx context.Context, a *attempt, c *Change) (*draft, err
 	d.forget(a, c)
 	r := &Result{Parent: a.parent}
 	d.result = r
-	if len(c.Added) == 0 && !c.removes() {
+	if len(c.Added) == 0 && !c.removes() && !c.Always {
 		return nil, nil
 	}
 	for i := range c.Added {
@@ -96,7 +96,7 @@ func (d *drafter) draft(ctx context.Context, a *attempt, c *Change) (*draft, err
 		return nil, err
 	}
 	found, err := d.check(ctx, a, c)
-	if err != nil || r.Empty() || c.DryRun {
+	if err != nil || r.Empty() && !c.Always || c.DryRun {
 		return nil, err
 	}
 	added, err := d.writeAdded(ctx, a, c)

@@ -97,11 +97,22 @@ func (w *converter) records(cursor format.Cursor) (bool, error) {
 			pending.skip(r.Skipped, 1)
 		case w.source.trace != nil:
 			for row := before; row < w.builder.Rows(); row++ {
-				pending.origins.add(origin{first: row, file: w.header.path, number: w.lineAt(r.Offset)})
+				pending.origins.add(w.originAt(row, r.Offset))
 			}
 		}
 	}
 	return true, nil
+}
+
+// originAt returns the origin of a row whose record is at an offset in the block.
+func (w *converter) originAt(row, offset int) origin {
+	o := origin{first: row, file: w.header.path}
+	if m := w.source.messages; m == nil {
+		o.number = w.lineAt(offset)
+	} else if o.partition, o.number = m.Place(w.block, offset); o.partition.Topic == "" {
+		o.partition = nil
+	}
+	return o
 }
 
 func (w *converter) lineAt(offset int) int64 {
@@ -113,14 +124,19 @@ func (w *converter) lineAt(offset int) int64 {
 
 // reject sets a bad record aside, or returns the error that ends the reading.
 func (w *converter) reject(r *format.Record) error {
-	line := w.lineAt(r.Offset)
-	if r.Fatal {
-		return w.refuse(w.header.place(line), r.Fault)
+	var bad Reject
+	w.originAt(0, r.Offset).locate(&bad)
+	place := w.header.place(bad.Line)
+	if bad.MessagePlace != nil {
+		place = bad.Place()
 	}
-	if err := w.fatal(w.header.place(line), r.Fault); err != nil {
+	if r.Fatal {
+		return w.refuse(place, r.Fault)
+	}
+	if err := w.fatal(place, r.Fault); err != nil {
 		return w.adviseRest(err, r.Fault)
 	}
-	w.task.pending.rejects = append(w.task.pending.rejects, newReject(Reject{File: w.header.path, Line: line}, r.Text, r.Fault))
+	w.task.pending.rejects = append(w.task.pending.rejects, newReject(bad, r.Text, r.Fault))
 	return nil
 }
 

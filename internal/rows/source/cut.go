@@ -57,6 +57,9 @@ func CutBatches(
 
 // Start says where in the input a segment starts.
 func (s *Source) Start() string {
+	if s.messages != nil {
+		return "the first message after the table's stored offsets"
+	}
 	if len(s.files) == 0 {
 		return "the end of the input"
 	}

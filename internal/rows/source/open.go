@@ -249,6 +249,9 @@ func (h *header) place(line int64) string {
 // wrap names the file in an error of reading it.
 func (in *input) wrap(err error) error {
 	if long, ok := errors.AsType[*textio.TooLongError](err); ok {
+		if in.source.messages != nil {
+			return errs.Mark(errs.ErrBudget, "%s has a message of more than %d KiB: raise {Options.Memory}; the limit is %d MiB", in.path, long.Size>>10, textio.MaxRecord>>20)
+		}
 		cause := "a quote or bracket may never be closed"
 		if long.Size < textio.MaxRecord {
 			return errs.Mark(errs.ErrBudget, "%s: %w: %s; if the row is that long, raise {Options.Memory}", in.place(in.text.Line), err, cause)

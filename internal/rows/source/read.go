@@ -38,8 +38,10 @@ type ReadOptions struct {
 type Reject struct {
 	File string `json:"file"`
 	// Line is set for text, and Row, which counts from 1, for Parquet and Arrow.
-	Line   int64  `json:"line,omitempty"`
-	Row    int64  `json:"row,omitempty"`
+	Line int64 `json:"line,omitempty"`
+	Row  int64 `json:"row,omitempty"`
+	// MessagePlace is set instead for a message of a topic.
+	*MessagePlace
 	Column string `json:"column,omitempty"`
 	Value  string `json:"value,omitempty"`
 	Reason string `json:"reason"`

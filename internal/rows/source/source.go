@@ -51,6 +51,8 @@ type Config struct {
 	Showing bool
 	// Own is the location of an Iceberg table below which files may be listed all the same.
 	Own string
+	// Kafka holds the settings that start with "kafka.", without that prefix. It is set only for messages.
+	Kafka map[string]string
 	// Warn, if set, is told of guesses that the user may want to check.
 	Warn func(string)
 }
@@ -77,6 +79,8 @@ type Source struct {
 	rest *columns.Rest
 	// trace, if set, is told where rows came from.
 	trace func(Origins)
+	// messages is set in a segment of an Inbox.
+	messages *Messages
 }
 
 // file is one input.
@@ -179,6 +183,9 @@ func (s *Source) List() []File {
 
 // Close frees what was kept of streams.
 func (s *Source) Close() {
+	if s.messages != nil {
+		s.messages.close(s.shape)
+	}
 	for _, f := range s.files {
 		if f.stream != nil {
 			f.stream.close()

@@ -106,7 +106,7 @@ func (s *Source) columns(fields []iceberg.NestedField) []*infer.Shape {
 		for _, c := range slices.Concat(shapes, keys) {
 			names = append(names, c.Name)
 		}
-		columns.FillUnnamed(names[:len(shapes)], fields, append(names, s.restColumn()))
+		columns.FillUnnamed(names[:len(shapes)], s.positional(fields), append(names, s.restColumn()))
 		for i, c := range shapes {
 			c.Name = names[i]
 		}

@@ -48,6 +48,8 @@ type Builder struct {
 	spans        []Span
 	// rest is nil without a rest column.
 	rest *rest
+	// supplied lists the top-level fields that the reader fills itself.
+	supplied []int
 }
 
 // New returns an empty builder.
@@ -137,6 +139,9 @@ func (b *Builder) Bind(names []string, count int) ([]Binding, *Error) {
 	}
 	bindings := make([]Binding, len(names))
 	taken := make([]bool, len(root.children))
+	for _, field := range b.supplied {
+		taken[field] = true
+	}
 	for i, name := range names {
 		field, err := root.members.find([]byte(name))
 		switch {
@@ -197,6 +202,9 @@ func (b *Builder) positional(count int) []string {
 	if b.rest != nil {
 		given = append(given, b.rest.Column)
 	}
+	for _, field := range b.supplied {
+		given = append(given, b.root.members.fields[field].Name)
+	}
 	FillUnnamed(names, b.root.members.fields, given)
 	return names
 }
@@ -225,7 +233,7 @@ func (b *Builder) EndRows(n int) { b.root.n += n }
 // AppendJSON consumes an object as one row. A fault of syntax is left in the scanner, and outranks the result.
 func (b *Builder) AppendJSON(s *jsonscan.Scanner) *Error {
 	if b.rest != nil {
-		return b.rest.appendJSON(b.root, s)
+		return b.rest.appendJSON(b.root, s, nil)
 	}
 	return b.root.appendObject(s)
 }

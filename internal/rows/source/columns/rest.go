@@ -69,14 +69,17 @@ func (b *Builder) IsMisfit(fault *Error) bool {
 }
 
 // appendJSON is Builder.AppendJSON. Most records fit, and take the fast way.
-func (r *rest) appendJSON(root *Column, s *jsonscan.Scanner) *Error {
+// begin, if set, has supplied some columns of the row, and does so again if the row is started over.
+func (r *rest) appendJSON(root *Column, s *jsonscan.Scanner, begin func() *Error) *Error {
 	if !r.used {
 		start, rows := *s, root.n
 		if fault := root.appendObject(s); s.Err != nil || fault == nil && r.column.n <= rows {
 			return nil
 		}
 		root.truncate(rows)
-		*s = start
+		if *s = start; begin != nil {
+			_ = begin() // It has succeeded for this row.
+		}
 	}
 	r.text = r.text[:0]
 	if fault := r.object(root, s); fault != nil || s.Err != nil {

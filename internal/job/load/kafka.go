@@ -1,0 +1,69 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/checkpoint"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/kafka"
+)
+
+// fromKafka commits the messages of a kafka:// source as they arrive. Pace.Every must be set.
+func (j *Job) fromKafka(ctx context.Context, config source.Config, names []string) (_ Result, err error) {
+	switch {
+	case len(names) > 1:
+		return Result{}, errs.Invalid("a kafka:// source must be the only one; a * in its topic matches several topics")
+	case j.Offsets.Column != "" || len(j.Offsets.By) > 0:
+		return Result{}, errs.Invalid("a kafka:// source stores its own offsets: leave out {WriteOptions.OffsetColumn} and {WriteOptions.OffsetBy}")
+	}
+	// Half of the intake is for fetching. The rest holds two segments: one that is being loaded, and the next.
+	intake := j.Budget.Split(j.Budget.Limit() / 4).Keep()
+	defer intake.Close()
+	defer j.divide(j.Budget.Split(intake.Limit()))()
+	if config.Kafka, err = j.Catalog.KafkaSettings(); err != nil {
+		return Result{}, err
+	}
+	config.Budget = j.reading
+	inbox, err := source.NewInbox(config, names[0], intake.Limit()/4)
+	if err != nil {
+		return Result{}, err
+	}
+	defer inbox.Close()
+	warn := j.Warn // The job's own is about to leave out repeats, and every outage is worth a warning.
+	if err := j.checkMessages(ctx, inbox.HasEvents()); err != nil {
+		return Result{}, err
+	}
+	consumer, err := kafka.Open(ctx, kafka.Config{
+		URL: names[0], Settings: config.Kafka, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets,
+		Budget: intake.Split(intake.Limit() / 2), Warn: warn,
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	defer consumer.Close()
+	res, err := j.commitSegments(ctx, inbox.Follow(ctx, source.Pace(*j.Pace), consumer.Batches))
+	return res, j.AdviseRewind(ctx, err)
+}
+
+// AdviseRewind adds the way on to the error of a partition that has lost its end, which is a command that moves the
+// table's offset back. It returns any other error as it is.
+func (j *Job) AdviseRewind(ctx context.Context, err error) error {
+	cut, isCut := errors.AsType[*kafka.TruncatedError](err)
+	if !isCut || j.Table == nil {
+		return err
+	}
+	state, unread := checkpoint.Read(ctx, j.Table)
+	if unread != nil {
+		return err
+	}
+	highest, name := state.Highest(checkpoint.Kafka), storedName(cut.Partition)
+	if stored, has := highest[name]; !has || stored < cut.End {
+		return fmt.Errorf("%w; start the stream again, and it resumes from the table's offsets", err)
+	}
+	highest[name] = cut.End - 1
+	return fmt.Errorf("%w; table %s keeps the rows of the lost messages. To go on from offset %d, run: %s",
+		err, j.Name, cut.End, checkpoint.Command(j.Table, *state))
+}

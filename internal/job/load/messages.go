@@ -1,0 +1,239 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/checkpoint"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
+	"github.com/nilas-io/nilas/internal/rows/source/message"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// This file loads messages, whose offsets come beside their rows and not in a column. A caller that reads the messages
+// itself calls OpenMessages once, Resume for each partition, and Messages for each segment of a source.Inbox.
+
+// topics is what a job knows of the partitions of its messages.
+type topics struct {
+	// opened is what the table remembered when the job began. table is that version, or nil.
+	opened *checkpoint.State
+	table  *catalog.Table
+
+	// passed has the stored offset that each partition was resumed after, or that the job has since seen stored. If the
+	// table has less, messages would be missed.
+	mutex  sync.Mutex
+	passed map[message.Partition]int64
+}
+
+// storedName is the name of a partition in checkpoint.Kafka.
+func storedName(p message.Partition) string {
+	return checkpoint.Partition(p.Topic, p.TopicID, strconv.Itoa(int(p.Number)))
+}
+
+// OpenMessages readies the job for segments of messages, which are change events if events is set. It loads the table
+// Name, which may be missing if create is set, and refuses a job that could not succeed.
+func (j *Job) OpenMessages(ctx context.Context, create, events bool) error {
+	if err := j.loadTable(ctx, create); err != nil {
+		return err
+	}
+	return j.checkMessages(ctx, events)
+}
+
+func (j *Job) checkMessages(ctx context.Context, events bool) error {
+	j.topics = &topics{passed: map[message.Partition]int64{}}
+	if err := j.suit(events); err != nil {
+		return err
+	}
+	return j.checkStream(ctx)
+}
+
+// Resume returns the first offset of a partition that the table lacked when the job was opened, if it has stored one. It
+// refuses to start from nothing where that would add rows again, or pass over the end of an earlier topic of the same
+// name. It may be called while a segment is being loaded.
+func (j *Job) Resume(_ context.Context, p message.Partition) (next int64, known bool, err error) {
+	t := j.topics
+	stored, known := t.opened.Highest(checkpoint.Kafka)[storedName(p)]
+	switch {
+	case !known && j.NewStream:
+		return 0, false, nil
+	case !known:
+		return 0, false, t.checkNew(p)
+	case !j.TrustOffsets:
+		err = t.opened.Proven(t.table)
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.passed[p] = stored
+	return stored + 1, true, err
+}
+
+// checkNew refuses a partition without a stored offset if the table has those of a stream that it seems to continue.
+func (t *topics) checkNew(p message.Partition) error {
+	highest := t.opened.Highest(checkpoint.Kafka)
+	if highest == nil && len(t.opened.Streams) > 0 {
+		return t.otherStream(p)
+	}
+	topic, current, earlier := checkpoint.Partition(p.Topic, ""), checkpoint.Partition(p.Topic, p.TopicID, ""), false
+	for name := range highest {
+		if strings.HasPrefix(name, current) {
+			return nil
+		}
+		earlier = earlier || strings.HasPrefix(name, topic)
+	}
+	if !earlier {
+		return nil
+	}
+	return errs.Invalid("table %s has offsets for another topic named %s: the topic was created anew, or this is another cluster. "+
+		"To load it beside the rows of the earlier one, add {WriteOptions.NewStream}", t.table.Name, p.Topic)
+}
+
+// otherStream refuses Kafka's messages for a table that has only had offsets from columns, as it has from kcat.
+func (t *topics) otherStream(p message.Partition) error {
+	var others []string
+	for _, o := range t.opened.Streams {
+		others = append(others, o.String())
+	}
+	text := errs.Sprintf("table %s has offsets for %s, but none for a kafka:// source, so it could get rows again that it has. "+
+		"Add {WriteOptions.NewStream} if this is another stream", t.table.Name, strings.Join(others, " and for "))
+	if only := t.opened.Streams[0]; len(others) == 1 && len(only.By) <= 2 {
+		carried := checkpoint.Offsets{Stream: checkpoint.Kafka, Highest: map[string]int64{}}
+		for name, offset := range only.Highest {
+			if number, err := strconv.ParseInt(cmp.Or(strings.TrimPrefix(name, p.Topic+"/"), "0"), 10, 32); err == nil {
+				p.Number = int32(number)
+				carried.Highest[storedName(p)] = offset
+			}
+		}
+		if len(carried.Highest) == len(only.Highest) {
+			state := *t.opened
+			state.Streams = []checkpoint.Offsets{carried}
+			text += fmt.Sprintf(". If those are the offsets of the topic %s, carry them over with: %s", p.Topic, checkpoint.Command(t.table, state))
+		}
+	}
+	return errs.Invalid("%s", text)
+}
+
+// Messages loads a segment of an inbox in one commit, with its offsets, and within the job's Budget as it then is. It
+// skips the messages that the table has. A segment without rows commits only offsets, and only if the table exists.
+func (j *Job) Messages(ctx context.Context, segment *source.Source) (Result, error) {
+	defer j.divide(j.Budget.Split(j.Budget.Limit() / 4))()
+	segment.Use(j.reading)
+	return j.runSegment(ctx, segment)
+}
+
+// skipMessages makes the attempt leave out the messages that the table has. It refuses a table that has lost some.
+func (a *attempt) skipMessages(state *checkpoint.State) error {
+	if a.messages == nil {
+		return nil
+	}
+	if len(a.messages.Reached) > maxPartitions {
+		return errs.Invalid("table %s would store the offsets of more than %d partitions, which is the limit: name fewer topics", a.Name, maxPartitions)
+	}
+	highest := state.Highest(checkpoint.Kafka)
+	stored := func(p message.Partition) (int64, bool) {
+		offset, has := highest[storedName(p)]
+		return offset, has
+	}
+	a.messages.Skip(stored)
+	a.topics.mutex.Lock()
+	defer a.topics.mutex.Unlock()
+	for p, passed := range a.topics.passed {
+		if offset, has := stored(p); !has || offset < passed {
+			return errs.Mark(errStale, "%w", errs.Mark(errs.ErrConflict, "table %s was rolled back and no longer has the messages up to offset %d of %s, "+
+				"which this stream has passed: start it again, and it resumes from the table's offsets", a.Name, passed, p))
+		}
+	}
+	return nil
+}
+
+// messageRecord returns the offsets by which a segment is ahead of the table.
+func messageRecord(m *source.Messages, state *checkpoint.State) *checkpoint.Record {
+	r := &checkpoint.Record{Stream: checkpoint.Kafka, Seen: state.Highest(checkpoint.Kafka), Reached: map[string]int64{}}
+	for p, reached := range m.Reached {
+		name := storedName(p)
+		if stored, has := r.Seen[name]; !has || stored < reached {
+			r.Reached[name] = reached
+		}
+	}
+	return r
+}
+
+// settleMessages completes an attempt that succeeded. Offsets that no rows were committed with get a snapshot of their
+// own. Otherwise a restart would reject the same messages again, and take their removal by retention for a loss.
+func (a *attempt) settleMessages(ctx context.Context) error {
+	if len(a.messages.Reached) == 0 {
+		return nil
+	}
+	r, record := &a.result, messageRecord(a.messages, a.sieve.state)
+	if r.SnapshotID == nil && a.Table != nil && len(record.Reached) > 0 && !a.DryRun {
+		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Prepare: record.Prepare})
+		if err != nil {
+			return err
+		}
+		a.Table, r.SnapshotID, r.NothingToDo = res.Table, new(res.Snapshot.SnapshotID), ""
+	}
+	highest := map[string]int64{}
+	if maps.Copy(highest, record.Seen); r.SnapshotID != nil {
+		maps.Copy(highest, record.Reached)
+	}
+	a.topics.mutex.Lock()
+	defer a.topics.mutex.Unlock()
+	for p, reached := range a.messages.Reached {
+		if offset, has := highest[storedName(p)]; has {
+			r.Offsets[checkpoint.Partition(p.Topic, strconv.Itoa(int(p.Number)))] = offset
+			a.topics.passed[p] = min(offset, reached)
+		}
+	}
+	return nil
+}
+
+// noColumns ends an attempt whose input shows no columns for a new table. Bad messages show none, and a stream is about
+// to pass them, so they are read for their faults.
+func (a *attempt) noColumns(ctx context.Context) error {
+	if a.messages == nil {
+		return a.empty()
+	}
+	sc := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: message.OpColumn, Type: iceberg.PrimitiveTypes.String})
+	a.in.Divert(columns.Rest{})
+	err := a.rejecting(ctx, func(reject func(source.Reject) error) error {
+		for _, err := range a.in.Read(ctx, sc, reject) {
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return a.empty()
+}
+
+// opColumn returns the op column of an upsert. For plain messages it also lets tombstones remove rows, where the table's
+// merge engine does that.
+func (a *attempt) opColumn() string {
+	engine := cmp.Or(a.target.Table.Metadata.Properties()[props.MergeEngineKey], props.Deduplicate)
+	if a.messages == nil || a.in.HasEvents() || !strings.EqualFold(engine, props.Deduplicate) {
+		return a.OpColumn
+	}
+	d := message.Deletes{OpColumn: cmp.Or(a.OpColumn, message.OpColumn)}
+	for _, id := range a.target.Columns.IdentifierFieldIDs {
+		if column, ok := schema.ColumnByID(a.target.Columns, id); ok && !slices.Contains(d.Key, column.Path[0]) {
+			d.Key = append(d.Key, column.Path[0])
+		}
+	}
+	a.messages.Deletes = d
+	return d.OpColumn
+}

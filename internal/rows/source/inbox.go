@@ -1,0 +1,199 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/csv"
+	"github.com/nilas-io/nilas/internal/rows/source/infer"
+	"github.com/nilas-io/nilas/internal/rows/source/json"
+	"github.com/nilas-io/nilas/internal/rows/source/message"
+)
+
+// Inbox gathers the messages of one table, unparsed, until they are taken as a segment. It is not safe for concurrent
+// use, but it may be filled while a segment that was taken is being read. Its segments are read one at a time.
+type Inbox struct {
+	source *Source
+	name   string
+	memory int64
+	// earlier is the shape of the last segment that was closed.
+	earlier atomic.Pointer[infer.Shape]
+
+	// partitions lists all that the inbox has met, index finds their places, and latest is the place last asked for.
+	partitions []message.Partition
+	index      map[message.Partition]int
+	latest     int
+	// next has, for each partition, the offset before which all messages have been added or passed, in any segment.
+	next []int64
+	// moved is set if next has changed since the last segment.
+	moved bool
+
+	// The frames of the coming segment are in pieces, and then in pending.
+	stash       *budget.Stash
+	pieces      []budget.Piece
+	pending     []byte
+	count, size int64
+}
+
+// NewInbox returns an empty inbox, which errors call by name. Each segment holds so many bytes of memory, which the
+// caller has set aside, and spills the rest. The budget of c is the one that segments are read within, or one of its
+// size. The caller closes the inbox.
+func NewInbox(c Config, name string, memory int64) (*Inbox, error) {
+	s, err := newSource(c)
+	if err != nil {
+		return nil, err
+	}
+	if k := s.formats.chosen; k != nil && !k.isText() {
+		return nil, errs.Invalid("{InputOptions.Format} is %s, but messages are read as json, csv, tsv or %s", c.Format, debeziumFormat)
+	}
+	if s.encoding != nil {
+		return nil, errs.Invalid("messages are read as UTF-8: leave {InputOptions.Encoding} out")
+	}
+	if _, isCSV := s.csvFormat(); isCSV {
+		s.config.NoHeader = true
+	}
+	return &Inbox{source: s, name: name, memory: memory, index: map[message.Partition]int{}, stash: c.Budget.Stash(memory)}, nil
+}
+
+// HasEvents reports whether the messages are change events, and not rows.
+func (in *Inbox) HasEvents() bool { return in.source.HasEvents() }
+
+// Add copies a message into the coming segment. The messages of a partition must come in order.
+func (in *Inbox) Add(_ context.Context, m *message.Message) error {
+	before := len(in.pending)
+	in.pending = message.AppendFrame(in.pending, in.pass(m.Partition, m.Offset+1), m)
+	in.count, in.size = in.count+1, in.size+int64(len(in.pending)-before)
+	if int64(len(in.pending)) < min(in.memory/8, 256<<10) {
+		return nil
+	}
+	return in.flush()
+}
+
+// Pass notes that the table needs no further message of a partition before the offset next. The commit of the coming
+// segment stores that, so that the stream resumes there.
+func (in *Inbox) Pass(p message.Partition, next int64) { in.pass(p, next) }
+
+func (in *Inbox) pass(p message.Partition, next int64) (place int) {
+	if len(in.partitions) == 0 || in.partitions[in.latest] != p {
+		var known bool
+		if in.latest, known = in.index[p]; !known {
+			in.latest, in.index[p] = len(in.partitions), len(in.partitions)
+			in.partitions, in.next = append(in.partitions, p), append(in.next, -1)
+		}
+	}
+	if next > in.next[in.latest] {
+		in.next[in.latest], in.moved = next, true
+	}
+	return in.latest
+}
+
+func (in *Inbox) flush() error {
+	if len(in.pending) == 0 {
+		return nil
+	}
+	piece, err := in.stash.Put(in.pending)
+	in.pieces, in.pending = append(in.pieces, piece), in.pending[:0]
+	if int64(cap(in.pending)) > in.memory/2 {
+		in.pending = nil
+	}
+	return err
+}
+
+// Len is the number of messages in the coming segment.
+func (in *Inbox) Len() int64 { return in.count }
+
+// Size is the number of bytes in the coming segment.
+func (in *Inbox) Size() int64 { return in.size }
+
+// IsEmpty reports whether the coming segment has neither a message nor an offset that the last one lacked.
+func (in *Inbox) IsEmpty() bool { return in.count == 0 && !in.moved }
+
+// Take returns the messages since the last call as a segment: a source that can be read any number of times. The caller
+// closes it.
+func (in *Inbox) Take() (*Source, error) {
+	if err := in.flush(); err != nil {
+		return nil, err
+	}
+	s := in.source
+	segment := &Source{config: s.config, settings: s.settings, buffers: s.buffers, warned: s.warned, earlier: in.earlier.Load()}
+	m := &Messages{Reached: map[message.Partition]int64{}, inbox: in, stash: in.stash}
+	m.Partitions, m.NewDecoder, segment.messages = slices.Clip(in.partitions), segment.decoder, m
+	for p, i := range in.index {
+		if p.Topic != "" {
+			m.Reached[p] = in.next[i] - 1
+		}
+	}
+	if in.count > 0 {
+		f := &file{path: in.name, size: in.size}
+		f.part = &part{file: f, header: &header{piece: piece{file: f}, layout: &m.Layout}, pieces: in.pieces}
+		segment.files = []*file{f}
+	}
+	in.stash, in.pieces, in.pending = s.config.Budget.Stash(in.memory), nil, nil
+	in.count, in.size, in.moved = 0, 0, false
+	return segment, nil
+}
+
+// Close drops the messages that were not taken.
+func (in *Inbox) Close() { in.stash.Close() }
+
+// Messages is what a segment of an Inbox has beside its rows.
+type Messages struct {
+	message.Layout
+	// Reached has, for every partition that the inbox has met, the last offset that this segment and the earlier ones
+	// cover. That is -1 at the start of a partition.
+	Reached map[message.Partition]int64
+	// Deletes says what becomes of tombstones, unless the messages are change events.
+	Deletes message.Deletes
+
+	inbox *Inbox
+	stash *budget.Stash
+}
+
+// Messages returns nil unless the source is a segment of an Inbox.
+func (s *Source) Messages() *Messages { return s.messages }
+
+func (m *Messages) close(shape *infer.Shape) {
+	if m.stash.Close(); shape != nil {
+		m.inbox.earlier.Store(shape)
+	}
+}
+
+func (s *Source) csvFormat() (f *csv.Format, chosen bool) {
+	if s.formats.chosen != nil {
+		f, chosen = s.formats.chosen.Format.(*csv.Format)
+	}
+	return f, chosen
+}
+
+// decoder returns what makes the rows of one block of a segment's messages.
+func (s *Source) decoder() message.Decoder {
+	if s.HasEvents() {
+		return message.Events(s.formats.chosen.Format.(json.Format).Messages())
+	}
+	return message.Rows(func() message.Values {
+		f, isCSV := s.csvFormat()
+		if !isCSV {
+			return &json.Objects{Renaming: s.renaming}
+		}
+		values := &csv.Values{Choices: f.Choices, Renaming: s.renaming}
+		if s.config.SkipRows != nil {
+			values.SkipRows = *s.config.SkipRows
+		}
+		return values
+	}, s.renaming, s.messages.Deletes)
+}
+
+// positional returns the fields that rows without a header fill, in order.
+func (s *Source) positional(fields []iceberg.NestedField) []iceberg.NestedField {
+	if s.messages == nil {
+		return fields
+	}
+	return slices.DeleteFunc(slices.Clone(fields), func(f iceberg.NestedField) bool {
+		return message.IsColumn(f.Name) || f.Name == message.OpColumn
+	})
+}
