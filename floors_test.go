@@ -34,7 +34,7 @@ var floors = [][]string{
 	{"internal/meta/checkpoint", "internal/rows/deletecarry", "internal/rows/lookup", "internal/rows/write", "internal/rows/source", "internal/rows/sink"},
 	{"internal/rows/input"},
 	{"internal/job/*"},
-	{"internal/job/load"},
+	{"internal/job/erase", "internal/job/load"},
 	{"internal/inspect"},
 	{"internal/maintain"},
 	{"."},

@@ -32,6 +32,33 @@ func (f *Filter) Parts() (parts []*Filter, or bool) {
 	return parts, f.or
 }
 
+// On returns the filter without its conditions on other columns than some. It selects nothing if no condition is left.
+func (f *Filter) On(ids ...int) *Filter {
+	if on := f.on(ids); on != nil {
+		return on
+	}
+	return constant(false)
+}
+
+// on returns nil if no condition is left.
+func (f *Filter) on(ids []int) *Filter {
+	if f == nil || f.predicate != nil && !slices.Contains(ids, f.predicate.column.ID) {
+		return nil
+	} else if f.predicate != nil {
+		return f
+	}
+	var terms []*Filter
+	for _, t := range f.terms {
+		if on := t.on(ids); on != nil {
+			terms = append(terms, on)
+		}
+	}
+	if terms == nil {
+		return nil
+	}
+	return join(f.or, terms)
+}
+
 // Primitive reports whether the filter tests only primitive columns, and no struct, list or map for being null.
 func (f *Filter) Primitive() bool {
 	if f.predicate != nil {

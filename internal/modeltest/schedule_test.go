@@ -37,6 +37,7 @@ var kinds = []kind{
 	{"rollback", 4, (*writer).rollback},
 	{"expire", 6, (*writer).expire},
 	{"orphans", 3, (*writer).orphans},
+	{"erase", 6, (*writer).erase},
 	{"maintain", 3, (*writer).maintain},
 	{"scan", 2, (*writer).scan},
 	{"changes", 3, (*writer).changes},
@@ -115,7 +116,7 @@ func randomEvents(r *rand.Rand, depth int) (events []event) {
 // aim adds the events that matter most to an operation which replaces files, and that chance alone seldom brings:
 // others delete from its inputs before it commits, and a backfill stops halfway.
 func aim(r *rand.Rand, name string) (events []event) {
-	if !slices.Contains([]string{"compact", "deletes-only", "commit-tasks", "maintain", "backfill", "resume", "delete", "overwrite"}, name) {
+	if !slices.Contains([]string{"compact", "deletes-only", "erase", "commit-tasks", "maintain", "backfill", "resume", "delete", "overwrite"}, name) {
 		return nil
 	}
 	deleters := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool {

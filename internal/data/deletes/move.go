@@ -78,7 +78,7 @@ func movePositions(ctx context.Context, config WriterConfig, file schema.DataFil
 
 // moveVectors copies the blobs as they lie, and writes a new footer, which alone names the data files.
 func moveVectors(ctx context.Context, config WriterConfig, file schema.DataFile, out io.Writer, rename func(string) string) (none schema.DataFile, err error) {
-	const magic, referencedKey = "PFA1", "referenced-data-file"
+	const magic = "PFA1"
 	in := store.NewReaderAt(store.ForData(ctx), config.Store, file.Path, file.Size)
 	r, err := puffin.NewReader(in)
 	if err != nil {
@@ -86,8 +86,8 @@ func moveVectors(ctx context.Context, config WriterConfig, file schema.DataFile,
 	}
 	footer, end := puffin.Footer{Blobs: r.Blobs(), Properties: r.Properties()}, int64(len(magic))
 	for _, blob := range footer.Blobs {
-		if path, ok := blob.Properties[referencedKey]; ok {
-			blob.Properties[referencedKey] = rename(path)
+		if path, ok := blob.Properties[ReferencedFileKey]; ok {
+			blob.Properties[ReferencedFileKey] = rename(path)
 		}
 		end = max(end, blob.Offset+blob.Length)
 	}

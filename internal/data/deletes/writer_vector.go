@@ -52,7 +52,7 @@ func (w *Writer) writeVector(ctx context.Context, data schema.DataFile, position
 	rows := bitmap.Cardinality()
 	blob, err := w.vectors.blobs.AddBlob(puffin.BlobMetadataInput{
 		Type: puffin.BlobTypeDeletionVector, SnapshotID: -1, SequenceNumber: -1, Fields: []int32{rowPositionID},
-		Properties: map[string]string{"referenced-data-file": data.Path, "cardinality": strconv.FormatInt(rows, 10)},
+		Properties: map[string]string{ReferencedFileKey: data.Path, "cardinality": strconv.FormatInt(rows, 10)},
 	}, encoded)
 	return schema.DataFile{Path: w.vectors.path, Format: iceberg.PuffinFile, Rows: rows, ContentOffset: blob.Offset, ContentSize: blob.Length}, err
 }

@@ -27,7 +27,9 @@ type Expiry struct {
 	Retention
 	// DeleteFirst allows deleting the files before the commit, if a full disk leaves no other way.
 	DeleteFirst bool
-	DryRun      bool
+	// DropStatistics removes those of the kept snapshots too, which may have been computed from the expiring ones.
+	DropStatistics bool
+	DryRun         bool
 
 	Budget *budget.Budget
 	// Progress may be nil.
@@ -188,7 +190,11 @@ func (e *expiry) updates(ctx context.Context, t *catalog.Table) ([]metadata.Upda
 	// Streams' offsets and idempotency keys outlive the snapshots that carry them.
 	checkpoints, err := checkpoint.ReconcileAll(ctx, t, e.Refs...)
 	// So do the places where branches left main, and the statistics that later snapshots can use.
-	updates = slices.Concat(updates, checkpoints, t.Metadata.NoteForks(), t.Metadata.HandOnStatistics(ids))
+	statistics := t.Metadata.HandOnStatistics(ids)
+	if e.DropStatistics {
+		statistics = t.Metadata.DropStatistics()
+	}
+	updates = slices.Concat(updates, checkpoints, t.Metadata.NoteForks(), statistics)
 	return append(updates, metadata.RemoveSnapshots{IDs: ids}, noteUnswept(t)), err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/store"
+	"github.com/nilas-io/nilas/internal/store/local"
 )
 
 // Orphans finds the files below a table's location that nothing refers to.
@@ -26,6 +27,8 @@ type Orphans struct {
 	// Before is the time before which an orphan was last modified.
 	Before time.Time
 	Delete bool
+	// Only, if set, says by its name whether an orphan counts.
+	Only func(name string) bool
 	// Found, if set, hears of each orphan once all checks have passed.
 	Found func(name string, size int64)
 
@@ -223,8 +226,7 @@ func unmanaged(relative string) bool {
 			return true
 		}
 	}
-	unfinished := strings.HasPrefix(base, ".nilas-") && strings.HasSuffix(base, ".tmp")
-	return hidden(base) && !unfinished || base == "" || base == "version-hint.text" || strings.HasPrefix(base, "catalog.db")
+	return hidden(base) && !local.IsUnfinished(base) || base == "" || base == "version-hint.text" || strings.HasPrefix(base, "catalog.db")
 }
 
 func (s *search) judge(ctx context.Context, t *catalog.Table, a *account, strangers *strangers) error {
@@ -247,14 +249,21 @@ func (s *search) judge(ctx context.Context, t *catalog.Table, a *account, strang
 	}
 	if a.has(checksum) {
 		dir, base := splitName(a.name)
-		if err := s.sweep.add(dir+"."+base+".crc", stored, a.sizes[checksum]); err != nil {
+		if err := s.add(dir+"."+base+".crc", a.sizes[checksum]); err != nil {
 			return err
 		}
 	}
 	if a.has(stored) {
-		return s.sweep.add(a.name, stored, a.sizes[stored])
+		return s.add(a.name, a.sizes[stored])
 	}
 	return nil
+}
+
+func (s *search) add(name string, size int64) error {
+	if s.Only != nil && !s.Only(name) {
+		return nil
+	}
+	return s.sweep.add(name, stored, size)
 }
 
 // checkUnlisted looks for a kept file that is either newer than the listing, or among the orphans under another name.
@@ -285,8 +294,8 @@ func (s *search) warnUnsearched(t *catalog.Table) {
 const (
 	// DefaultOrphanAge is how old a file has to be to count as an orphan.
 	DefaultOrphanAge = 3 * 24 * time.Hour
-	// safeOrphanAge is longer than a writer is expected to take between writing a file and committing it.
-	safeOrphanAge = 24 * time.Hour
+	// SafeOrphanAge is longer than a writer is expected to take between writing a file and committing it.
+	SafeOrphanAge = 24 * time.Hour
 )
 
 // OrphanAge returns the age that a user has chosen, or the default for nil. A short one needs unsafe.
@@ -296,7 +305,7 @@ func OrphanAge(chosen *time.Duration, unsafe bool) (time.Duration, error) {
 		return DefaultOrphanAge, nil
 	case *chosen < 0:
 		return 0, errs.Invalid("OlderThan must not be negative")
-	case *chosen < safeOrphanAge && !unsafe:
+	case *chosen < SafeOrphanAge && !unsafe:
 		return 0, errs.Invalid("files younger than 24h may belong to a write that has not committed yet: " +
 			"choose a greater age, or stop all writers and add {OrphansOptions.UnsafeRecent}")
 	}

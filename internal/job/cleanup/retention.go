@@ -6,7 +6,10 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
@@ -16,6 +19,8 @@ import (
 type Retention struct {
 	OlderThan  *time.Duration
 	RetainLast int
+	// Only, unless it is nil, has the ids of the snapshots that expire, whatever the rules say. A ref still keeps its own.
+	Only map[int64]bool
 }
 
 // Choice is what a table's history would lose.
@@ -32,6 +37,9 @@ type Choice struct {
 // A snapshot's age counts from when it was last replaced. The snapshot that a commit has just replaced may have been
 // made weeks ago, yet queries are still reading it, and it is the only way to undo the commit.
 func (r Retention) Choose(m *metadata.Table, now time.Time) (Choice, error) {
+	if r.Only != nil {
+		return r.chooseOnly(m), nil
+	}
 	settings, err := props.ForExpiry(m.Properties())
 	if err != nil {
 		return Choice{}, err
@@ -94,6 +102,25 @@ func (r Retention) Choose(m *metadata.Table, now time.Time) (Choice, error) {
 	if settings.KeepFlink {
 		hold("Flink resumes from them; set "+props.KeepFlinkKey+"=false once no Flink job will", flinkCheckpoints(m, branches))
 	}
+	c.divide(m, keep)
+	return c, nil
+}
+
+func (r Retention) chooseOnly(m *metadata.Table) (c Choice) {
+	keep := map[int64]bool{}
+	for s := range m.AllSnapshots {
+		if !r.Only[s.SnapshotID] {
+			keep[s.SnapshotID] = true
+		}
+	}
+	for _, ref := range m.Refs() {
+		keep[ref.SnapshotID] = true
+	}
+	c.divide(m, keep)
+	return c
+}
+
+func (c *Choice) divide(m *metadata.Table, keep map[int64]bool) {
 	c.Kept, c.Expired = slices.Grow(c.Kept, len(keep)), slices.Grow(c.Expired, max(m.SnapshotCount()-len(keep), 0))
 	for s := range m.AllSnapshots {
 		if keep[s.SnapshotID] {
@@ -102,7 +129,6 @@ func (r Retention) Choose(m *metadata.Table, now time.Time) (Choice, error) {
 			c.Expired = append(c.Expired, *s)
 		}
 	}
-	return c, nil
 }
 
 // onlyGrew reports whether all that has happened to a table is that commits were added on top of main, as by a stream.
@@ -196,6 +222,24 @@ func flinkCheckpoints(m *metadata.Table, branches []*metadata.Snapshot) []int64 
 		ids = append(ids, line[:needed]...)
 	}
 	return ids
+}
+
+// FlinkCheckpointAmong finds the oldest of some snapshots that a Flink job on main would resume from, and returns what
+// its summary has of Flink's, or nil. A new snapshot with that in its summary takes its place.
+func FlinkCheckpointAmong(m *metadata.Table, ids map[int64]bool) (summary iceberg.Properties) {
+	if settings, err := props.ForExpiry(m.Properties()); err == nil && !settings.KeepFlink {
+		return nil
+	}
+	jobs := map[[2]string]bool{}
+	for s := range m.Ancestry(m.SnapshotByName(metadata.MainBranch)) {
+		if job, ok := flinkJob(s); ok && !jobs[job] {
+			if jobs[job] = true; ids[s.SnapshotID] {
+				summary = s.Summary.Properties()
+			}
+		}
+	}
+	maps.DeleteFunc(summary, func(key, _ string) bool { return !strings.HasPrefix(key, "flink.") })
+	return summary
 }
 
 // flinkJob returns the job and the operator whose checkpoint a snapshot commits.

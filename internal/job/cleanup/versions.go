@@ -10,6 +10,9 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/checkpoint"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/store"
 )
@@ -24,15 +27,51 @@ func (e *expiry) deleteOldMetadata(ctx context.Context, t *catalog.Table, files 
 	if err != nil || len(old) == 0 {
 		return 0, err
 	}
-	guard, err := t.Guard(ctx, e.Budget)
+	slices.Reverse(old)
+	return deleteVersions(ctx, t, e.Budget, files, old)
+}
+
+// ForgetExpired deletes the metadata files in a table's log up to the last that has a snapshot which has expired since,
+// and counts them. They still have that snapshot's summary. It also returns the table's latest version.
+func ForgetExpired(ctx context.Context, t *catalog.Table, b *budget.Budget) (*catalog.Table, int64, error) {
+	var old []string
+	for _, file := range slices.Backward(earlierVersions(t)) {
+		var version *catalog.Table
+		var err error
+		if len(old) == 0 {
+			version, err = t.OpenVersion(ctx, file, b)
+		} else {
+			_, err = t.Store.Stat(ctx, file)
+		}
+		switch {
+		case errors.Is(err, errs.ErrNotFound):
+		case err != nil && !errors.Is(err, metadata.ErrDamaged):
+			return t, 0, err
+		case version == nil || t.ExpiredSince(version):
+			old = slices.Insert(old, 0, file)
+		}
+	}
+	if len(old) == 0 {
+		return t, 0, nil
+	}
+	// After another engine's expiry, only those files may tie a stream's offsets to the table's history.
+	t, err := commit.Metadata(ctx, t, func(t *catalog.Table) ([]metadata.Update, error) { return checkpoint.ReconcileAll(ctx, t) })
+	if err != nil {
+		return nil, 0, err
+	}
+	n, err := deleteVersions(ctx, t, b, t.Store, old)
+	return t, n, err
+}
+
+// deleteVersions takes the oldest first, so that the newer still lead to what is left after a failure.
+func deleteVersions(ctx context.Context, t *catalog.Table, b *budget.Budget, files store.Store, old []string) (int64, error) {
+	guard, err := t.Guard(ctx, b)
 	if err == nil {
 		err = guard.Confirm(ctx, t, time.Time{})
 	}
 	if err != nil {
 		return 0, err
 	}
-	// The oldest go first, so that the newer still lead to what is left after a failure.
-	slices.Reverse(old)
 	for batch := range slices.Chunk(old, 100) {
 		if err := files.Delete(ctx, batch...); err != nil {
 			return 0, err

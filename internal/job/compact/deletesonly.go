@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -54,7 +55,7 @@ func PlanDeletes(ctx context.Context, t *catalog.Table, o Options) (*DeletePlan,
 	if err != nil {
 		return nil, err
 	}
-	p := &DeletePlan{table: t, manifests: new(manifest.Cache), chosen: map[manifest.FileID]bool{}, maxFiles: maxInputs(o.Budget)}
+	p := newDeletePlan(t, o.Budget)
 	ctx = p.manifests.Context(ctx)
 	v, err := openVersion(ctx, t)
 	if err != nil {
@@ -77,6 +78,22 @@ func PlanDeletes(ctx context.Context, t *catalog.Table, o Options) (*DeletePlan,
 		err = checkDeleteSettings(t.Metadata)
 	}
 	return p, err
+}
+
+// PlanRetiring returns the plan in which the given delete files of the table go.
+func PlanRetiring(t *catalog.Table, files []schema.DataFile, b *budget.Budget) *DeletePlan {
+	p := newDeletePlan(t, b)
+	for i := range files {
+		if p.chosen[manifest.IDOf(&files[i])] = true; files[i].Content == iceberg.EntryContentEqDeletes {
+			p.keys += files[i].Rows
+		}
+	}
+	p.DeleteFiles = len(p.chosen)
+	return p
+}
+
+func newDeletePlan(t *catalog.Table, b *budget.Budget) *DeletePlan {
+	return &DeletePlan{table: t, manifests: new(manifest.Cache), chosen: map[manifest.FileID]bool{}, maxFiles: maxInputs(b)}
 }
 
 func (p *DeletePlan) has(d manifest.Entry) bool { return p.chosen[manifest.IDOf(&d.File)] }

@@ -20,6 +20,8 @@ type file struct {
 	// matches are bitmaps of the chosen rows, deleted or not. They are complete once searched is set.
 	searched bool
 	matches  []budget.Piece
+	// renew is set if the file is to be copied whatever it holds.
+	renew bool
 
 	// deleted is a bitmap of the rows that Deletes remove, and hidden is their number. chosen counts the matches that are
 	// not among them. All three are up to date while counted is set.
@@ -85,7 +87,7 @@ func (j *Job) count(ctx context.Context, at *scan.Table, files []*file) error {
 			return err
 		}
 		f.hidden, f.chosen = int64(deleted.GetCardinality()), int64(matches.GetCardinality()-matches.AndCardinality(deleted))
-		if len(f.matches) > 0 {
+		if len(f.matches) > 0 || f.renew {
 			f.deleted, err = j.stash.PutBitmap(deleted)
 		}
 		f.counted = err == nil

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
@@ -37,7 +39,7 @@ func (j *Job) follow(ctx context.Context, ids []int, look func(context.Context, 
 		}
 		// Without a new look, the commit checks the latest one against what has happened since.
 		moved := at.Snapshot != nil && (looked.Snapshot == nil || at.Snapshot.SnapshotID != looked.Snapshot.SnapshotID)
-		if (moved || broken) && sameColumns(first, at, ids) {
+		if (moved || broken) && SameColumns(first.Columns, at.Columns, ids) {
 			r, err := look(ctx, at)
 			if broken = err != nil; broken {
 				return err
@@ -68,11 +70,11 @@ func (j *Job) follow(ctx context.Context, ids []int, look func(context.Context, 
 	return r, nil
 }
 
-// sameColumns reports whether some columns have kept their names and types, so that what was bound to them still holds.
-func sameColumns(was, is *scan.Table, ids []int) bool {
+// SameColumns reports whether some columns have kept their names and types, so that what was bound to them still holds.
+func SameColumns(was, is *iceberg.Schema, ids []int) bool {
 	return !slices.ContainsFunc(ids, func(id int) bool {
-		old, _ := schema.ColumnByID(was.Columns, id)
-		now, kept := schema.ColumnByID(is.Columns, id)
+		old, _ := schema.ColumnByID(was, id)
+		now, kept := schema.ColumnByID(is, id)
 		return !kept || now.FullName() != old.FullName() || !now.Type.Equals(old.Type)
 	})
 }

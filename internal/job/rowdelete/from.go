@@ -17,11 +17,11 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 )
 
-// from prepares the removal of the rows whose keys are in a source.
-func (j *Job) from(ctx context.Context, r Request) (Removal, error) {
+// from chooses the rows whose keys are in a source.
+func (j *Job) from(ctx context.Context, r Request) (Choice, error) {
 	key, err := lookup.KeyColumns(j.Table.Schema(), r.On)
 	if err != nil {
-		return Removal{}, err
+		return Choice{}, err
 	}
 	var names []string
 	for _, f := range key.Fields() {
@@ -29,8 +29,8 @@ func (j *Job) from(ctx context.Context, r Request) (Removal, error) {
 	}
 	opener, reading := r.Opener, j.Budget.Split(j.Budget.Limit()/4)
 	defer reading.Close()
-	// remove hands the source's memory on to the removal, once all keys have been read.
-	remove := func(keys scan.Batches) (Removal, error) {
+	// choose hands the source's memory on to the removal, once all keys have been read.
+	choose := func(keys scan.Batches) (Choice, error) {
 		return j.Keys(ctx, key, func(yield func(arrow.RecordBatch, error) bool) {
 			for batch, err := range keys {
 				if !yield(batch, err) {
@@ -42,7 +42,7 @@ func (j *Job) from(ctx context.Context, r Request) (Removal, error) {
 	}
 	t, err := opener.Table(ctx, r.From)
 	if err != nil {
-		return Removal{}, err
+		return Choice{}, err
 	}
 	if t != nil {
 		// Only the key's columns are read, under the names that the source has for them.
@@ -54,25 +54,25 @@ func (j *Job) from(ctx context.Context, r Request) (Removal, error) {
 		}
 		sc, batches, err := opener.Rows(ctx, reading, t, names...)
 		if err != nil {
-			return Removal{}, fmt.Errorf("%s: %w", r.From, err)
+			return Choice{}, fmt.Errorf("%s: %w", r.From, err)
 		}
-		return remove(input.Batches(sc, batches, 0).Read(ctx, key, nil))
+		return choose(input.Batches(sc, batches, 0).Read(ctx, key, nil))
 	}
 
 	src, err := opener.Files(ctx, reading, true, r.From)
 	if err != nil {
-		return Removal{}, err
+		return Choice{}, err
 	}
 	defer src.Close()
-	removal, err := remove(j.readKeys(ctx, src, r.From, key, names))
+	chosen, err := choose(j.readKeys(ctx, src, r.From, key, names))
 	if !errors.Is(err, source.ErrRetry) {
-		return removal, err
+		return chosen, err
 	}
 	j.Progress("checking every row", 0, -1)
 	if err := src.Survey(ctx); err != nil {
-		return Removal{}, err
+		return Choice{}, err
 	}
-	return remove(j.readKeys(ctx, src, r.From, key, names))
+	return choose(j.readKeys(ctx, src, r.From, key, names))
 }
 
 // readKeys reads the key's columns of plain files. A column that one of them lacks would read as nulls and silently

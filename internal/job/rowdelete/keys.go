@@ -12,11 +12,11 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// Keys prepares the removal of the rows that equal one of source in all columns, which are from lookup.KeyColumns. A
+// Keys chooses the rows that equal one of source in all columns, which are from lookup.KeyColumns. A
 // null equals nothing. The source is read to its end first, and may use a quarter of the job's budget meanwhile.
-func (j *Job) Keys(ctx context.Context, columns *iceberg.Schema, source scan.Batches) (_ Removal, err error) {
+func (j *Job) Keys(ctx context.Context, columns *iceberg.Schema, source scan.Batches) (_ Choice, err error) {
 	if err := j.Table.Writable(); err != nil {
-		return Removal{}, err
+		return Choice{}, err
 	}
 	keys := deletes.NewLookup(columns, j.hold(j.Budget.Limit()/4))
 	j.release = append(j.release, keys.Close)
@@ -44,11 +44,11 @@ func (j *Job) Keys(ctx context.Context, columns *iceberg.Schema, source scan.Bat
 			})
 		}
 		if err != nil {
-			return Removal{}, err
+			return Choice{}, err
 		}
 	}
 	if err := keys.Finish(ctx); err != nil {
-		return Removal{}, err
+		return Choice{}, err
 	}
 	bounds := make([]*filter.Filter, len(extents))
 	for i, e := range extents {
@@ -59,5 +59,5 @@ func (j *Job) Keys(ctx context.Context, columns *iceberg.Schema, source scan.Bat
 	if len(extents) > 1 || !extents[0].Exact() {
 		chosen.keys, chosen.columns = keys, names
 	}
-	return j.follow(ctx, ids, func(ctx context.Context, at *scan.Table) (Removal, error) { return j.remove(ctx, at, chosen) })
+	return Choice{chosen, ids}, nil
 }

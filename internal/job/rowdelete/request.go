@@ -6,10 +6,8 @@ import (
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/errs"
-	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/input"
-	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // Request chooses what to delete by exactly one of Where, From, Partitions and Files.
@@ -25,14 +23,23 @@ type Request struct {
 	MetadataOnly, IgnoreMissing bool
 }
 
-// Prepare returns the removal that a request asks for.
-func (j *Job) Prepare(ctx context.Context, r Request) (Removal, error) {
+// Check refuses a request that does not choose in exactly one way.
+func (r Request) Check() error {
 	ways := []bool{strings.TrimSpace(r.Where) != "", r.From != "", len(r.Partitions) > 0, len(r.Files) > 0}
 	switch {
 	case len(slices.DeleteFunc(ways, func(chosen bool) bool { return !chosen })) != 1:
-		return Removal{}, errs.Invalid("choose what to delete by exactly one of a filter, a source of keys, partitions and files")
+		return errs.Invalid("choose what to delete by exactly one of a filter, a source of keys, partitions and files")
 	case (r.From != "") != (len(r.On) > 0):
-		return Removal{}, errs.Invalid("a source of keys and the columns to match it on go together")
+		return errs.Invalid("a source of keys and the columns to match it on go together")
+	}
+	return nil
+}
+
+// Prepare returns the removal that a request asks for.
+func (j *Job) Prepare(ctx context.Context, r Request) (Removal, error) {
+	switch err := r.Check(); {
+	case err != nil:
+		return Removal{}, err
 	case len(r.Partitions) > 0:
 		return j.Partitions(ctx, r.Partitions)
 	case len(r.Files) > 0:
@@ -49,16 +56,12 @@ func (j *Job) Prepare(ctx context.Context, r Request) (Removal, error) {
 				path)
 		}
 	}
-	if r.From != "" {
-		return j.from(ctx, r)
-	}
-	zone, err := schema.Zone(r.Opener.Timezone)
-	if err != nil {
+	c, err := j.Choose(ctx, r)
+	switch {
+	case err != nil:
 		return Removal{}, err
+	case r.From != "":
+		return j.Remove(ctx, c)
 	}
-	where, err := filter.Parse(r.Where, j.Table.Schema(), zone)
-	if err != nil {
-		return Removal{}, err
-	}
-	return j.Where(ctx, where)
+	return j.Where(ctx, c.filter)
 }

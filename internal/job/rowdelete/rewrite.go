@@ -63,7 +63,7 @@ func standing(matching []*file) (rewrites []*rewrite, _ error) {
 // holds reports whether the copies can take the place of the inputs, of which so many are live, and whether they are
 // still needed. A rollback may have brought back rows that were left out as deleted.
 func (w *rewrite) holds(live int) (bool, error) {
-	if live < len(w.files) || !slices.ContainsFunc(w.files, func(f *file) bool { return f.chosen > 0 }) {
+	if live < len(w.files) || !slices.ContainsFunc(w.files, func(f *file) bool { return f.chosen > 0 || f.renew }) {
 		return false, nil
 	}
 	for i, f := range w.files {

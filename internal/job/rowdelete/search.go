@@ -22,6 +22,8 @@ type choice struct {
 	columns []string
 	// skip, if set, leaves files out. Only a choice by keys can have it.
 	skip func(*scan.Task) bool
+	// renew has the files that skip leaves copied although they have no chosen row.
+	renew bool
 }
 
 // keySet clears keep for the rows of a batch that have one of its keys.
@@ -54,7 +56,7 @@ func (j *Job) search(ctx context.Context, at *scan.Table, c choice, files []*fil
 	}
 	tasks, byPath := tasksOf(files), map[string]*file{}
 	for i, f := range files {
-		tasks[i].Deletes, f.matches, byPath[f.File.Path] = nil, nil, f
+		tasks[i].Deletes, f.matches, f.renew, byPath[f.File.Path] = nil, nil, c.renew, f
 	}
 	path, position := schema.Unclaimed(at.Columns, scan.FileColumn), schema.Unclaimed(at.Columns, scan.PositionColumn)
 	q, err := scan.Bind(at.Columns, scan.Selection{Select: append([]string{path.Name, position.Name}, c.columns...)}, nil, path, position)

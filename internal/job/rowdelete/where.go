@@ -46,7 +46,7 @@ func (j *Job) remove(ctx context.Context, at *scan.Table, c choice) (Removal, er
 		switch {
 		case f.rewrite != nil:
 			goes++
-		case f.chosen == 0:
+		case f.chosen == 0 && !f.renew:
 		case f.chosen+f.hidden == f.File.Rows:
 			r.Removed, r.Hidden, goes = append(r.Removed, f.File), r.Hidden+f.hidden, goes+1
 		case j.MergeOnRead:
@@ -129,7 +129,7 @@ func (j *Job) find(ctx context.Context, at *scan.Table, c choice) (s findings, e
 		return s, err
 	}
 	s.undecided = len(undecided)
-	s.matching = slices.DeleteFunc(undecided, func(f *file) bool { return len(f.matches) == 0 })
+	s.matching = slices.DeleteFunc(undecided, func(f *file) bool { return len(f.matches) == 0 && !f.renew })
 	if err := j.count(ctx, at, s.matching); err != nil {
 		return s, err
 	}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"io"
 	"math"
 	"strconv"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	"github.com/nilas-io/nilas/internal/data/deletes"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
-	"github.com/nilas-io/nilas/internal/store"
 )
 
 // blobs are those of a Puffin file, by offset.
@@ -39,33 +37,16 @@ func (p *puffins) footer(path string, read func() (blobs, error)) (blobs, error)
 	return once()
 }
 
-// watchedFile tells a failure of storage from damage.
-type watchedFile struct {
-	*io.SectionReader
-	err error
-}
-
-func (f *watchedFile) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := f.SectionReader.ReadAt(p, offset)
-	if err != nil && err != io.EOF {
-		f.err = err
-	}
-	return n, err
-}
-
 func (c *checker) readBlobs(ctx context.Context, f *schema.DataFile) (blobs, error) {
 	if err := c.checkSize(ctx, f.Path, f.Size); err != nil {
 		return nil, err
 	}
-	file := &watchedFile{SectionReader: store.NewReaderAt(store.ForData(ctx), c.Table.Store, f.Path, f.Size)}
-	r, err := puffin.NewReader(file)
-	if file.err != nil {
-		return nil, file.err
-	} else if err != nil {
-		return nil, errs.Invalid("%s is damaged or is not a Puffin file: %w", f.Path, err)
+	footer, err := deletes.ReadBlobs(ctx, c.Table.Store, f.Path, f.Size)
+	if err != nil {
+		return nil, err
 	}
 	all := blobs{}
-	for _, blob := range r.Blobs() {
+	for _, blob := range footer {
 		all[blob.Offset] = blob
 	}
 	return all, nil
@@ -77,7 +58,7 @@ func (c *checker) checkVector(ctx context.Context, f *schema.DataFile, b *budget
 		return err
 	}
 	blob := all[f.ContentOffset]
-	if blob.Length != f.ContentSize || blob.Properties["referenced-data-file"] != f.ReferencedFile || blob.Properties["cardinality"] != strconv.FormatInt(f.Rows, 10) {
+	if blob.Length != f.ContentSize || blob.Properties[deletes.ReferencedFileKey] != f.ReferencedFile || blob.Properties["cardinality"] != strconv.FormatInt(f.Rows, 10) {
 		return errs.Invalid("%s has no deletion vector of %d rows for %s at byte %d: it is damaged or was replaced", f.Path, f.Rows, f.ReferencedFile, f.ContentOffset)
 	}
 	if !c.Deep {

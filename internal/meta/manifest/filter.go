@@ -156,7 +156,7 @@ func (f *Filter) scan(ctx context.Context, hit *Hit, dead *Dead) error {
 			return err
 		}
 		if e.Status == Deleted {
-			hit.stale = hit.stale || hasBounds(&e.File) && f.tree.Writable(hit.Manifest.SpecID)
+			hit.stale = hit.stale || HasBounds(&e.File) && f.tree.Writable(hit.Manifest.SpecID)
 			continue
 		}
 		position++

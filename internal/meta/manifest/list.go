@@ -27,6 +27,13 @@ const fullBlock = 16000
 // unknownFile has the values that mean "not recorded".
 var unknownFile = File{Length: -1, Files: [3]int64{-1, -1, -1}, Rows: [3]int64{-1, -1, -1}}
 
+// Unlisted describes a manifest of which only the path is known.
+func Unlisted(path string) File {
+	f := unknownFile
+	f.Path = path
+	return f
+}
+
 // List returns the manifests of a snapshot. A nil snapshot, that of an empty table, has none.
 func (t *Tree) List(ctx context.Context, s *metadata.Snapshot) ([]File, error) {
 	if s == nil {
@@ -40,8 +47,8 @@ func (t *Tree) List(ctx context.Context, s *metadata.Snapshot) ([]File, error) {
 		}
 	}
 	for _, path := range s.ManifestLocations {
-		f := unknownFile
-		f.Path, f.SnapshotID = path, s.SnapshotID
+		f := Unlisted(path)
+		f.SnapshotID = s.SnapshotID
 		files = append(files, f)
 	}
 	// Format version 1 may leave the counts out, or do without a list.

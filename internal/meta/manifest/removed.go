@@ -3,6 +3,7 @@ package manifest
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -15,7 +16,8 @@ import (
 // that had its file have expired. Bounds are values of rows, so Nilas writes such an entry without them. It keeps the
 // path, the partition and the counts, by which other engines validate their commits and find the files to delete.
 
-func hasBounds(f *schema.DataFile) bool {
+// HasBounds reports whether an entry has a lower or an upper bound of any column.
+func HasBounds(f *schema.DataFile) bool {
 	return slices.ContainsFunc(f.Columns, func(c schema.ColumnStats) bool { return c.Lower != nil || c.Upper != nil })
 }
 
@@ -70,10 +72,26 @@ func (t *Tree) ShowsRemovedValues(m File) bool {
 		return false
 	}
 	for _, f := range spec.Fields() {
-		switch f.Transform.(type) {
-		case iceberg.IdentityTransform, iceberg.TruncateTransform:
+		if ShowsValues(f) {
 			return true
 		}
 	}
 	return false
+}
+
+// ShowsValues reports whether the values of a partition field are those of a column, or the beginnings of those.
+func ShowsValues(f iceberg.PartitionField) bool {
+	switch f.Transform.(type) {
+	case iceberg.IdentityTransform, iceberg.TruncateTransform:
+		return true
+	}
+	return false
+}
+
+// WithoutRemoved writes the live entries of a manifest as a new one. There is none if it has no such entry.
+func (o Output) WithoutRemoved(ctx context.Context, m File) ([]File, error) {
+	if m.LiveFiles() == 0 {
+		return nil, nil
+	}
+	return o.Write(ctx, m.SpecID, m.Content, math.MaxInt64, o.stream(ctx, []File{m}, o.carry))
 }

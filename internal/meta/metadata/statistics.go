@@ -39,6 +39,17 @@ func (t *Table) HandOnStatistics(expiring []int64) (updates []Update) {
 	return updates
 }
 
+// DropStatistics returns the updates that remove all statistics files from the table.
+func (t *Table) DropStatistics() (updates []Update) {
+	for file := range values(t.statistics) {
+		updates = append(updates, RemoveStatistics{SnapshotID: file.SnapshotID})
+	}
+	for file := range values(t.partitionStatistics) {
+		updates = append(updates, RemovePartitionStatistics{SnapshotID: file.SnapshotID})
+	}
+	return updates
+}
+
 // inherit returns, as an entry for heir, that of its nearest ancestor. Every snapshot after the ancestor must pass the
 // statistics on. It returns nil if there is no such entry, or if heir has its own.
 func (t *Table) inherit(list []kept[StatisticsFile], heir *Snapshot, passes func(*Snapshot) bool) json.RawMessage {

@@ -36,14 +36,24 @@ type (
 	SetPartitionStatistics struct {
 		File json.RawMessage `json:"partition-statistics"`
 	}
+	// RemoveStatistics removes a snapshot's file of column statistics.
+	RemoveStatistics struct {
+		SnapshotID int64 `json:"snapshot-id"`
+	}
+	// RemovePartitionStatistics removes a snapshot's file of partition statistics.
+	RemovePartitionStatistics struct {
+		SnapshotID int64 `json:"snapshot-id"`
+	}
 )
 
-func (AddSnapshot) Action() string            { return "add-snapshot" }
-func (RemoveSnapshots) Action() string        { return "remove-snapshots" }
-func (SetRef) Action() string                 { return "set-snapshot-ref" }
-func (RemoveRef) Action() string              { return "remove-snapshot-ref" }
-func (SetStatistics) Action() string          { return "set-statistics" }
-func (SetPartitionStatistics) Action() string { return "set-partition-statistics" }
+func (AddSnapshot) Action() string               { return "add-snapshot" }
+func (RemoveSnapshots) Action() string           { return "remove-snapshots" }
+func (SetRef) Action() string                    { return "set-snapshot-ref" }
+func (RemoveRef) Action() string                 { return "remove-snapshot-ref" }
+func (SetStatistics) Action() string             { return "set-statistics" }
+func (SetPartitionStatistics) Action() string    { return "set-partition-statistics" }
+func (RemoveStatistics) Action() string          { return "remove-statistics" }
+func (RemovePartitionStatistics) Action() string { return "remove-partition-statistics" }
 
 func (u AddSnapshot) apply(b *builder) error {
 	s := *u.Snapshot
@@ -141,7 +151,20 @@ func (u SetPartitionStatistics) apply(b *builder) error {
 func setStatistics(list *[]kept[StatisticsFile], text []byte) error {
 	var file kept[StatisticsFile]
 	err := json.Unmarshal(text, &file)
-	replaced := func(old kept[StatisticsFile]) bool { return old.value.SnapshotID == file.value.SnapshotID }
-	*list = append(slices.DeleteFunc(*list, replaced), file)
+	*list = append(withoutStatistics(*list, file.value.SnapshotID), file)
 	return err
+}
+
+func (u RemoveStatistics) apply(b *builder) error {
+	b.statistics = withoutStatistics(b.statistics, u.SnapshotID)
+	return nil
+}
+
+func (u RemovePartitionStatistics) apply(b *builder) error {
+	b.partitionStatistics = withoutStatistics(b.partitionStatistics, u.SnapshotID)
+	return nil
+}
+
+func withoutStatistics(list []kept[StatisticsFile], snapshotID int64) []kept[StatisticsFile] {
+	return slices.DeleteFunc(list, func(file kept[StatisticsFile]) bool { return file.value.SnapshotID == snapshotID })
 }

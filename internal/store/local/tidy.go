@@ -24,7 +24,7 @@ func Tidy(location string) func() {
 	}
 	return func() {
 		if len(absent) > 0 {
-			removeEmptyBelow(absent[0])
+			RemoveEmptyBelow(absent[0], func(string) bool { return true })
 		}
 		for _, dir := range absent {
 			_ = syscall.Rmdir(dir)
@@ -32,12 +32,18 @@ func Tidy(location string) func() {
 	}
 }
 
-func removeEmptyBelow(dir string) {
+// RemoveEmptyBelow removes those of the directories below a local one that hold no file and for whose path goes is true.
+func RemoveEmptyBelow(location string, goes func(dir string) bool) {
+	dir, local := store.LocalPath(location)
+	if !local || location == "" {
+		return
+	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if sub := filepath.Join(dir, entry.Name()); entry.IsDir() {
-			removeEmptyBelow(sub)
-			_ = syscall.Rmdir(sub)
+			if RemoveEmptyBelow(sub, goes); goes(sub) {
+				_ = syscall.Rmdir(sub)
+			}
 		}
 	}
 }

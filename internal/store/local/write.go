@@ -3,7 +3,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -49,7 +48,7 @@ func (Store) Create(ctx context.Context, path string) (store.Writer, error) {
 	if old != nil {
 		mode = old.Mode().Perm() // A private file stays private.
 	}
-	temp := filepath.Join(dir, ".nilas-"+rand.Text()+".tmp")
+	temp := unfinishedIn(dir)
 	// Another writer that aborts may remove the directory again between the two steps.
 	for range 8 {
 		if w.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); !errors.Is(err, fs.ErrNotExist) {
@@ -62,6 +61,7 @@ func (Store) Create(ctx context.Context, path string) (store.Writer, error) {
 	if err != nil {
 		return nil, w.fail(err)
 	}
+	_ = lock(w.file, syscall.LOCK_EX) // Some file systems have no locks.
 	return w, nil
 }
 

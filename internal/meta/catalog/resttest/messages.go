@@ -38,6 +38,7 @@ var updateKinds = []metadata.Update{
 	metadata.AddSchema{}, metadata.SetCurrentSchema{}, metadata.AddSpec{}, metadata.SetDefaultSpec{},
 	metadata.AddSortOrder{}, metadata.SetDefaultSortOrder{}, metadata.AddSnapshot{}, metadata.RemoveSnapshots{},
 	metadata.SetRef{}, metadata.RemoveRef{}, metadata.SetStatistics{}, metadata.SetPartitionStatistics{},
+	metadata.RemoveStatistics{}, metadata.RemovePartitionStatistics{},
 }
 
 func parseUpdates(messages []json.RawMessage) (updates []metadata.Update, _ error) {

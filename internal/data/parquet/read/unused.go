@@ -1,0 +1,63 @@
+package read
+
+import (
+	"context"
+
+	"github.com/nilas-io/nilas/internal/data/parquet/column"
+)
+
+// HasUnusedEntry reports whether the dictionary of one of the columns in o.Tested has an entry that no row of its row
+// group has, and that the conditions of o.Filter on that column select. It passes over a dictionary that is too large to hold.
+func (f *File) HasUnusedEntry(ctx context.Context, o Options) (bool, error) {
+	p, err := f.projectTested(o)
+	if err != nil {
+		return false, err
+	}
+	for i := range f.groups {
+		for _, l := range p.leaves {
+			if !l.prunes() {
+				continue
+			}
+			if found, err := p.hasUnusedEntry(ctx, &f.groups[i], l); found || err != nil {
+				return found, f.explain(err)
+			}
+		}
+	}
+	return false, nil
+}
+
+func (p *projection) hasUnusedEntry(ctx context.Context, g *rowGroup, l *leaf) (bool, error) {
+	meter, whole := p.newMeter(true), wholeChunk(g, l)
+	defer meter.Loan.Close()
+	s := p.file.open(ctx, g, l, windowsOf(whole.bytes), whole.rows, meter)
+	defer s.close()
+	dict, err := s.dictionary()
+	if err != nil || dict == nil {
+		return false, l.wrap(err)
+	}
+	selected, err := (&verdicts{filter: p.options.Filter.On(l.id), leaf: l}).plain(dict.Data, dict.Count)
+	if err != nil {
+		return false, l.wrap(err)
+	}
+	// Entries go by their values, since a dictionary may repeat one and later pages may be PLAIN.
+	unused := map[string]bool{}
+	for i := range int32(dict.Count) {
+		if selected[i/64]>>(i%64)&1 == 1 {
+			unused[string(dict.At(i))] = true
+		}
+	}
+	for len(unused) > 0 {
+		var page *column.Page
+		if page, err = s.next(); page == nil {
+			return err == nil, err
+		}
+		for _, i := range page.Index {
+			delete(unused, string(page.Dict.At(i)))
+		}
+		for data := page.Data; page.Dict == nil && len(data) > 0; data = data[l.out.Size(data):] {
+			delete(unused, string(data[:l.out.Size(data)]))
+		}
+		page.Release()
+	}
+	return false, nil
+}
