@@ -96,7 +96,8 @@ func TestWithoutASchemaTheColumnSaysWhatIsMeantOrTheUserMust(t *testing.T) {
 		{"timestamp", `1704067200000`, "ms", "2024-01-01T00:00:00"},
 		{"timestamptz", `1704067200000001`, "us", "2024-01-01T00:00:00.000001+00:00"},
 		{"timestamp", `86400000`, "ms", "1970-01-02T00:00:00"},
-		{"timestamp", `9223372036825200000`, "us", "error: .*infinity"},
+		{"timestamp", `9223372036825200000`, "us", "9999-12-31T23:59:59.999999"},
+		{"timestamp", `1704067200000000`, "ms", "error: .*outside the years"},
 		{"time", `3600000000`, "us", "01:00:00"},
 		{"time", `3600000000`, "", "error: .*--debezium-encoding v=us"},
 		{"decimal(9,4)", `"MDk="`, "", "error: .*--debezium-encoding v=base64:4"},
@@ -148,22 +149,24 @@ func TestDebeziumThroughKcatIsAppliedOnce(t *testing.T) {
 	assert.Equal(t, []string{"1,a,2023-11-14T22:13:20.001+00:00"}, c.sortedRows("t"))
 }
 
-func TestAnUnavailableValueIsKeptOnlyByPartialUpdate(t *testing.T) {
+func TestAnUnavailableValueIsKept(t *testing.T) {
 	events := []string{
 		changeEvent("c", "null", `{"id":1,"n":1,"text":"long","data":"AQ==","tags":["x"],"numbers":[7]}`, 1),
 		changeEvent("u", "null", `{"id":1,"n":2,"text":"__debezium_unavailable_value","data":"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",`+
 			`"tags":[ "__debezium_unavailable_value" ],"numbers":[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101]}`, 2),
 	}
-	c := newCLI(t)
-	assert.Regexp(t, `line 2, column "text".*__debezium_unavailable_value`, c.fails(exitFailed, c.applying(events, "--key", "id")...))
-	c.ok(c.applying(events, "--key", "id", "--schema", "n long, text string, data binary, numbers list<long>", "--set", "nilas.merge-engine=partial-update")...)
-	assert.Equal(t, []string{`1,2,long,01,"[""x""]",[7]`}, c.sortedRows("t"))
+	flags := []string{"--key", "id", "--schema", "n long, text string, data binary, numbers list<long>", "--set"}
+	for _, engine := range []string{"deduplicate", "partial-update"} {
+		c := newCLI(t)
+		c.ok(c.applying(events, append(flags, "nilas.merge-engine="+engine)...)...)
+		assert.Equal(t, []string{`1,2,long,01,"[""x""]",[7]`}, c.sortedRows("t"))
 
-	const flattened = `{"id":1,"n":3,"text":"__debezium_unavailable_value","tags":["__debezium_unavailable_value"],"__op":"u"}`
-	c.ok(c.piping(flattened, "upsert", "t", "-", "--op-column", "__op")...)
-	c.ok("alter", "t", "--unset", "nilas.merge-engine")
-	assert.Contains(t, c.fails(exitFailed, "upsert", "t", "-", "--op-column", "__op"), `column "text": the value is Debezium's placeholder`)
-	assert.Equal(t, []string{`1,3,long,01,"[""x""]",[7]`}, c.sortedRows("t"))
+		const flattened = `{"id":1,"n":3,"text":"__debezium_unavailable_value","data":"01","tags":["__debezium_unavailable_value"],"numbers":[7],"__op":"u"}`
+		c.ok(c.piping(flattened, "upsert", "t", "-", "--op-column", "__op")...)
+		assert.Equal(t, []string{`1,3,long,01,"[""x""]",[7]`}, c.sortedRows("t"))
+	}
+	c := newCLI(t)
+	assert.Regexp(t, `line 2, column "text".*placeholder`, c.fails(exitFailed, c.applying(events, append(flags, "nilas.merge-engine=first-row")...)...))
 }
 
 func TestADeleteThatMayCarryADefaultAsItsSequenceFieldIsNotLostSilently(t *testing.T) {
@@ -183,7 +186,6 @@ func TestWhatDebeziumSaysThatCannotBeHonoured(t *testing.T) {
 	c := newCLI(t)
 	c.ok(c.applying([]string{changeEvent("c", "null", `{"id":1,"version":3}`, 1)}, "--key", "id", "--schema", "version long", "--set", "nilas.sequence-field=version")...)
 	for want, event := range map[string]string{
-		`truncate`:                    changeEvent("t", "null", "null", 2),
 		`the op "x" is unknown`:       changeEvent("x", "null", "null", 2),
 		`lacks the key \(id\)`:        changeEvent("d", "null", "null", 2),
 		`no value of the sequence`:    changeEvent("d", `{"id":1,"version":0}`, "null", 2),
@@ -198,7 +200,6 @@ func TestWhatDebeziumSaysThatCannotBeHonoured(t *testing.T) {
 	}
 	c.ok("alter", "t", "--set", "nilas.debezium.replica-identity=full")
 	good := []string{changeEvent("d", `{"id":1,"version":3}`, "null", 2)}
-	assert.Contains(t, c.fails(exitFailed, c.applying([]string{changeEvent("t", "null", "null", 2)}, "--rejects", c.file("bad", ""))...), "truncate")
 	assert.Contains(t, c.fails(exitFailed, c.applying(good, "--offset-column", "offset")...), `the event has no field "offset"`)
 	assert.Contains(t, c.fails(exitFailed, "ingest", "u", "-", "--input-format", "debezium-json"), "nilas upsert")
 	assert.Contains(t, c.fails(exitFailed, "scan", "-", "--input-format", "debezium-json"), "only upsert")

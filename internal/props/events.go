@@ -14,6 +14,9 @@ const (
 	ReplicaIdentityKey = "nilas.debezium.replica-identity"
 )
 
+// DefaultsKey holds, as a JSON object by field id, the values of the columns that a source table's earlier events lack.
+const DefaultsKey = "nilas.debezium.defaults"
+
 // List returns the items of a property that separates them by commas.
 func List(p iceberg.Properties, key string) (items []string) {
 	for item := range strings.SplitSeq(p[key], ",") {

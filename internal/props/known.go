@@ -78,6 +78,7 @@ var known = map[string]setting{
 	SequenceFieldKey:     {},
 	SourceTablesKey:      {},
 	ReplicaIdentityKey:   {},
+	DefaultsKey:          {},
 
 	"write.format.default":                   {"parquet", formats},
 	"write.delete.format.default":            {"", formats},

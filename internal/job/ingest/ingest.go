@@ -32,6 +32,8 @@ type Target struct {
 	// retyped lists the untyped columns that the commit replaces, and budget is for looking into them.
 	retyped []schema.Column
 	budget  *budget.Budget
+	// defaults has the values of the columns that earlier change events lack, by field id.
+	defaults map[int]string
 	// unstage removes the directories of a staged table.
 	unstage func()
 }
@@ -52,13 +54,13 @@ func New(ctx context.Context, cat *catalog.Catalog, name string, d Declared, in 
 	} else if err != nil {
 		return nil, err
 	}
-	t.Columns = t.Table.Schema()
+	t.Columns, t.defaults = t.Table.Schema(), storedDefaults(t.Table)
 	return t, nil
 }
 
 // Existing checks a table against what was declared. With evolve, the input's unknown columns are to be added.
 func Existing(ctx context.Context, table *catalog.Table, d Declared, in input.Input, b *budget.Budget, evolve, dryRun bool) (*Target, error) {
-	t := &Target{Table: table, Columns: table.Schema(), dryRun: dryRun, budget: b}
+	t := &Target{Table: table, Columns: table.Schema(), dryRun: dryRun, budget: b, defaults: storedDefaults(table)}
 	if err := t.evolve(ctx, in, d, evolve); err != nil {
 		return nil, err
 	}
@@ -75,8 +77,12 @@ func (t *Target) Close(err error) {
 // Commit applies a change together with the new table or the new columns. If another writer has created the table
 // meanwhile, a joinable change goes to that table instead.
 func (t *Target) Commit(ctx context.Context, change commit.Change, joinable bool) (res *commit.Result, err error) {
+	if defaults := t.newDefaults(); defaults != nil {
+		maps.Copy(defaults, change.Properties)
+		change.Properties = defaults
+	}
 	if !t.IsNew {
-		if change.DryRun = t.dryRun; len(t.Added) > 0 {
+		if change.DryRun = t.dryRun; !t.Columns.Equals(t.Table.Schema()) {
 			change.Schema = t.Columns
 		}
 		return commit.Snapshot(ctx, t.Table, t.guarded(change))

@@ -15,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/ingest"
+	"github.com/nilas-io/nilas/internal/job/upsert"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/meta/commit"
@@ -95,6 +96,8 @@ type Job struct {
 	// topics is set if the input is messages, and messages while a segment of them is loaded.
 	topics   *topics
 	messages *source.Messages
+	// trail is that of the change events since the last commit, if there were any.
+	trail *upsert.Trail
 }
 
 // run loads an input in one commit. An input that turns out other than its sample suggested, such as a column of
@@ -211,6 +214,11 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 		return err
 	}
 	defer func() { a.target.Close(err) }()
+	if a.in.HasEvents() && (a.EvolveSchema || a.target.IsNew) {
+		if err := a.target.Follow(ctx, a.in.Versions(), a.declared, a.writing, a.Warn); err != nil {
+			return err
+		}
+	}
 	a.aimEvents(a.target.Table.Metadata.Properties(), a.target.Table.Schema())
 	if err := a.divert(); err != nil {
 		return err

@@ -178,11 +178,11 @@ func (a *attempt) settleMessages(ctx context.Context) error {
 	}
 	r, record := &a.result, messageRecord(a.messages, a.sieve.state)
 	if r.SnapshotID == nil && a.Table != nil && len(record.Reached) > 0 && !a.DryRun {
-		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Prepare: record.Prepare})
+		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Summary: a.trail.Summary(), Prepare: record.Prepare})
 		if err != nil {
 			return err
 		}
-		a.Table, r.SnapshotID, r.NothingToDo = res.Table, new(res.Snapshot.SnapshotID), ""
+		a.Table, a.trail, r.SnapshotID, r.NothingToDo = res.Table, nil, new(res.Snapshot.SnapshotID), ""
 	}
 	highest := map[string]int64{}
 	if maps.Copy(highest, record.Seen); r.SnapshotID != nil {

@@ -237,7 +237,7 @@ func (s *sieve) sift(batch arrow.RecordBatch, take func(from, to int) error) err
 		}
 		r := record{batch, row, schema.AsLong(schema.ValueAt(value, batch.Column(s.offset), row))}
 		// The two rows of a changed key share a batch, and the second stands for their event.
-		moved := s.op >= 0 && batch.Column(s.op).ValueStr(row) == debezium.Moved
+		moved := s.op >= 0 && debezium.Leads(batch.Column(s.op).ValueStr(row))
 		if moved {
 			r.row++
 		}

@@ -21,8 +21,12 @@ import (
 
 // upsert applies the input's records to a keyed table.
 func (a *attempt) upsert(ctx context.Context) (err error) {
+	sc := a.target.Columns
+	if a.in.HasEvents() {
+		sc = a.target.EventColumns()
+	}
 	u, err := upsert.New(upsert.Config{
-		Table: a.target.Table, Schema: a.target.Columns, OpColumn: a.opColumn(),
+		Table: a.target.Table, Schema: sc, OpColumn: a.opColumn(), Events: a.in.HasEvents(), Unsaved: a.trail,
 		DryRun: a.DryRun, Budget: a.writing, Progress: a.Progress,
 	})
 	if err != nil {
@@ -37,6 +41,10 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	if r.Records = u.Records(); r.Records == 0 && !a.commitsEmpty() {
 		return a.empty()
 	}
+	truncated, err := a.admitTruncate(ctx, u)
+	if err != nil {
+		return err
+	}
 	change, err := u.Change(ctx)
 	if err != nil {
 		return err
@@ -45,16 +53,26 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 		r.NothingToDo = "the input only deletes, so the table was not created"
 	} else if res, err = a.commit(ctx, change); err != nil {
 		return err
-	} else if !a.target.Created && res.Empty() {
+	} else if !a.target.Created && res.Empty() && truncated == 0 {
 		r.NothingToDo = "no record changes a row"
 	}
+	if a.trail = nil; res == nil || res.Snapshot == nil {
+		a.trail = u.Trail()
+	}
+	if lost := u.Lost(); lost.Rows > 0 {
+		a.Warn(fmt.Sprintf("column %s is null in rows whose updates left it unchanged, because the table had no earlier version of them (%d, such as %s): "+
+			"have Debezium take an incremental snapshot of the source table", syntax.Quote(lost.Column), lost.Rows, lost.Key))
+	}
 	keys, marked := u.Counts()
-	if r.FilesAdded == 0 {
+	if res != nil && res.Removed.DataFiles > 0 {
+		truncated = max(res.Removed.Rows-res.Removed.PositionDeletes, 0)
+	}
+	if r.RowsRemoved = truncated; r.FilesAdded == 0 {
 		r.KeysUnchanged = keys.Inserted + keys.Updated + keys.Deleted + keys.Unchanged
 		return nil
 	}
 	r.KeysInserted, r.KeysUpdated, r.KeysDeleted, r.KeysUnchanged = keys.Inserted, keys.Updated, keys.Deleted, keys.Unchanged
-	r.RowsRemoved = marked
+	r.RowsRemoved += marked
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
@@ -49,6 +50,10 @@ func (u *Upsert) settle(ctx context.Context, t *catalog.Table, change *commit.Ch
 	if err != nil {
 		return err
 	}
+	emptied := u.input.events.empties()
+	if emptied {
+		at.Snapshot = nil // No row of the table lives to be found.
+	}
 	first := u.live == nil
 	if first {
 		if u.live, err = u.newLive(t.Metadata.Version() >= 3); err != nil {
@@ -66,6 +71,10 @@ func (u *Upsert) settle(ctx context.Context, t *catalog.Table, change *commit.Ch
 		return err
 	}
 	change.Added, change.Removed = slices.Clone(u.data), nil
+	if change.RemoveWhere = nil; emptied && t.Metadata.CurrentSnapshot() != nil {
+		change.RemoveWhere, change.PlannedOn = []*filter.Filter{nil}, t.Metadata.CurrentSnapshot()
+	}
+	u.input.events.store(t, change)
 	for _, m := range u.marks.files {
 		d := u.deletes[m.file.File.Path]
 		change.Added, change.Removed = append(change.Added, d.added...), append(change.Removed, d.superseded...)
@@ -76,6 +85,9 @@ func (u *Upsert) settle(ctx context.Context, t *catalog.Table, change *commit.Ch
 // refold folds the records with what is live now. Unless it is the first time, it tries without writing rows: they
 // stay the same if the live ones only moved, as in a compaction, or if they did not depend on them.
 func (u *Upsert) refold(ctx context.Context, t *catalog.Table, first bool) error {
+	if err := u.trace(ctx); err != nil {
+		return err
+	}
 	if !first {
 		before := u.digest
 		if err := u.pass(ctx, nil); err != nil || u.digest == before {
@@ -107,8 +119,10 @@ func (u *Upsert) pass(ctx context.Context, w *rowWriter) (err error) {
 		id     []byte
 	)
 	digest.SetSeed(seed)
+	u.lost = Lost{}
 	u.counts, err = u.fold(ctx, outcome{
-		mark: func(place []byte) error { return places.Add(place) },
+		leave: u.departures(),
+		mark:  func(place []byte) error { return places.Add(place) },
 		write: func(cells []byte, rowID schema.Value) error {
 			id = schema.AppendKey(id[:0], rowID)
 			_, _ = digest.Write(id) // It cannot fail.

@@ -3,11 +3,8 @@ package upsert
 import (
 	"math"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 
-	"github.com/nilas-io/nilas/internal/data/rowcodec"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -93,15 +90,11 @@ func (c *combiner) end() (cells []byte, stays bool, _ error) {
 
 // describe shows the current key.
 func (c *combiner) describe() string {
-	columns, err := schema.ToArrow(iceberg.NewSchema(0, c.fields...))
-	if err != nil {
-		return err.Error()
-	}
-	row := array.NewRecordBuilder(memory.DefaultAllocator, columns)
+	var cells []byte
 	for i := range c.columns {
-		rowcodec.Build(row.Field(i), c.columns[i].value)
+		cells = schema.AppendKey(cells, c.columns[i].value)
 	}
-	return c.key.In(row.NewRecordBatch()).Describe(0)
+	return c.describeRow(cells)
 }
 
 func (c *combined) set(v schema.Value) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -22,6 +21,10 @@ type outcome struct {
 	write func(cells []byte, rowID schema.Value) error
 	// mark takes the place of a live row that has to go.
 	mark func(place []byte) error
+	// leave, if set, is shown each change event that removes or probes, and the chooser as the event finds it.
+	leave func(v *version, row *chooser) error
+	// tracing is set for a fold that is only for leave. It takes the probes too, and completes no row.
+	tracing bool
 }
 
 // engine folds the versions of one key after another, oldest first. It marks every live row that does not stay.
@@ -33,14 +36,17 @@ type engine interface {
 
 // fold merges the records with the live rows. Each is seen once, so a key may have any number of either.
 func (u *Upsert) fold(ctx context.Context, out outcome) (counts Counts, err error) {
-	records, rows := openVersions(ctx, u.input.records, nil), openVersions(ctx, u.live.rows, u.live)
+	records, rows := (&versions{events: u.input.events, probing: out.tracing}).open(ctx, u.input.records), u.live.versions(ctx)
 	defer records.stop()
 	defer rows.stop()
-	var e engine = &chooser{first: u.Engine == props.FirstRow, mark: out.mark}
+	var e engine = &chooser{Upsert: u, outcome: out}
 	if u.combines() {
 		if e, err = newCombiner(&u.rules, out.mark); err != nil {
 			return counts, err
 		}
+	}
+	if u.input.events != nil && u.sequence >= 0 {
+		e = &placer{engine: e}
 	}
 	var key, rowID []byte
 	for done := int64(0); records.more; {
@@ -99,32 +105,43 @@ func (c *Counts) add(existed, written, stays bool) {
 	}
 }
 
-// chooser is the engine that keeps one version as it is: the last, or the first.
-type chooser struct {
-	first bool
-	mark  func(place []byte) error
-
-	chosen bool
-	// Of the chosen version, place is empty unless it is a live row, and cells unless it is a row to write.
-	place, cells []byte
+// placer gives a snapshot's read that has no value in the sequence field its place among the versions of its key: after
+// all that arrived before it. Such a read is sorted first. The placer holds it back, and may add it more than once,
+// which the engines that take such reads do not mind.
+type placer struct {
+	engine
+	read version
+	// held is set if the key has such a read, and due while that is later than the last version which was added.
+	held, due bool
 }
 
-func (c *chooser) add(v *version) (err error) {
-	loser := v.place
-	if !c.chosen || !c.first {
-		loser = c.place
+func (p *placer) add(v *version) error {
+	switch isRecord := v.place == nil; {
+	case isRecord && v.sequence[0] == 0:
+		p.read, p.held, p.due = version{cells: append(p.read.cells[:0], v.cells...), arrival: v.arrival}, true, true
+		return nil
+	case isRecord && v.arrival > p.read.arrival:
+		if err := p.release(); err != nil {
+			return err
+		}
+	default:
+		p.due = p.held
 	}
-	if len(loser) > 0 {
-		err = c.mark(loser)
-	}
-	if !c.chosen || !c.first {
-		c.chosen, c.place, c.cells = true, append(c.place[:0], v.place...), append(c.cells[:0], v.cells...)
-	}
-	return err
+	return p.engine.add(v)
 }
 
-func (c *chooser) end() (cells []byte, stays bool, _ error) {
-	cells, stays = orNull(c.cells), len(c.place) > 0
-	c.chosen, c.place = false, c.place[:0]
-	return cells, stays, nil
+func (p *placer) release() error {
+	if !p.due {
+		return nil
+	}
+	p.due = false
+	return p.engine.add(&p.read)
+}
+
+func (p *placer) end() (cells []byte, stays bool, _ error) {
+	if err := p.release(); err != nil {
+		return nil, false, err
+	}
+	p.held = false
+	return p.engine.end()
 }

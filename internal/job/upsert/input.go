@@ -23,10 +23,21 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
-// retracts has every value of an op column in lower case, and whether it takes the row away.
-var retracts = map[string]bool{
-	"c": false, "r": false, "u": false, "i": false, "+i": false, "+u": false, "insert": false, "update": false,
-	"d": true, "-d": true, "-u": true, "delete": true,
+// kind is what a record does.
+type kind byte
+
+const (
+	writes kind = iota
+	removes
+	// The other kinds are those of change events. A record that probes looks up the row that the next one was moved from.
+	probes
+	truncates
+)
+
+// kinds has every value of an op column in lower case.
+var kinds = map[string]kind{
+	"c": writes, "r": writes, "u": writes, "i": writes, "+i": writes, "+u": writes, "insert": writes, "update": writes,
+	"d": removes, "-d": removes, "-u": removes, "delete": removes,
 }
 
 const knownOps = "c, r, u, i, +I, +U, insert and update write a row, and d, -D, -U and delete remove it"
@@ -43,6 +54,10 @@ type input struct {
 	keys    *lookup.Set
 	// complete says which columns no record has a null in.
 	complete []bool
+	// unchanged says which columns some record leaves as they are, under the engine deduplicate. It is nil if none does.
+	unchanged []bool
+	// events is nil unless the records are change events.
+	events *events
 	// seen counts the rejected records too.
 	seen, kept int64
 	size       int64
@@ -55,7 +70,7 @@ func (in *input) readAs(opColumn string) error {
 	for i := range fields {
 		switch f := &fields[i]; {
 		case in.holdsKey(*f) || i == in.sequence:
-			f.Required = true
+			f.Required = in.events == nil // A truncate has neither, and a snapshot's read may lack the sequence field.
 		case in.combines() && schema.KindOf(f.Type) != schema.Other:
 			f.Required, f.WriteDefault = false, nil
 		case in.combines() || opColumn != "":
@@ -73,6 +88,9 @@ func (in *input) readAs(opColumn string) error {
 		if f := fields[in.op]; schema.KindOf(f.Type) != schema.String || in.holdsKey(f) {
 			return errs.Invalid("{UpsertOptions.OpColumn} %s names a column of the table that is part of its key or not a string", syntax.Quote(opColumn))
 		}
+	}
+	if in.events != nil {
+		fields = debezium.WithTracks(fields)
 	}
 	in.columns = iceberg.NewSchema(0, fields...)
 	return nil
@@ -100,14 +118,25 @@ func (in *input) add(ctx context.Context, batch arrow.RecordBatch, reject func(s
 	var (
 		w        versionWriter
 		sequence arrow.Array
+		tracks   debezium.Tracks
+		r        record
 	)
 	if in.sequence >= 0 {
 		sequence = arrays[in.sequence]
 	}
+	if in.events != nil {
+		tracks = debezium.TracksOf(batch)
+	}
 	for row := range int(batch.NumRows()) {
 		in.seen++
-		retraction, bad := in.check(batch, row, lacking, filled)
-		if !w.begin(in.rules, keys, sequence, row, in.seen) {
+		r = record{batch: batch, row: row, unchanged: r.unchanged[:0]}
+		if in.events != nil {
+			r.at, r.unchanged = tracks.Position(row), append(r.unchanged, tracks.Unchanged(row)...)
+		} else {
+			r.findPlaceholders(filled)
+		}
+		bad := in.check(&r, lacking)
+		if !w.begin(in.rules, keys, sequence, row, in.seen) && r.kind != truncates {
 			bad = &source.Reject{Reason: "a key cannot be null"}
 		}
 		if bad != nil {
@@ -116,55 +145,123 @@ func (in *input) add(ctx context.Context, batch arrow.RecordBatch, reject func(s
 			}
 			continue
 		}
-		if !retraction {
-			next := 0
-			for _, i := range filled {
-				arr := arrays[i]
-				if in.Engine == props.PartialUpdate && debezium.Unavailable(arr, row) {
-					arr, in.complete[i] = nil, false // A null keeps the value that the row has.
-				}
-				w.bytes, next = rowcodec.AppendNulls(w.bytes, i-next), i+1
-				w.cell(arr, row)
+		if r.kind != probes {
+			in.kept++
+		}
+		if in.events != nil {
+			if stored, err := in.events.note(&r, in.seen); err != nil {
+				return err
+			} else if !stored {
+				continue
 			}
-			w.bytes = rowcodec.AppendNulls(w.bytes, len(arrays)-next)
+			w.event(r.kind, r.at)
+		}
+		if r.kind == writes || in.events != nil {
+			in.appendCells(&w, &r, filled)
 		}
 		if err := w.addTo(in.records, in.budget); err != nil {
 			return err
 		}
-		in.kept, in.size = in.kept+1, in.size+int64(len(w.bytes))
+		in.size += int64(len(w.bytes))
 	}
 	return in.keys.Add(batch)
 }
 
-// check returns whether a record is a retraction, or what is wrong with it. lacking lists the required columns that
-// have nulls, and filled the columns that have values.
-func (in *input) check(batch arrow.RecordBatch, row int, lacking, filled []int) (retraction bool, bad *source.Reject) {
+// record is a row of a batch, and what it does.
+type record struct {
+	batch arrow.RecordBatch
+	row   int
+	kind  kind
+	// op and at are those of a change event.
+	op string
+	at debezium.Position
+	// unchanged lists the columns in which the record has no value to give, so that the row keeps its own.
+	unchanged []int32
+}
+
+// findPlaceholders notes Debezium's placeholders, which its flattened events still have.
+func (r *record) findPlaceholders(filled []int) {
+	for _, i := range filled {
+		if debezium.Unavailable(r.batch.Column(i), r.row) {
+			r.unchanged = append(r.unchanged, int32(i))
+		}
+	}
+}
+
+// appendCells adds a record's values. filled lists the columns that have any in its batch.
+func (in *input) appendCells(w *versionWriter, r *record, filled []int) {
+	if len(r.unchanged) == 0 || r.kind != writes {
+		next := 0
+		for _, i := range filled {
+			w.bytes, next = rowcodec.AppendNulls(w.bytes, i-next), i+1
+			w.cell(r.batch.Column(i), r.row)
+		}
+		w.bytes = rowcodec.AppendNulls(w.bytes, len(in.fields)-next)
+		return
+	}
+	for i := range in.fields {
+		if !slices.Contains(r.unchanged, int32(i)) {
+			w.cell(r.batch.Column(i), r.row)
+			continue
+		}
+		if w.bytes, in.complete[i] = append(w.bytes, unchangedCell...), false; in.Engine == props.Deduplicate {
+			if in.unchanged == nil {
+				in.unchanged = make([]bool, len(in.fields))
+			}
+			in.unchanged[i] = true
+		}
+	}
+}
+
+// check settles the kind of a record, or returns what is wrong with it. lacking lists the required columns that have nulls.
+func (in *input) check(r *record, lacking []int) *source.Reject {
 	if in.op >= 0 {
-		ops := batch.Column(in.op).(*array.String)
-		var known bool
-		fault := func(reason string) (bool, *source.Reject) {
-			return false, &source.Reject{Column: batch.ColumnName(in.op), Value: ops.Value(row), Reason: reason}
+		if reason := in.readOp(r); reason != "" {
+			return &source.Reject{Column: r.batch.ColumnName(in.op), Value: r.op, Reason: reason}
 		}
-		switch retraction, known = retracts[strings.ToLower(strings.TrimSpace(ops.Value(row)))]; {
-		case ops.IsNull(row):
-			return fault("the op is missing: " + knownOps)
-		case !known:
-			return fault(fmt.Sprintf("the op %s is unknown: %s", syntax.Excerpt(ops.Value(row)), knownOps))
-		case retraction && in.Engine != props.Deduplicate:
-			return fault(fmt.Sprintf("the op %q removes a row, which only the merge engine deduplicate does, and the table has %s", ops.Value(row), in.Engine))
+	}
+	keeps := in.Engine == props.Deduplicate || in.Engine == props.PartialUpdate
+	if in.sequence >= 0 && r.kind != truncates && r.batch.Column(in.sequence).IsNull(r.row) {
+		if r.op != debezium.Read || !keeps {
+			return &source.Reject{Column: in.fields[in.sequence].Name, Reason: "the event has no value for the sequence field"}
 		}
+		r.unchanged = append(r.unchanged, int32(in.sequence))
+	}
+	if r.kind != writes {
+		return nil
+	}
+	if len(r.unchanged) > 0 && !keeps {
+		return &source.Reject{Column: r.batch.ColumnName(int(r.unchanged[0])), Reason: fmt.Sprintf("the value is Debezium's placeholder for one that an "+
+			"update left unchanged, which the merge engine %s cannot fold: set REPLICA IDENTITY FULL on the source table", in.Engine)}
 	}
 	for _, i := range lacking {
-		if !retraction && batch.Column(i).IsNull(row) {
-			return false, &source.Reject{Column: in.fields[i].Name, Reason: "the table requires a value"}
+		if r.batch.Column(i).IsNull(r.row) && !slices.Contains(r.unchanged, int32(i)) {
+			return &source.Reject{Column: in.fields[i].Name, Reason: "the table requires a value"}
 		}
 	}
-	for _, i := range filled {
-		if !retraction && in.Engine != props.PartialUpdate && debezium.Unavailable(batch.Column(i), row) {
-			return false, &source.Reject{Column: in.fields[i].Name, Reason: debezium.ErrUnavailable.Error()}
-		}
+	return nil
+}
+
+// readOp gives a record its op and its kind, or returns what is wrong with the op.
+func (in *input) readOp(r *record) (reason string) {
+	ops := r.batch.Column(in.op).(*array.String)
+	if r.op = ops.Value(r.row); ops.IsNull(r.row) {
+		return "the op is missing: " + knownOps
 	}
-	return retraction, nil
+	var known bool
+	if in.events != nil {
+		r.kind, known = eventKinds[r.op]
+	}
+	if !known {
+		r.kind, known = kinds[strings.ToLower(strings.TrimSpace(r.op))]
+	}
+	switch {
+	case !known:
+		return fmt.Sprintf("the op %s is unknown: %s", syntax.Excerpt(r.op), knownOps)
+	case r.kind == removes && in.Engine != props.Deduplicate:
+		return fmt.Sprintf("the op %q removes a row, which only the merge engine deduplicate does, and the table has %s", r.op, in.Engine)
+	}
+	return ""
 }
 
 func (in *input) refuse(batch arrow.RecordBatch, row int, bad source.Reject, reject func(source.Reject) error) error {
@@ -175,8 +272,8 @@ func (in *input) refuse(batch arrow.RecordBatch, row int, bad source.Reject, rej
 		}
 		return errs.Invalid("%s: %s", place, bad.Reason)
 	}
-	values := map[string]any{}
-	for i, arr := range batch.Columns() {
+	values, shown := map[string]any{}, max(len(in.fields), in.op+1)
+	for i, arr := range batch.Columns()[:shown] {
 		values[batch.ColumnName(i)] = arr.GetOneForMarshal(row)
 	}
 	record, err := json.Marshal(values)

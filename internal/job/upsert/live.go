@@ -1,6 +1,7 @@
 package upsert
 
 import (
+	"context"
 	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -21,13 +22,15 @@ type live struct {
 	// sources has the column of the search's batches for each cell, and rowID that of the row ids, or -1.
 	sources []int
 	rowID   int
-	writer  versionWriter
+	// hasCells is set if any cell is needed beside the sequence field.
+	hasCells bool
+	writer   versionWriter
 }
 
 // needs reports whether folding can depend on a live row's value in column i.
 func (in *input) needs(i int) bool {
 	switch {
-	case i == in.sequence:
+	case i == in.sequence || in.unchanged != nil && in.unchanged[i]:
 		return true
 	case !in.combines():
 		return false
@@ -39,7 +42,7 @@ func (in *input) needs(i int) bool {
 }
 
 func (u *Upsert) newLive(lineage bool) (_ *live, err error) {
-	l := &live{rules: &u.rules, rowID: -1}
+	l := &live{rules: &u.rules, rowID: -1, hasCells: u.combines() || u.input.unchanged != nil}
 	config := lookup.Config{
 		Keys: u.input.keys, Found: l.add, Budget: u.work,
 		Progress: func(done, total int64) { u.Progress("looking up keys", done, total) },
@@ -65,6 +68,8 @@ func (u *Upsert) newLive(lineage bool) (_ *live, err error) {
 	return l, nil
 }
 
+func (l *live) versions(ctx context.Context) *versions { return (&versions{live: l}).open(ctx, l.rows) }
+
 // close may be called on nil.
 func (l *live) close() {
 	if l != nil {
@@ -81,7 +86,7 @@ func (l *live) add(f *lookup.File, batch arrow.RecordBatch, rows []int, position
 		return batch.Column(source)
 	}
 	keys, arrays := l.key.In(batch), []arrow.Array{column(l.rowID)}
-	if l.combines() {
+	if l.hasCells {
 		for _, source := range l.sources {
 			arrays = append(arrays, column(source))
 		}

@@ -4,9 +4,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/rowcodec"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/props"
@@ -59,6 +63,26 @@ func (r *rules) function(f iceberg.NestedField) string {
 
 func (r *rules) holdsKey(f iceberg.NestedField) bool {
 	return schema.Narrow([]iceberg.NestedField{f}, r.key.IDs()) != nil
+}
+
+// batchOf returns the cells of a row as a batch.
+func (r *rules) batchOf(cells []byte) (arrow.RecordBatch, error) {
+	columns, err := schema.ToArrow(iceberg.NewSchema(0, r.fields...))
+	if err != nil {
+		return nil, err
+	}
+	row := array.NewRecordBuilder(memory.DefaultAllocator, columns)
+	rowcodec.BuildRow(row.Fields(), cells)
+	return row.NewRecordBatch(), nil
+}
+
+// describeRow shows the key of a row.
+func (r *rules) describeRow(cells []byte) string {
+	batch, err := r.batchOf(cells)
+	if err != nil {
+		return err.Error()
+	}
+	return r.key.In(batch).Describe(0)
 }
 
 // follow adapts to what another writer did to the table's definition, or returns a conflict. It reports whether rows

@@ -10,6 +10,9 @@
 // An upsert takes effect as if it had run alone at the moment of its commit. Each attempt to commit brings the search
 // up to the table as it then is. If that changes what was found, the original records are folded again. Files are
 // written again only if their contents would differ.
+//
+// Records that are change events may also truncate the table (events.go), and bring values from one key to another
+// (moves.go).
 package upsert
 
 import (
@@ -42,6 +45,8 @@ const (
 	placeShare = 3
 	markShare  = 1
 	workShare  = 32
+	// moveShare is taken from workShare if key changes have to bring values along.
+	moveShare = 4
 )
 
 var seed = maphash.MakeSeed()
@@ -53,6 +58,10 @@ type Config struct {
 	Schema *iceberg.Schema
 	// OpColumn names the column of the input that says whether a record writes or removes its row.
 	OpColumn string
+	// Events is set if the records are Debezium's change events. Unsaved is then the Trail of the upsert before, if
+	// that had nothing to commit.
+	Events  bool
+	Unsaved *Trail
 	// DryRun does all the work but stores nothing.
 	DryRun bool
 
@@ -78,6 +87,7 @@ type Upsert struct {
 
 	// The rest is the result of the latest fold. digest is a hash of the rows in data.
 	counts Counts
+	lost   Lost
 	digest uint64
 	data   []schema.DataFile
 	marks  *marks
@@ -106,7 +116,9 @@ func New(c Config) (_ *Upsert, err error) {
 	if _, _, err := w.Close(nil); err != nil {
 		return nil, err
 	}
-	u.input = input{rules: &u.rules}
+	if u.input = (input{rules: &u.rules}); c.Events {
+		u.input.events = newEvents(c.Table, c.Unsaved, u.Engine == props.Deduplicate, u.share(moveShare))
+	}
 	if err := u.input.readAs(c.OpColumn); err != nil {
 		return nil, err
 	}
@@ -135,8 +147,15 @@ func (u *Upsert) Records() int64 { return u.input.kept }
 // Change writes the files for the table as it is now. The change's Prepare brings it up to any other version.
 func (u *Upsert) Change(ctx context.Context) (commit.Change, error) {
 	change := commit.Change{Operation: commit.Overwrite, Prepare: u.prepare}
-	u.work = u.Budget.Split(u.share(workShare))
-	if err := u.input.keys.Finish(); err != nil {
+	u.work = u.Budget.Split(u.share(workShare) - u.input.events.reserve(u.Budget))
+	earlier, err := u.findDepartures()
+	if err == nil {
+		err = u.input.keys.Finish()
+	}
+	if err == nil {
+		err = u.recall(ctx, earlier)
+	}
+	if err != nil {
 		return change, err
 	}
 	for {
@@ -167,6 +186,7 @@ func (u *Upsert) Close(ctx context.Context, res *commit.Result, err error) {
 	u.input.keys.Close()
 	u.live.close()
 	u.marks.close()
+	u.input.events.close()
 	u.keyMemory.Close()
 	u.work.Close()
 	if u.DryRun || errors.Is(err, errs.ErrCommitUnknown) {

@@ -12,6 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/data/rowcodec"
 	"github.com/nilas-io/nilas/internal/data/sort"
 	"github.com/nilas-io/nilas/internal/rows/lookup"
+	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/sortkey"
 )
@@ -20,13 +21,17 @@ import (
 // versions of a key together and the oldest first:
 //
 //	record    key  sequence  arrival                            cells  sizes
+//	event     key  sequence  arrival  kind  position            cells  sizes
 //	live row  key  sequence  data sequence number  place  row id  cells  sizes
 //
 // The sequence is the value of the sequence field, if the table has one. The sizes are those of the first two parts.
 type version struct {
 	key, sequence []byte
-	// cells is empty for a retraction, and for a live row whose values do not matter.
-	cells []byte
+	// cells is empty for a live row whose values do not matter. In an event that does not write, they hold the key.
+	cells   []byte
+	kind    kind
+	arrival int64
+	at      debezium.Position
 	// place is nil for a record.
 	place []byte
 	rowID schema.Value
@@ -36,6 +41,7 @@ const (
 	// A place is a file's id and a row's position, big-endian.
 	fileIDSize, placeSize = 4, 4 + 8
 	numberSize, sizesSize = 8, 4 + 4
+	eventSize             = 1 + 8 + 8
 )
 
 // versionWriter lays out one version after another.
@@ -49,7 +55,7 @@ type versionWriter struct {
 func (w *versionWriter) begin(r *rules, keys *lookup.Keys, sequence arrow.Array, row int, number int64) (whole bool) {
 	w.bytes, whole = keys.Append(w.bytes[:0], row)
 	w.keyEnd = len(w.bytes)
-	// A null, which only a live row can have, is lowest.
+	// A null, which only a live row or a snapshot's read can have, is lowest.
 	if sequence != nil {
 		w.bytes = w.cells.AppendOrdered(w.bytes, sortkey.Key{Kind: sortkey.KindOf(r.fields[r.sequence].Type)}, sequence, row)
 	}
@@ -60,6 +66,10 @@ func (w *versionWriter) begin(r *rules, keys *lookup.Keys, sequence arrow.Array,
 
 func (w *versionWriter) place(file int, position int64) {
 	w.bytes = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(w.bytes, uint32(file)), uint64(position))
+}
+
+func (w *versionWriter) event(k kind, at debezium.Position) {
+	w.bytes = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(w.bytes, byte(k)), uint64(at.LSN)), uint64(at.Time))
 }
 
 // cell adds a null for a nil array.
@@ -94,18 +104,21 @@ type versions struct {
 
 	pull func() ([]byte, error, bool)
 	stop func()
-	// live is nil for records.
-	live *live
+	// live is nil for records, and events is nil unless those are change events.
+	live   *live
+	events *events
+	// probing lets the events through that only probe.
+	probing bool
 }
 
-func openVersions(ctx context.Context, s *sort.Records, l *live) *versions {
-	v := &versions{live: l}
+// open moves to the first version of a sorter.
+func (v *versions) open(ctx context.Context, s *sort.Records) *versions {
 	v.pull, v.stop = iter.Pull2(s.All(ctx))
 	v.next()
 	return v
 }
 
-// next skips the live rows that no longer count.
+// next skips the live rows and the events that no longer count.
 func (v *versions) next() {
 	for {
 		data, err, more := v.pull()
@@ -116,14 +129,29 @@ func (v *versions) next() {
 		data, sizes := data[:len(data)-sizesSize], data[len(data)-sizesSize:]
 		keyEnd := int(binary.LittleEndian.Uint32(sizes))
 		headerEnd := keyEnd + int(binary.LittleEndian.Uint32(sizes[4:]))
-		if v.key, v.sequence, v.cells = data[:keyEnd], data[keyEnd:headerEnd], data[headerEnd+numberSize:]; v.live == nil {
-			return
-		}
-		v.place = v.cells[:placeSize]
-		if v.rowID, v.cells = schema.CutKey(v.cells[placeSize:]); v.live.fileAt(v.place) != nil {
+		v.key, v.sequence, v.cells = data[:keyEnd], data[keyEnd:headerEnd], data[headerEnd+numberSize:]
+		if v.arrival = int64(binary.BigEndian.Uint64(data[headerEnd:])); v.counts() {
 			return
 		}
 	}
+}
+
+// counts reads what lies before the cells, and reports whether the version counts.
+func (v *versions) counts() bool {
+	switch {
+	case v.live != nil:
+		v.place = v.cells[:placeSize]
+		v.rowID, v.cells = schema.CutKey(v.cells[placeSize:])
+		return v.live.fileAt(v.place) != nil
+	case v.events != nil:
+		v.at = debezium.Position{LSN: int64(binary.BigEndian.Uint64(v.cells[1:])), Time: int64(binary.BigEndian.Uint64(v.cells[9:]))}
+		v.kind, v.cells = kind(v.cells[0]), v.cells[eventSize:]
+		return (v.kind != probes || v.probing) && v.events.outlasts(v.at, v.arrival)
+	}
+	if v.kind = writes; len(v.cells) == 0 {
+		v.kind = removes
+	}
+	return true
 }
 
 func (v *versions) has(key []byte) bool { return v.more && bytes.Equal(v.key, key) }

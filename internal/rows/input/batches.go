@@ -84,4 +84,6 @@ func (arrowInput) ApplyTo(debezium.Table) {}
 
 func (arrowInput) Divert(columns.Rest) {}
 
+func (arrowInput) Versions() []*iceberg.StructType { return nil }
+
 func (arrowInput) Trace(func(source.Origins)) {}

@@ -43,6 +43,14 @@ func (s *Source) Peek(ctx context.Context) (*iceberg.Schema, error) {
 	return s.infer(nil)
 }
 
+// Versions returns the schemas that change events state for their rows, as far as Infer has seen them.
+func (s *Source) Versions() []*iceberg.StructType {
+	if s.shape == nil {
+		return nil
+	}
+	return s.shape.Versions
+}
+
 func (s *Source) infer(known *iceberg.Schema) (*iceberg.Schema, error) {
 	s.doubt = infer.Doubt{Inferred: true, Known: fieldsOf(known)}
 	fields, err := infer.NewJudge(s.shape, s.style).Fields(s.columns(s.doubt.Known), s.doubt.Known, "")

@@ -2,7 +2,6 @@ package debezium
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,10 +23,9 @@ const (
 	DeletedColumn = prefix + "deleted"
 	// Moved is the op that removes the old key of an update which changed it. The new row follows, at the same offset.
 	Moved = "-U"
+	// Read is the op of a snapshot's row, and Truncate that of a row without a key, which empties the table.
+	Read, Truncate = "r", "t"
 )
-
-// ErrTruncate is the fault of an event that no later one could be applied after.
-var ErrTruncate = errors.New(`the event is a truncate (op "t"), which an upsert cannot apply: delete the table's rows, and go on after this event`)
 
 // Column returns the column that a field of the event fills: __offset for offset, __source_lsn for source.lsn.
 func Column(path string) string {
@@ -42,7 +40,7 @@ type Table struct {
 	// Key names the top-level columns that hold the key, and Sequence the sequence field, if there is one.
 	Key      []string
 	Sequence string
-	// NullKeeps is set if a null leaves a column as it is, and so can stand for a value that is unavailable.
+	// NullKeeps is set if a null leaves a column as it is. Such a table takes no deletes.
 	NullKeeps bool
 	// Identity names the columns that the user says the source logs of an old row, or is "full".
 	Identity []string
@@ -60,14 +58,18 @@ type Decoder struct {
 
 	root *target
 	// extras are the columns that start with prefix.
-	extras  []*target
+	extras []*target
+	// tracked is set if the columns include Tracks.
+	tracked bool
 	schemas map[string]*connectType
 	stated  *connectType
 
-	event, key           message
-	before, after, inner object
-	buffers              [2][]byte
-	scanner              jsonscan.Scanner
+	event, key                   message
+	before, after, source, inner object
+	// unchanged lists, as JSON, the places of the columns for which the event has a placeholder.
+	unchanged []byte
+	buffers   [2][]byte
+	scanner   jsonscan.Scanner
 }
 
 // NewDecoder checks the options of change events. A decoder that has read nothing may be copied.
@@ -82,8 +84,9 @@ func NewDecoder(encodings map[string]string, renaming columns.Renaming) (*Decode
 // Bind sets the columns that Rows writes for.
 func (d *Decoder) Bind(fields []iceberg.NestedField) {
 	d.root = newTarget(iceberg.NestedField{Type: &iceberg.StructType{FieldList: fields}}, "", d.Encodings)
-	for _, t := range d.root.children {
-		if IsExtra(t.Name) {
+	for place, t := range d.root.children {
+		t.place, t.isKey = place, slices.Contains(d.Key, t.Name)
+		if d.tracked = d.tracked || t.Name == lsnColumn; IsExtra(t.Name) && !isTrack(t.Name) {
 			if unit := t.Name[strings.LastIndexByte(t.Name, '_')+1:]; units[unit] > 0 && t.encoding == "" {
 				t.encoding = unit
 			}
@@ -114,7 +117,7 @@ func (d *Decoder) schema(m *message) (t *connectType, err error) {
 
 // open takes an event apart. The op of a tombstone is empty.
 func (d *Decoder) open(text []byte) (op string, row *connectType, err error) {
-	d.before, d.after = d.before[:0], d.after[:0]
+	d.before, d.after, d.source, d.unchanged = d.before[:0], d.after[:0], d.source[:0], d.unchanged[:0]
 	if found, err := d.event.unwrap(text, isEnvelope); !found {
 		return "", nil, err
 	}
@@ -124,6 +127,7 @@ func (d *Decoder) open(text []byte) (op string, row *connectType, err error) {
 	}
 	body := d.event.body
 	name, _ := unquote(body.find("op"))
+	d.source.parse(body.find("source"))
 	d.before.parse(body.find("before"))
 	hasAfter := d.after.parse(body.find("after"))
 	d.before, d.after = d.rename(d.before), d.rename(d.after)
@@ -132,9 +136,7 @@ func (d *Decoder) open(text []byte) (op string, row *connectType, err error) {
 		if !hasAfter {
 			return "", nil, fmt.Errorf(`the event has the op %q, but no row in "after"; MongoDB's documents, which come as text, cannot be read`, op)
 		}
-	case "t":
-		return "", nil, ErrTruncate
-	case "d", "m":
+	case "d", "m", Truncate:
 	default:
 		return "", nil, fmt.Errorf("the op %.40s is unknown: Debezium's are c, r, u, d, t and m", body.find("op"))
 	}
@@ -156,7 +158,10 @@ func (d *Decoder) Rows(text []byte) ([][]byte, *columns.Error) {
 		return d.removal(op, from)
 	}
 	var fault *columns.Error
-	if op == "u" {
+	switch op {
+	case Truncate:
+		d.after = d.after[:0]
+	case "u":
 		if fault = d.checkOldKey(from); fault != nil {
 			return nil, fault
 		}
@@ -164,15 +169,18 @@ func (d *Decoder) Rows(text []byte) ([][]byte, *columns.Error) {
 	if d.buffers[1], fault = d.row(d.buffers[1], op, d.after, from); fault != nil {
 		return nil, fault
 	}
-	if op != "u" || !d.hasKey(d.before) || !slices.ContainsFunc(d.Key, func(name string) bool {
+	switch {
+	case op == "u" && d.hasKey(d.before) && slices.ContainsFunc(d.Key, func(name string) bool {
 		return !bytes.Equal(d.member(d.before, name).value, d.member(d.after, name).value)
-	}) {
-		return d.buffers[1:], nil
+	}):
+		if d.buffers[0], fault = d.row(d.buffers[0], Moved, d.identity(d.before, d.after), from); fault != nil {
+			return nil, fault
+		}
+		return d.buffers[:], nil
+	case op == "c" && d.tracked && d.origin(from):
+		return d.buffers[:], nil
 	}
-	if d.buffers[0], fault = d.row(d.buffers[0], Moved, d.identity(d.before, d.after), from); fault != nil {
-		return nil, fault
-	}
-	return d.buffers[:], nil
+	return d.buffers[1:], nil
 }
 
 // removal returns the row of a delete or a tombstone. Once Kafka has compacted a topic, the tombstone is all that is
@@ -194,7 +202,7 @@ func (d *Decoder) removal(op string, from *connectType) (_ [][]byte, fault *colu
 	if fault = d.checkOldSequence(image, from); fault != nil {
 		return nil, fault
 	}
-	if d.buffers[0], fault = d.row(d.buffers[0], "d", d.identity(image, image), from); fault != nil {
+	if d.buffers[0], fault = d.row(d.buffers[0], d.removalOp(), d.identity(image, image), from); fault != nil {
 		return nil, fault
 	}
 	return d.buffers[:1], nil
@@ -241,15 +249,13 @@ func (d *Decoder) extra(column string) []byte {
 			return value
 		}
 	}
-	if block, field, _ := strings.Cut(name, "_"); d.inner.parse(d.event.body.find(block)) {
+	if block, field, _ := strings.Cut(name, "_"); block == "source" {
+		return d.source.find(field)
+	} else if d.inner.parse(d.event.body.find(block)) {
 		return d.inner.find(field)
 	}
 	return nil
 }
-
-// ErrUnavailable is the fault of a placeholder in a table that cannot keep the value that it stands for.
-var ErrUnavailable = errors.New("the value is Debezium's placeholder for one that is unavailable (" + placeholder + "): " +
-	"set REPLICA IDENTITY FULL on the source table, or nilas.merge-engine=partial-update, which keeps the value that the row has")
 
 func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([]byte, *columns.Error) {
 	buf = append(buf[:0], '{')
@@ -262,13 +268,11 @@ func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([
 		return nil
 	}
 	for _, m := range image {
-		if isPlaceholder(m.value) {
-			if !d.NullKeeps {
-				return buf, &columns.Error{Column: string(m.name), Err: ErrUnavailable}
-			}
-			m.value = []byte("null")
+		to := d.root.child(m.name)
+		if to != nil && isPlaceholder(m.value) {
+			m.value, d.unchanged = null, append(strconv.AppendInt(d.unchanged, int64(to.place), 10), ',')
 		}
-		if fault := add(m, from.field(m.name), d.root.child(m.name)); fault != nil {
+		if fault := add(m, from.field(m.name), to); fault != nil {
 			return buf, fault
 		}
 	}
@@ -294,21 +298,24 @@ func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([
 			return buf, fault
 		}
 	}
+	if d.tracked {
+		buf = d.appendTracks(buf)
+	}
 	return append(bytes.TrimSuffix(buf, []byte(",")), '}'), nil
 }
 
 // Sample returns what an event shows of a new table: the type of its row, if it has another schema than the event
 // before, and as a JSON object the values that no schema covers.
-func (d *Decoder) Sample(text []byte) (stated iceberg.Type, row []byte, _ *columns.Error) {
+func (d *Decoder) Sample(text []byte) (stated *iceberg.StructType, row []byte, _ *columns.Error) {
 	op, from, err := d.open(text)
 	if err != nil {
 		return nil, nil, &columns.Error{Err: err}
 	}
-	if op == "" || op == "m" {
+	if op == "" || op == "m" || op == Truncate && from == nil {
 		return nil, nil, nil
 	}
 	if from != nil && from != d.stated {
-		stated, d.stated = from.iceberg(), from
+		stated, d.stated = d.describe(from), from
 	}
 	image := d.after
 	if op == "d" {
@@ -318,13 +325,16 @@ func (d *Decoder) Sample(text []byte) (stated iceberg.Type, row []byte, _ *colum
 		image = image[:0]
 	}
 	if value := d.extra(d.Sequence); value != nil {
+		if isNull(value) && d.Sequence == LSNColumn {
+			value = []byte("0") // The reads of an incremental snapshot do not show that it is a number.
+		}
 		image = append(image, member{[]byte(d.Sequence), value})
 	}
 	row = append(d.buffers[0][:0], '{')
 	for _, m := range image {
 		var o object
 		if isPlaceholder(m.value) {
-			m.value = []byte("null")
+			m.value = null
 		} else if o.parse(m.value) && len(o) == 2 && o.find("scale") != nil && o.find("value") != nil {
 			m.value = []byte(`"text"`) // a decimal with its own scale
 		}

@@ -50,6 +50,8 @@ func (o object) find(name string) []byte {
 	return nil
 }
 
+var null = []byte("null")
+
 func isNull(value []byte) bool { return len(value) == 0 || string(value) == "null" }
 
 // unquote returns the value of a JSON string.

@@ -88,8 +88,10 @@ func (d *Decoder) checkOldSequence(image object, from *connectType) *columns.Err
 }
 
 // messageKey returns the key that kcat printed beside the event, which is empty if there is none, and its schema.
-func (d *Decoder) messageKey() (object, *connectType) {
-	found, err := d.key.unwrap(d.event.outer.find("key"), isKey)
+func (d *Decoder) messageKey() (object, *connectType) { return d.openKey(d.event.outer.find("key")) }
+
+func (d *Decoder) openKey(text []byte) (object, *connectType) {
+	found, err := d.key.unwrap(text, isKey)
 	if !found || err != nil {
 		return nil, nil
 	}

@@ -2,7 +2,6 @@ package debezium
 
 import (
 	"bytes"
-	"errors"
 
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/infer"
@@ -13,7 +12,7 @@ import (
 func (d *Decoder) Note(event []byte, r *infer.Reader, shape *infer.Shape) *columns.Error {
 	stated, row, fault := d.Sample(event)
 	if stated != nil {
-		r.Declare(shape, stated)
+		r.DeclareVersion(shape, stated)
 	}
 	if row = bytes.TrimSpace(row); len(row) > 0 {
 		var s jsonscan.Scanner
@@ -35,5 +34,5 @@ func (d *Decoder) Append(event []byte, to *columns.Builder) (_ *columns.Error, f
 			fault = &columns.Error{Err: d.scanner.Err}
 		}
 	}
-	return fault, fault != nil && errors.Is(fault.Err, ErrTruncate)
+	return fault, false
 }

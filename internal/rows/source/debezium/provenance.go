@@ -34,12 +34,12 @@ func Provenance(batch arrow.RecordBatch) (tables *array.String, stated bool) {
 // sourceTable returns, as JSON, the connector's name, database, schema and table, joined by dots. A part that is in
 // the key is a star, as its values cannot clash.
 func (d *Decoder) sourceTable() []byte {
-	if slices.Contains(d.Key, prefix+"topic") || !d.inner.parse(d.event.body.find("source")) || isNull(d.inner.find("table")) {
+	if slices.Contains(d.Key, prefix+"topic") || isNull(d.source.find("table")) {
 		return nil
 	}
 	var parts [][]byte
 	for _, field := range [...]string{"name", "db", "keyspace", "schema", "table"} {
-		part, named := unquote(d.inner.find(field))
+		part, named := unquote(d.source.find(field))
 		if slices.Contains(d.Key, prefix+"source_"+field) {
 			part = []byte("*")
 		}

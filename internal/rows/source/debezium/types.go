@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/apache/iceberg-go"
@@ -174,4 +175,33 @@ func (t *connectType) iceberg() iceberg.Type {
 		return &iceberg.StructType{FieldList: fields}
 	}
 	return plainTypes[t.Type]
+}
+
+// describe returns the columns of a row as the source has them: with their NOT NULL, and with their defaults as text.
+func (d *Decoder) describe(row *connectType) *iceberg.StructType {
+	described, ok := row.iceberg().(*iceberg.StructType)
+	if !ok {
+		return nil
+	}
+	for i, from := range row.Fields {
+		f := &described.FieldList[i]
+		if f.Required = !from.Optional; isNull(from.Default) || schema.KindOf(f.Type) == schema.Other {
+			continue
+		}
+		value, err := d.appendValue(nil, from.Default, from, newTarget(*f, f.Name, nil))
+		if text, quoted := unquote(value); quoted {
+			value = text
+		}
+		if err == nil && !isComputed(from.Default, f.Type) {
+			f.InitialDefault = string(value)
+		}
+	}
+	return described
+}
+
+// isComputed reports whether a default stands for a function such as now(), for which Debezium gives the type's zero.
+// The zero of a number or a string is more often meant.
+func isComputed(value []byte, t iceberg.Type) bool {
+	kinds := []schema.Kind{schema.Date, schema.Time, schema.Timestamp, schema.TimestampNs, schema.UUID}
+	return slices.Contains(kinds, schema.KindOf(t)) && isZero(value)
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/apache/iceberg-go"
@@ -40,8 +39,11 @@ type target struct {
 	kind schema.Kind
 	// column is the top-level one, and encoding what the user said of it.
 	column, encoding string
-	children         []*target
-	names            *columns.Names
+	// place is that of a top-level column among the others, and isKey is set if the key has it.
+	place    int
+	isKey    bool
+	children []*target
+	names    *columns.Names
 }
 
 func newTarget(f iceberg.NestedField, column string, encodings map[string]string) *target {
@@ -87,6 +89,11 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 		return d.appendString(dst, value, from, to)
 	case to.kind == schema.Float:
 		return append(dst, value...), checkFloat(value, from)
+	case to.kind == schema.Double && from != nil && plainTypes[from.Type] == iceberg.PrimitiveTypes.Float32:
+		// A float gets the value that it has in the source and in earlier files once its column is a double.
+		if x, err := strconv.ParseFloat(string(value), 32); err == nil && value[len(value)-1] <= '9' {
+			return strconv.AppendFloat(dst, x, 'g', -1, 64), nil
+		}
 	}
 	as, stated := temporal{kind: to.kind}, false
 	if to.kind == schema.TimestampNs {
@@ -102,13 +109,16 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 	if err != nil || !timely && (!stated || to.kind != schema.String) {
 		return append(dst, value...), nil //nolint:nilerr // it is no count of days or seconds
 	}
+	if sign := infinityOfNumber(n, as.kind); sign != 0 {
+		return appendInfinity(dst, sign, to), nil
+	}
 	if !stated && as.kind != schema.Date {
 		if units[to.encoding] == 0 && n != 0 {
 			return nil, d.unknownEncoding()
 		}
 		as.perSecond = max(units[to.encoding], 1)
 	}
-	return appendTemporal(dst, n, as)
+	return appendTemporal(dst, n, as, stated, to)
 }
 
 // appendVariant adds a value for a variant. Debezium sends a JSON column as a string that holds the JSON.
@@ -149,7 +159,17 @@ func (d *Decoder) appendNested(dst, value []byte, from *connectType, to *target)
 }
 
 func (d *Decoder) appendString(dst, value []byte, from *connectType, to *target) ([]byte, error) {
+	if to.kind == schema.String && (from == nil || from.Name == "") {
+		return append(dst, value...), nil
+	}
 	text, _ := unquote(value)
+	if special, ok := appendSpecial(dst, text, to); ok {
+		return special, nil
+	}
+	if to.kind == schema.Time || to.kind == schema.Timestamp {
+		text = cutFraction(text, to)
+		value = appendQuoted(nil, text)
+	}
 	switch {
 	case from != nil && from.Name == decimalName:
 		scale, _ := from.scale()
@@ -214,8 +234,6 @@ func appendDecimal(dst, encoded []byte, scale int, to *target) ([]byte, error) {
 	return append(dst, digits...), nil
 }
 
-const secondsPerDay = 86_400
-
 // unknownEncoding is the fault of a value that only a schema or the user could explain. It spells the flags for
 // all the columns that may need one.
 func (d *Decoder) unknownEncoding() error {
@@ -233,7 +251,9 @@ func (d *Decoder) unknownEncoding() error {
 			visit(child)
 		}
 	}
-	visit(d.root)
+	if d.root != nil {
+		visit(d.root)
+	}
 	return fmt.Errorf("the events have no schema to say how it is encoded. Set schemas.enable=true in the connector, or correct these flags and add "+
 		"them (a time counts ms, us or ns, and a decimal is text or base64:SCALE, with the source's scale): %s", strings.Join(flags, " "))
 }
@@ -250,27 +270,8 @@ func checkFloat(value []byte, from *connectType) error {
 	if from == nil && strconv.FormatFloat(float64(float32(x)), 'e', digits-1, 64) == shortest {
 		return nil
 	}
-	return errs.New("a float column would round it: make the column a double with '{nilas alter AlterOptions.WidenColumns}'")
-}
-
-func appendTemporal(dst []byte, n int64, as temporal) ([]byte, error) {
-	const year1, year10000 = -62_135_596_800, 253_402_300_800
-	seconds, fraction, layout := max(min(n, year10000), year1)*secondsPerDay, int64(0), time.DateOnly
-	if as.kind != schema.Date {
-		seconds, fraction, layout = n/as.perSecond, n%as.perSecond*(nanos/as.perSecond), "2006-01-02T15:04:05.999999999"
-	}
-	if as.kind == schema.Time {
-		if layout = "15:04:05.999999999"; n < 0 || seconds >= secondsPerDay {
-			return nil, errors.New("it is not a time of day; a long column takes the number as it is")
-		}
-	}
-	if seconds < year1 || seconds >= year10000 {
-		return nil, errors.New("it is outside the years 1 to 9999, as PostgreSQL's infinity is; a long column takes the number as it is")
-	}
-	if as.kind == schema.Timestamp {
-		layout += "Z" // so that --timezone does not move it
-	}
-	return append(time.Unix(seconds, fraction).UTC().AppendFormat(append(dst, '"'), layout), '"'), nil
+	return errs.New("a float column would round it: pass {WriteOptions.EvolveSchema} if the events have schemas, " +
+		"or make the column a double with '{nilas alter AlterOptions.WidenColumns}'")
 }
 
 func appendQuoted(dst, text []byte) []byte {

@@ -35,6 +35,8 @@ type Shape struct {
 	Headed bool
 	// Fields are those of an object, in order of appearance.
 	Fields []*Shape
+	// Versions are the schemas that change events have stated for their rows, in order of appearance.
+	Versions []*iceberg.StructType
 
 	// values counts the fields of delimited text, and words those that only a string holds, of which word is the first.
 	values, words int64
@@ -113,6 +115,18 @@ func (r *Reader) Declare(s *Shape, t iceberg.Type) {
 		t = schema.EditFields([]iceberg.NestedField{{Type: t}}, inMicroseconds)[0].Type
 	}
 	s.Declare(t)
+}
+
+// DeclareVersion is Declare for the schema of a change event's row, which is kept in Versions.
+func (r *Reader) DeclareVersion(s *Shape, t *iceberg.StructType) {
+	r.Declare(s, t)
+	s.addVersion(t)
+}
+
+func (s *Shape) addVersion(t *iceberg.StructType) {
+	if !slices.ContainsFunc(s.Versions, func(known *iceberg.StructType) bool { return known.Equals(t) }) {
+		s.Versions = append(s.Versions, t)
+	}
 }
 
 func inMicroseconds(f *iceberg.NestedField) {
@@ -317,6 +331,9 @@ func (s *Shape) Merge(other *Shape) {
 	s.object, s.stated, s.crowded = s.object || other.object, s.stated || other.stated, s.crowded || other.crowded
 	for _, t := range other.declared {
 		s.Declare(t)
+	}
+	for _, t := range other.Versions {
+		s.addVersion(t)
 	}
 	if other.key != nil {
 		ensure(&s.key).mergeInner(other.key)

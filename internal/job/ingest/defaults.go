@@ -1,0 +1,60 @@
+package ingest
+
+import (
+	"encoding/json"
+	"maps"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// An event from before its source table gained a required column may arrive at any time, and then needs the column's
+// default. A table property keeps those, by field id, in every format version.
+
+func storedDefaults(t *catalog.Table) map[int]string {
+	var stored map[int]string
+	if json.Unmarshal([]byte(t.Metadata.Properties()[props.DefaultsKey]), &stored) != nil || stored == nil {
+		return map[int]string{}
+	}
+	return stored
+}
+
+// newDefaults returns the property to set, or nil if the table has all the defaults.
+func (t *Target) newDefaults() iceberg.Properties {
+	if maps.Equal(t.defaults, storedDefaults(t.Table)) {
+		return nil
+	}
+	text, _ := json.Marshal(t.defaults) // strings always encode
+	return iceberg.Properties{props.DefaultsKey: string(text)}
+}
+
+// EventColumns returns Columns with a write default for each that earlier change events lack.
+func (t *Target) EventColumns() *iceberg.Schema {
+	return withDefaults(t.Columns, t.defaults, func(f *iceberg.NestedField) *any { return &f.WriteDefault })
+}
+
+// withDefaults sets one of the two defaults of some top-level columns, in the form that table metadata has.
+func withDefaults(sc *iceberg.Schema, texts map[int]string, which func(*iceberg.NestedField) *any) *iceberg.Schema {
+	fields := sc.Fields()
+	for i, f := range fields {
+		text, has := texts[f.ID]
+		if _, err := schema.ParseValue(f.Type, text, nil); !has || err != nil {
+			continue
+		}
+		var value any = text
+		switch kind := schema.KindOf(f.Type); {
+		case kind == schema.Boolean:
+			value = strings.EqualFold(text, "true")
+		case kind == schema.Int || kind == schema.Long || kind.Floating():
+			if value = json.Number(text); !json.Valid([]byte(text)) {
+				continue // JSON has no NaN.
+			}
+		}
+		*which(&fields[i]) = value
+	}
+	return iceberg.NewSchemaWithIdentifiers(sc.ID, sc.IdentifierFieldIDs, fields...)
+}

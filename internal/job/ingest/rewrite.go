@@ -1,0 +1,79 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/rows/input"
+	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/rows/write"
+	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/seq"
+)
+
+// rewrite reads all the table's rows as stored says, and commits them with the target's columns of the same names.
+func (t *Target) rewrite(ctx context.Context, stored *iceberg.Schema, b *budget.Budget) error {
+	files, err := t.convert(ctx, stored, b)
+	if err != nil {
+		return err
+	}
+	res, err := commit.Snapshot(ctx, t.Table, t.guarded(commit.Change{
+		Operation: commit.Overwrite, Added: files, RemoveWhere: []*filter.Filter{nil}, Schema: t.Columns, Properties: t.newDefaults(),
+	}))
+	if err != nil && !errors.Is(err, errs.ErrCommitUnknown) {
+		paths := make([]string, len(files))
+		for i := range files {
+			paths[i] = files[i].Path
+		}
+		t.Table.Discard(ctx, paths...)
+	}
+	if err != nil {
+		return err
+	}
+	// A table without files has got no commit, and gets its columns with the rows.
+	if !res.Empty() {
+		t.Table, t.Columns, t.retyped = res.Table, res.Table.Schema(), nil
+	}
+	return nil
+}
+
+func (t *Target) convert(ctx context.Context, stored *iceberg.Schema, b *budget.Budget) ([]schema.DataFile, error) {
+	m, converted := t.Table.Metadata, t.Columns
+	if m.Version() >= 3 {
+		lineage := schema.Lineage(converted)
+		stored, converted = iceberg.NewSchema(0, append(stored.Fields(), lineage...)...), iceberg.NewSchema(0, append(converted.Fields(), lineage...)...)
+	}
+	at, err := scan.At(t.Table, scan.Version{})
+	if err != nil {
+		return nil, err
+	}
+	q, err := scan.Bind(stored, scan.Selection{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	reading := b.Split(b.Limit() / 3)
+	defer reading.Close()
+	writing := b.Rest()
+	defer writing.Close()
+	reader := scan.NewReader(t.Table.Store, reading)
+	defer reader.Close()
+	w, err := write.New(write.Config{
+		Schema: converted, Spec: t.Table.Spec(), Order: t.Table.Order(), Location: m.Location(), Props: m.Properties(), Store: t.Table.Store, Budget: writing,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer w.Abort()
+	rows := input.Batches(nil, reader.All(ctx, at, q, func(int64) {}), m.Version()).Read(ctx, converted, nil)
+	if err := seq.Each(rows, func(batch arrow.RecordBatch) error { return w.Write(ctx, batch) }); err != nil {
+		return nil, err
+	}
+	return w.Close(ctx)
+}

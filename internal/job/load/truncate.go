@@ -1,0 +1,88 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/filter"
+	"github.com/nilas-io/nilas/internal/job/rowdelete"
+	"github.com/nilas-io/nilas/internal/job/upsert"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/scan"
+	"github.com/nilas-io/nilas/internal/rows/source/debezium"
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// admitTruncate refuses a truncate that would remove other rows than its own. If later events have overtaken it, it
+// removes the rows before it in a commit of their own, which is harmless to repeat, and returns how many those were.
+func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed int64, _ error) {
+	at, truncates, overtaken := u.Truncate()
+	if !truncates {
+		return 0, nil
+	}
+	t := a.target.Table
+	if err := a.sources.checkSole(t); err != nil || !overtaken {
+		return 0, err
+	}
+	if column, found := t.Schema().FindFieldByName(debezium.LSNColumn); !found || schema.KindOf(column.Type) != schema.Long {
+		return 0, a.checkEmpty(ctx, at)
+	}
+	before, err := filter.Parse(fmt.Sprintf("%s < %d OR %[1]s IS NULL", debezium.LSNColumn, at.LSN), t.Schema(), nil)
+	if err != nil {
+		return 0, err
+	}
+	memory := a.writing.Rest()
+	defer memory.Close()
+	remover := &rowdelete.Job{Table: t, MergeOnRead: true, DryRun: a.DryRun, Budget: memory, Progress: a.Progress, Warn: a.Warn}
+	removal, err := remover.Where(ctx, before)
+	if err != nil {
+		remover.Close(ctx, nil, err)
+		return 0, err
+	}
+	res, err := remover.Commit(ctx, removal)
+	if err == nil {
+		_, removed = remover.Rows(res)
+	}
+	return removed, err
+}
+
+// checkEmpty refuses an overtaken truncate unless the table has no files, and spells the way on.
+func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position) error {
+	t := a.target.Table
+	at, err := scan.At(t, scan.Version{})
+	if err != nil {
+		return err
+	}
+	for _, err := range at.Plan(ctx, nil, nil) {
+		if err != nil {
+			return err
+		}
+		way := errs.Sprintf("load the topic into a new table with {Definition.Schema} '%s long'", debezium.LSNColumn)
+		for s := range t.Metadata.Ancestry(at.Snapshot) {
+			if trail := upsert.TrailOf(s); trail != nil && !truncate.Before(trail.Reached) {
+				way = errs.Sprintf("roll the table back to snapshot %d with 'nilas rollback', add the column with {alter AlterOptions.AddColumns} '%s long', "+
+					"and start the stream again", s.SnapshotID, debezium.LSNColumn)
+				break
+			}
+		}
+		return errs.Invalid("the source table was truncated at LSN %d, but %s has later events from other partitions already, and no column that tells "+
+			"their rows from the truncated ones: %s", truncate.LSN, t.Name, way)
+	}
+	return nil
+}
+
+// checkSole refuses a table that may have rows of several source tables.
+func (s sourceTables) checkSole(t *catalog.Table) error {
+	names := slices.Concat(s, props.List(t.Metadata.Properties(), props.SourceTablesKey))
+	topic, found := t.Schema().FindFieldByName(debezium.Column("topic"))
+	if found && slices.Contains(t.Schema().IdentifierFieldIDs, topic.ID) ||
+		slices.ContainsFunc(names, func(name string) bool { return name != names[0] || strings.Contains(name, "*") }) {
+		return errs.Invalid("an event truncates one source table, but %s takes the events of several, whose rows would go too: delete that table's rows "+
+			"and start after the event or, if the others are its former names, leave only its own in the property %s", t.Name, props.SourceTablesKey)
+	}
+	return nil
+}
