@@ -8,8 +8,8 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
-// AlterOptions list changes to a table's definition. Columns are dropped, renamed, added and widened in that order,
-// and the other fields speak of the result. A field of a struct is "a.b", and an unusual name goes in double quotes.
+// AlterOptions list changes to a table's definition. Columns are dropped, renamed, added, widened and retyped in that
+// order, and the other fields speak of the result. A field of a struct is "a.b", and an unusual name goes in double quotes.
 type AlterOptions struct {
 	// DropColumns holds names.
 	DropColumns []string
@@ -19,6 +19,9 @@ type AlterOptions struct {
 	AddColumns []string
 	// WidenColumns holds "name type": int to long, float to double, or a decimal to more digits.
 	WidenColumns []string
+	// RetypeColumns holds "name type", for a change that Iceberg cannot promote. The column's values are converted in every
+	// data file, under a new field id. If one of them would lose anything, nothing is changed.
+	RetypeColumns []string
 	// Comments holds "name=text". Empty text removes the column's comment.
 	Comments []string
 
@@ -41,11 +44,11 @@ type AlterReport struct {
 	Changes []string `json:"changes"`
 }
 
-// Alter changes the table's definition in one commit, which makes no snapshot. Dropping, renaming or widening fails
-// with ErrConflict if another writer has changed the columns since this Table was loaded.
+// Alter changes the table's definition in one commit, which makes a snapshot only to retype columns. Dropping, renaming,
+// widening or retyping fails with ErrConflict if another writer has changed the columns since this Table was loaded.
 func (t *Table) Alter(ctx context.Context, opts AlterOptions) (AlterReport, error) {
 	ctx, call := t.begin(ctx)
-	res, err := alter.Run(ctx, t.whole(), alter.Request(opts), call.budget)
+	res, err := alter.Run(ctx, t.whole(), alter.Request(opts), call.budget, call.progress)
 	if err != nil {
 		return AlterReport{}, err
 	}
@@ -53,8 +56,8 @@ func (t *Table) Alter(ctx context.Context, opts AlterOptions) (AlterReport, erro
 	for _, warning := range res.Warnings {
 		t.cat.warn(warning)
 	}
-	rep := AlterReport{call.report(), append([]string{}, res.Changes...)}
-	if rep.DryRun = opts.DryRun; len(res.Changes) == 0 {
+	rep := AlterReport{call.committed(res.Converted, opts.DryRun), append([]string{}, res.Changes...)}
+	if rep.RowsAdded, rep.RowsRemoved = 0, 0; len(res.Changes) == 0 {
 		rep.NothingToDo = "it is already defined that way"
 	}
 	return rep, nil

@@ -15,11 +15,15 @@ func newAlter(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alter TABLE",
 		Short: "Change a table's columns, layout or properties",
-		Long: `Change a table's columns, layout or properties, in one commit that rewrites no file.
+		Long: `Change a table's columns, layout or properties, in one commit.
 
-Columns are dropped, renamed, added and widened in that order, and the other flags speak of the
-result. Files that exist keep their partitioning and order until they are compacted.`,
+Columns are dropped, renamed, added, widened and retyped in that order, and the other flags speak of
+the result. Files that exist keep their partitioning and order until they are compacted.
+
+Only --retype writes files: it converts the column in each of them, and copies the other columns. If one
+value would lose anything, it names that value and changes nothing.`,
 		Example: `  nilas alter logs.events --add-column 'region string' --rename-column msg=message
+  nilas alter logs.events --retype 'took double' --retype 'day date'
   nilas alter logs.events --partition-by 'day(ts), region' --sort-by 'host, ts'
   nilas alter logs.events --sort-by '' --cluster-by 'host, user_id'
   nilas alter logs.events --set write.target-row-num-per-file=1000000`,
@@ -48,6 +52,7 @@ result. Files that exist keep their partitioning and order until they are compac
 	f.StringArrayVar(&opts.RenameColumns, "rename-column", nil, "`OLD=NEW` names of a column; repeatable")
 	f.StringArrayVar(&opts.DropColumns, "drop-column", nil, "`NAME` of a column to drop; repeatable")
 	f.StringArrayVar(&opts.WidenColumns, "widen", nil, "`COLUMN` and its wider type, as 'id long'; repeatable")
+	f.StringArrayVar(&opts.RetypeColumns, "retype", nil, "`COLUMN` and the type to convert its values to, as 'day date'; repeatable")
 	f.StringArrayVar(&opts.Comments, "comment", nil, "`COLUMN=TEXT` of a column's new comment; repeatable")
 	f.Var(replacing("FIELDS", &opts.PartitionBy), "partition-by", "partitioning of new files, such as 'day(ts), bucket(16, id)'; '' for none")
 	f.Var(replacing("FIELDS", &opts.SortBy), "sort-by", "sort order of new files, such as 'host, ts desc'; '' for none")

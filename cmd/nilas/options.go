@@ -16,6 +16,7 @@ var irregularFlags = map[string]string{
 	"AlterOptions.Comments":          "comment",
 	"AlterOptions.DropColumns":       "drop-column",
 	"AlterOptions.RenameColumns":     "rename-column",
+	"AlterOptions.RetypeColumns":     "retype",
 	"AlterOptions.WidenColumns":      "widen",
 	"BackfillOptions.BatchRows":      "exec-batch-rows",
 	"BackfillOptions.Workers":        "exec-workers",

@@ -34,7 +34,7 @@ func (w *writer) enter(branch string) (leave func()) {
 // writeBranch runs one of the operations that commit rows on the branch, which that may create.
 func (w *writer) writeBranch(r *rand.Rand) *operation {
 	defer w.enter(sideBranch)()
-	op := pick(r, w.load, w.load, w.load, w.load, w.load, w.load, w.overwrite, w.delete, w.compact, w.compactDeletes, w.rewriteManifests)(r)
+	op := pick(r, w.load, w.load, w.load, w.load, w.load, w.load, w.overwrite, w.delete, w.update, w.compact, w.compactDeletes, w.rewriteManifests)(r)
 	if op == nil {
 		return nil
 	}

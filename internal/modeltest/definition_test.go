@@ -31,6 +31,7 @@ type definition struct {
 // settings are the values that a property may have. An empty one leaves the default.
 var settings = [][]string{
 	{"write.delete.mode", "copy-on-write", "merge-on-read", "merge-on-read"},
+	{"write.update.mode", "copy-on-write", "merge-on-read"},
 	{"write.target-row-num-per-file", "", "", "3", "7"},
 	{"nilas.compact.target-row-num-per-file", "", "", "5", "16"},
 	{"nilas.column-order", "", "", "schema"},

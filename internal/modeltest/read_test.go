@@ -37,7 +37,7 @@ func (w *writer) changes(r *rand.Rand) *operation {
 	from, fields, want := pick(r, line[1:]...), w.fields(), w.now()
 	var got []cells
 	return &operation{
-		text: "since " + label(from),
+		text: "since " + label(from), refusals: []string{"was converted to another type"},
 		call: func(ctx context.Context) error {
 			c, err := w.table.Changes(nilas.ChangesOptions{FromSnapshot: &from.SnapshotID})
 			if err == nil {

@@ -21,6 +21,7 @@ const (
 	RowCapKey        = "write.target-row-num-per-file"
 	CompactRowCapKey = "nilas.compact.target-row-num-per-file"
 	CheckpointKey    = "nilas.checkpoint"
+	RetypedKey       = "nilas.retyped-fields"
 	NameMappingKey   = "schema.name-mapping.default"
 
 	DataPathKey          = "write.data.path"
@@ -29,6 +30,7 @@ const (
 	DeleteOldMetadataKey = "write.metadata.delete-after-commit.enabled"
 	PreviousVersionsKey  = "write.metadata.previous-versions-max"
 	DeleteModeKey        = "write.delete.mode"
+	UpdateModeKey        = "write.update.mode"
 )
 
 // encryptionKey names the master key of a table whose writers encrypt its files.
@@ -130,11 +132,12 @@ var known = map[string]setting{
 	"history.expire.min-snapshots-to-keep": {"1", smallSize},
 	MaintainKey:                            {"true", boolean},
 	KeepFlinkKey:                           {"true", boolean},
+	RetypedKey:                             {check: func(text string) error { _, err := parseRetypes(text); return err }},
 	UnsweptKey:                             {},
 
 	"write.delete.granularity":     {"file", oneOf("file", "partition")},
 	DeleteModeKey:                  {"copy-on-write", rowMode},
-	"write.update.mode":            {"copy-on-write", rowMode},
+	UpdateModeKey:                  {"copy-on-write", rowMode},
 	"write.merge.mode":             {"copy-on-write", rowMode},
 	"write.delete.isolation-level": {"serializable", isolation},
 	"write.update.isolation-level": {"serializable", isolation},

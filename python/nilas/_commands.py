@@ -31,6 +31,7 @@ __all__ = [
     "publish",
     "register",
     "relocate",
+    "rename",
     "rewrite_manifests",
     "rollback",
     "scan",
@@ -39,6 +40,7 @@ __all__ = [
     "tag",
     "task_commit",
     "task_run",
+    "update",
     "upsert",
     "verify",
     "version",
@@ -60,7 +62,8 @@ def demo(
 
     rows: how many rows to generate (default 1000000)
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -103,7 +106,8 @@ def add_files(
     unsafe_plain_files: take the files of a Delta, Iceberg or similar table without its log; old and deleted rows
         may come back
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -210,7 +214,8 @@ def backfill(
         may come back
     where: fill only the rows that match
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -332,7 +337,8 @@ def create(
     unsafe_plain_files: take the files of a Delta, Iceberg or similar table without its log; old and deleted rows
         may come back
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -449,7 +455,8 @@ def delete(
         may come back
     where: delete the rows that match
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -534,11 +541,13 @@ def ingest(
     set: Mapping[str, str | int] | None = None,
     skip_rows: int | None = None,
     sort_by: Sequence[str] | None = None,
+    start: str | datetime | None = None,
     timezone: str | None = None,
     totals: str | None = None,
     truncate_nanos: bool = False,
     unsafe_plain_files: bool = False,
     unsafe_trust_offsets: bool = False,
+    until_end: bool = False,
     where: str | None = None,
     catalog: str | None = None,
     config: Mapping[str, str | int] | None = None,
@@ -556,6 +565,9 @@ def ingest(
 
     With --commit-every or --commit-rows it keeps reading, and commits as rows arrive. With --offset-column, a
     stream that is replayed from an earlier offset adds each row once.
+
+    The SOURCE kafka://HOST:PORT/TOPIC is such a stream, and needs neither flag: the table stores the topic's
+    offsets with each commit. A * in TOPIC matches several, and --config kafka.KEY=VALUE sets TLS and SASL.
 
     allow_empty: let --overwrite go ahead with an input that has no rows
     branch: commit to this branch instead of main, and create it if it is missing
@@ -595,15 +607,19 @@ def ingest(
     set: a table property; repeatable
     skip_rows: lines above the CSV header (default detected)
     sort_by: FIELDS to sort files by: 'service, ts desc nulls last'
+    start: where a Kafka partition without a stored offset begins: earliest (the default), latest, or a time
     timezone: zone of times without an offset, in the input and in filters, such as Europe/Oslo (default UTC)
     totals: skip or keep a last CSV row that looks like totals (default an error)
     truncate_nanos: cut nanoseconds to microseconds
     unsafe_plain_files: take the files of a Delta, Iceberg or similar table without its log; old and deleted rows
         may come back
-    unsafe_trust_offsets: skip by the stored offsets even if the input does not look like their stream
+    unsafe_trust_offsets: skip by the stored offsets even if the input does not look like their stream, and go on
+        after missing records
+    until_end: stop at the offsets that Kafka's partitions have now
     where: the rows that --overwrite replaces; input outside it is an error
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -649,11 +665,13 @@ def ingest(
         "set": set,
         "skip-rows": skip_rows,
         "sort-by": fields(sort_by),
+        "start": start,
         "timezone": timezone,
         "totals": totals,
         "truncate-nanos": truncate_nanos,
         "unsafe-plain-files": unsafe_plain_files,
         "unsafe-trust-offsets": unsafe_trust_offsets,
+        "until-end": until_end,
         "where": where,
         "catalog": catalog,
         "config": config,
@@ -663,6 +681,53 @@ def ingest(
         "warehouse": warehouse,
     }
     return _call.report("ingest", [Named(table), *sources], flags, on_report=on_report)
+
+
+def update(
+    table: Table,
+    *values: str | Mapping[str, Value],
+    branch: str | None = None,
+    dry_run: bool = False,
+    timezone: str | None = None,
+    where: str | None = None,
+    catalog: str | None = None,
+    config: Mapping[str, str | int] | None = None,
+    memory: int | str | None = None,
+    spill_dir: Path | None = None,
+    threads: int | None = None,
+    warehouse: Path | None = None,
+) -> Report:
+    r"""Set columns in the rows that match, in one commit.
+
+    A value is null, or a literal as a filter spells it, so text needs single quotes that the shell leaves in
+    place. The new values are spliced into a copy of each file that has such a row. If the table's
+    write.update.mode is merge-on-read, only the changed rows and a delete file are written wherever that is less.
+
+    branch: commit to this branch instead of main, and create it if it is missing
+    dry_run: show what would change, and change nothing
+    timezone: zone of the times in the values and in --where (default UTC)
+    where: update the rows that match; true for all
+    catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
+    memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
+    spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
+    threads: use N cores (default all) [$NILAS_THREADS]
+    warehouse: DIR of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]
+    """
+    flags: dict[str, object] = {
+        "branch": branch,
+        "dry-run": dry_run,
+        "timezone": timezone,
+        "where": where,
+        "catalog": catalog,
+        "config": config,
+        "memory": memory,
+        "spill-dir": spill_dir,
+        "threads": threads,
+        "warehouse": warehouse,
+    }
+    return _call.report("update", [Named(table), *values], flags)
 
 
 def upsert(
@@ -705,11 +770,13 @@ def upsert(
     set: Mapping[str, str | int] | None = None,
     skip_rows: int | None = None,
     sort_by: Sequence[str] | None = None,
+    start: str | datetime | None = None,
     timezone: str | None = None,
     totals: str | None = None,
     truncate_nanos: bool = False,
     unsafe_plain_files: bool = False,
     unsafe_trust_offsets: bool = False,
+    until_end: bool = False,
     catalog: str | None = None,
     config: Mapping[str, str | int] | None = None,
     memory: int | str | None = None,
@@ -763,14 +830,18 @@ def upsert(
     set: a table property; repeatable
     skip_rows: lines above the CSV header (default detected)
     sort_by: FIELDS to sort files by: 'service, ts desc nulls last'
+    start: where a Kafka partition without a stored offset begins: earliest (the default), latest, or a time
     timezone: zone of times without an offset, in the input and in filters, such as Europe/Oslo (default UTC)
     totals: skip or keep a last CSV row that looks like totals (default an error)
     truncate_nanos: cut nanoseconds to microseconds
     unsafe_plain_files: take the files of a Delta, Iceberg or similar table without its log; old and deleted rows
         may come back
-    unsafe_trust_offsets: skip by the stored offsets even if the input does not look like their stream
+    unsafe_trust_offsets: skip by the stored offsets even if the input does not look like their stream, and go on
+        after missing records
+    until_end: stop at the offsets that Kafka's partitions have now
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -815,11 +886,13 @@ def upsert(
         "set": set,
         "skip-rows": skip_rows,
         "sort-by": fields(sort_by),
+        "start": start,
         "timezone": timezone,
         "totals": totals,
         "truncate-nanos": truncate_nanos,
         "unsafe-plain-files": unsafe_plain_files,
         "unsafe-trust-offsets": unsafe_trust_offsets,
+        "until-end": until_end,
         "catalog": catalog,
         "config": config,
         "memory": memory,
@@ -906,7 +979,8 @@ def changes(
     to_snapshot: end with this snapshot (default the current one)
     where: read the changes to the rows that match
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1022,7 +1096,8 @@ def export(
         may come back
     where: read only the rows that match
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1314,7 +1389,8 @@ def scan(
         may come back
     where: read only the rows that match
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1427,7 +1503,8 @@ def splits(
         may come back
     where: read only the rows that match
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1509,7 +1586,8 @@ def compact(
     where: take only files that may hold a matching row
     write_plan: write the tasks for 'nilas task run' instead of running them
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1561,7 +1639,8 @@ def expire(
     unsafe_delete_first: if the disk is too full to commit, delete the files first; nobody may tag or roll back
         meanwhile
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1601,7 +1680,8 @@ def inspect(
     branch: work on this branch instead of main
     html: also write a page with pictures; - for stdout
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1654,7 +1734,8 @@ def maintain(
     shard: take only part I of N of the tables
     skip: leave out compact, rewrite-manifests, expire or orphans; repeatable
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1705,7 +1786,8 @@ def orphans(
     older_than: leave files alone that were modified more recently (default 3d)
     unsafe_recent: allow --older-than under 24h, which can destroy a write in progress
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1744,7 +1826,8 @@ def rewrite_manifests(
     branch: work on this branch instead of main
     dry_run: show what would change, and change nothing
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1782,7 +1865,8 @@ def task_commit(
     dry_run: show what would change, and change nothing
     partial_progress: commit the other tasks if some conflict
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1817,7 +1901,8 @@ def task_run(
     --catalog, a REST catalog can give both.
 
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1852,7 +1937,8 @@ def verify(
 
     deep: also check every row against checksums, bounds, its partition and the sort order
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1882,6 +1968,7 @@ def alter(
     key: Sequence[str] | None = None,
     partition_by: Sequence[str] | None = None,
     rename_column: Mapping[str, str | int] | None = None,
+    retype: Sequence[str] | None = None,
     set: Mapping[str, str | int] | None = None,
     sort_by: Sequence[str] | None = None,
     unset: Sequence[str] | None = None,
@@ -1893,10 +1980,13 @@ def alter(
     threads: int | None = None,
     warehouse: Path | None = None,
 ) -> Report:
-    r"""Change a table's columns, layout or properties, in one commit that rewrites no file.
+    r"""Change a table's columns, layout or properties, in one commit.
 
-    Columns are dropped, renamed, added and widened in that order, and the other flags speak of the result. Files
-    that exist keep their partitioning and order until they are compacted.
+    Columns are dropped, renamed, added, widened and retyped in that order, and the other flags speak of the
+    result. Files that exist keep their partitioning and order until they are compacted.
+
+    Only --retype writes files: it converts the column in each of them, and copies the other columns. If one value
+    would lose anything, it names that value and changes nothing.
 
     add_column: COLUMN to add, as 'name type'; repeatable
     cluster_by: columns that compaction clusters rows by, instead of a sort order; '' for none
@@ -1907,12 +1997,14 @@ def alter(
     key: columns that identify a row; '' for none
     partition_by: partitioning of new files, such as 'day(ts), bucket(16, id)'; '' for none
     rename_column: OLD=NEW names of a column; repeatable
+    retype: COLUMN and the type to convert its values to, as 'day date'; repeatable
     set: table property to set; repeatable
     sort_by: sort order of new files, such as 'host, ts desc'; '' for none
     unset: KEY of a table property to remove; repeatable
     widen: COLUMN and its wider type, as 'id long'; repeatable
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -1928,6 +2020,7 @@ def alter(
         "key": columns(key),
         "partition-by": fields(partition_by),
         "rename-column": rename_column,
+        "retype": retype,
         "set": set,
         "sort-by": fields(sort_by),
         "unset": unset,
@@ -1963,7 +2056,8 @@ def branch(
     dry_run: show what would change, and change nothing
     snapshot: the snapshot to start at (default the current one)
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2000,7 +2094,8 @@ def drop(
     dry_run: show what would change, and change nothing
     purge: also delete the table's data and metadata files, for good
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2039,7 +2134,8 @@ def publish(
 
     dry_run: show what would change, and change nothing
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2074,7 +2170,8 @@ def register(
 
     dry_run: show what would change, and change nothing
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2108,7 +2205,8 @@ def relocate(
 
     dry_run: show what would change, and change nothing
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2124,6 +2222,45 @@ def relocate(
         "warehouse": warehouse,
     }
     return _call.report("relocate", [*map(Named, tables)], flags)
+
+
+def rename(
+    table: Table,
+    new: str,
+    *,
+    dry_run: bool = False,
+    catalog: str | None = None,
+    config: Mapping[str, str | int] | None = None,
+    memory: int | str | None = None,
+    spill_dir: Path | None = None,
+    threads: int | None = None,
+    warehouse: Path | None = None,
+) -> Report:
+    r"""Give a table another name, in the same namespace or in another, which is created if need be. A name without a
+    namespace is in the namespace default.
+
+    No file is moved, and the table keeps its history. A writer that is running under the old name fails at its
+    next commit. A new table under the old name gets a directory of its own.
+
+    dry_run: show what would change, and change nothing
+    catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
+    memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
+    spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
+    threads: use N cores (default all) [$NILAS_THREADS]
+    warehouse: DIR of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]
+    """
+    flags: dict[str, object] = {
+        "dry-run": dry_run,
+        "catalog": catalog,
+        "config": config,
+        "memory": memory,
+        "spill-dir": spill_dir,
+        "threads": threads,
+        "warehouse": warehouse,
+    }
+    return _call.report("rename", [Named(table), new], flags)
 
 
 def rollback(
@@ -2148,7 +2285,8 @@ def rollback(
     dry_run: show what would change, and change nothing
     snapshot: the snapshot to go back to
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2181,7 +2319,8 @@ def tables(
     r"""List tables, one name a line.
 
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]
@@ -2218,7 +2357,8 @@ def tag(
     dry_run: show what would change, and change nothing
     snapshot: the snapshot to name (default the current one)
     catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
-    config: a catalog or storage setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON object]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
     memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
     spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
     threads: use N cores (default all) [$NILAS_THREADS]

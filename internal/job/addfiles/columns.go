@@ -102,7 +102,8 @@ func (c *columns) matchField(stored, wanted iceberg.NestedField, siblings iceber
 	case !keepsMeaning(meant, wanted):
 		return c.refuse("column %q is %s, which Iceberg does not have", name, meant)
 	case !readable(stored.Type, wanted.Type, storage):
-		return c.refuse("column %q is %s, but %s in the table", name, schema.TypeName(cmp.Or(storage.Spatial, stored.Type)), schema.TypeName(wanted.Type))
+		return c.refuse("column %q is %s, but %s in the table (%s)", name, schema.TypeName(cmp.Or(storage.Spatial, stored.Type)), schema.TypeName(wanted.Type),
+			errs.Spell("{alter AlterOptions.RetypeColumns} changes a column's type"))
 	}
 	c.present[wanted.ID] = true
 	if wanted.Required && !stored.Required {

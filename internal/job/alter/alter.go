@@ -1,8 +1,9 @@
-// Package alter changes what a table's metadata says without writing a data file: its columns, layout and properties,
-// the snapshot that is current, and its tags and branches.
+// Package alter changes what a table's metadata says: its columns, layout and properties, the snapshot that is current,
+// and its tags and branches. Only the conversion of a column to another type writes data files.
 package alter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,13 +14,14 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// Request lists changes in the words of the command's flags. Columns are dropped, renamed, added and widened in that
-// order, and everything else speaks of the result.
+// Request lists changes in the words of the command's flags. Columns are dropped, renamed, added, widened and retyped
+// in that order, and everything else speaks of the result.
 type Request struct {
-	DropColumns, RenameColumns, AddColumns, WidenColumns, Comments []string
+	DropColumns, RenameColumns, AddColumns, WidenColumns, RetypeColumns, Comments []string
 	// Nil leaves a setting as it is, and empty text removes it.
 	Key, PartitionBy, SortBy, ClusterBy *string
 	FormatVersion                       int
@@ -33,31 +35,58 @@ type Result struct {
 	Table    *catalog.Table
 	Changes  []string
 	Warnings []string
+	// Converted is the commit that retyped columns, or nil.
+	Converted *commit.Result
 }
 
 // Run makes all the changes of a request in one commit.
-func Run(ctx context.Context, planned *catalog.Table, r Request, b *budget.Budget) (Result, error) {
-	var p *plan
-	next, err := apply(ctx, planned, r.DryRun, func(t *catalog.Table) ([]metadata.Update, error) {
-		// A name may now stand for another column than the one that was meant.
-		if len(r.DropColumns)+len(r.RenameColumns)+len(r.WidenColumns)+len(r.Comments) > 0 && !t.Schema().Equals(planned.Schema()) {
-			return nil, errs.Mark(errs.ErrConflict, "another writer changed the columns of %s; look at them and try again", t.Name)
+func Run(ctx context.Context, planned *catalog.Table, r Request, b *budget.Budget, progress func(stage string, done, total int64)) (res Result, err error) {
+	j := &job{Request: r, planned: planned, budget: b, progress: progress}
+	if len(r.RetypeColumns) > 0 {
+		if res.Converted, err = j.retype(ctx); err != nil {
+			return Result{}, err
 		}
-		passed := map[string]bool{}
-		if p != nil && p.table.Schema().ID == t.Schema().ID {
-			passed = p.passed
-		}
-		p = &plan{Request: r, table: t, passed: passed, version: t.Metadata.Version(), schema: t.Schema(), spec: t.Spec(), order: t.Order()}
-		if err := p.build(ctx); err != nil {
-			return nil, err
-		}
-		return p.updates, checkKey(ctx, t, t.Metadata.CurrentSnapshot(), t.Schema(), p.schema, b,
-			"add a column to the key, or upsert the rows into a new table with that key, which keeps one of each")
-	})
-	if err != nil {
+	}
+	if res.Converted != nil {
+		res.Table = res.Converted.Table
+	} else if res.Table, err = apply(ctx, planned, r.DryRun, func(t *catalog.Table) ([]metadata.Update, error) { return j.decide(ctx, t) }); err != nil {
 		return Result{}, err
 	}
-	return Result{next, p.changes, p.warnings}, nil
+	res.Changes, res.Warnings = j.plan.changes, j.plan.warnings
+	return res, nil
+}
+
+// job is one call of Run.
+type job struct {
+	Request
+	planned  *catalog.Table
+	budget   *budget.Budget
+	progress func(stage string, done, total int64)
+	// plan is that of the latest attempt.
+	plan *plan
+}
+
+// decide plans the request for one version of the table, and returns the updates.
+func (j *job) decide(ctx context.Context, t *catalog.Table) ([]metadata.Update, error) {
+	// A name may now stand for another column than the one that was meant.
+	if len(j.DropColumns)+len(j.RenameColumns)+len(j.WidenColumns)+len(j.RetypeColumns)+len(j.Comments) > 0 && !t.Schema().Equals(j.planned.Schema()) {
+		return nil, changedColumns(t)
+	}
+	passed := map[string]bool{}
+	if j.plan != nil && j.plan.table.Schema().ID == t.Schema().ID {
+		passed = j.plan.passed
+	}
+	p := &plan{Request: j.Request, table: t, passed: passed, version: t.Metadata.Version(), schema: t.Schema(), spec: t.Spec(), order: t.Order()}
+	j.plan = p
+	if err := p.build(ctx); err != nil {
+		return nil, err
+	}
+	return p.updates, checkKey(ctx, t, t.Metadata.CurrentSnapshot(), t.Schema(), p.stored, j.budget,
+		"add a column to the key, or upsert the rows into a new table with that key, which keeps one of each")
+}
+
+func changedColumns(t *catalog.Table) error {
+	return errs.Mark(errs.ErrConflict, "another writer changed the columns of %s; look at them and try again", t.Name)
 }
 
 // apply commits what decide makes of the table's latest version. A dry run only tries it on the given one.
@@ -90,6 +119,9 @@ type plan struct {
 	schema  *iceberg.Schema
 	spec    iceberg.PartitionSpec
 	order   schema.SortOrder
+	// stored is schema before its retypes, and so has the ids and types by which the files that exist are read.
+	stored  *iceberg.Schema
+	retypes props.Retypes
 
 	updates           []metadata.Update
 	changes, warnings []string
@@ -104,12 +136,13 @@ func (p *plan) build(ctx context.Context) error {
 	if p.schema.Equals(p.table.Schema()) {
 		return nil
 	}
-	for _, ref := range p.table.Metadata.Refs() {
+	for name, ref := range p.table.Metadata.Refs() {
 		// A branch is read with the current schema, but a tag with its snapshot's.
 		if ref.Type != metadata.BranchRef {
 			continue
 		}
-		if err := checkFiles(ctx, p.table, p.table.Metadata.SnapshotByID(ref.SnapshotID), p.table.Schema(), p.schema, p.passed); err != nil {
+		head := p.table.Metadata.SnapshotByID(ref.SnapshotID)
+		if err := cmp.Or(checkFiles(ctx, p.table, head, p.table.Schema(), p.stored, p.passed), p.checkConvertible(ctx, name, head)); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-const columns = "id int, ts timestamp, region string, price decimal(9,2), s struct<a float, b int>, l list<struct<x int>>, m map<int, int>"
+const everyColumn = "id int, ts timestamp, region string, price decimal(9,2), s struct<a float, b int>, l list<struct<x int>>, m map<int, int>"
 
 // fixture is a table whose data files are only described, which is all that these jobs look at.
 type fixture struct {
@@ -32,7 +32,7 @@ func newFixture(t *testing.T, version int) *fixture {
 	cat, err := catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cat.Close()) })
-	sc, err := schema.ParseSchema(columns)
+	sc, err := schema.ParseSchema(everyColumn)
 	require.NoError(t, err)
 	created, err := cat.Create(t.Context(), "t", catalog.Definition{Schema: sc, FormatVersion: version})
 	require.NoError(t, err)
@@ -41,7 +41,7 @@ func newFixture(t *testing.T, version int) *fixture {
 
 func (f *fixture) alter(r Request) Result {
 	f.t.Helper()
-	res, err := Run(f.t.Context(), f.Table, r, budget.New(1<<26, 1, f.t.TempDir()))
+	res, err := Run(f.t.Context(), f.Table, r, budget.New(1<<26, 1, f.t.TempDir()), func(string, int64, int64) {})
 	require.NoError(f.t, err)
 	f.Table = res.Table
 	return res
@@ -51,7 +51,7 @@ func (f *fixture) alter(r Request) Result {
 func (f *fixture) refuses(r Request, want string) {
 	f.t.Helper()
 	for _, r.DryRun = range []bool{true, false} {
-		_, err := Run(f.t.Context(), f.Table, r, budget.New(1<<26, 1, f.t.TempDir()))
+		_, err := Run(f.t.Context(), f.Table, r, budget.New(1<<26, 1, f.t.TempDir()), func(string, int64, int64) {})
 		require.ErrorContains(f.t, err, want)
 		require.ErrorIs(f.t, err, errs.ErrInvalidInput)
 	}
@@ -297,7 +297,7 @@ func TestAnotherWritersColumnsAreKept(t *testing.T) {
 	f := newFixture(t, 2)
 	stale := f.Table
 	f.alter(Request{RenameColumns: list("id=region", "region=id"), AddColumns: list("theirs int")})
-	_, err := Run(t.Context(), stale, Request{DropColumns: list("id")}, nil)
+	_, err := Run(t.Context(), stale, Request{DropColumns: list("id")}, nil, nil)
 	require.ErrorIs(t, err, errs.ErrConflict)
 
 	f.Table = stale

@@ -39,6 +39,9 @@ func (p *plan) changeColumns() error {
 	if err := cmp.Or(schema.CheckNewNames(p.schema, p.table.Schema()), p.changeKey()); err != nil {
 		return err
 	}
+	if err := p.retypeColumns(&lastID); err != nil {
+		return err
+	}
 	if p.schema.Equals(old) {
 		return nil
 	}
@@ -189,22 +192,27 @@ func (p *plan) widen(text string) error {
 		return errs.Invalid("only the type can be widened; leave out the rest")
 	case schema.FieldTypeName(c.NestedField) == schema.FieldTypeName(to):
 		return nil
-	case schema.VectorLength(c.NestedField) > 0 && schema.FieldTypeName(to) == schema.TypeName(c.Type):
+	case !widens(c.NestedField, to):
+		return errs.Invalid("column %s is %s; Nilas widens only int to long, float to double, and a decimal to more digits at the same scale; "+
+			"{alter AlterOptions.RetypeColumns} converts it to another type", c.FullName(), schema.FieldTypeName(c.NestedField))
+	case schema.VectorLength(c.NestedField) > 0:
 		p.edit(c.ID, func(f iceberg.NestedField) []iceberg.NestedField {
 			f.Doc = schema.Comment(f)
 			return []iceberg.NestedField{f}
 		})
 		p.note("widen column %s from %s to %s", c.FullName(), schema.FieldTypeName(c.NestedField), schema.TypeName(c.Type))
 		return nil
-	case !schema.Widens(c.Type, to.Type):
-		return errs.Invalid("column %s is %s; Nilas widens only int to long, float to double, and a decimal to more digits at the same scale",
-			c.FullName(), schema.FieldTypeName(c.NestedField))
 	}
 	p.edit(c.ID, func(f iceberg.NestedField) []iceberg.NestedField {
 		return []iceberg.NestedField{schema.Promote(f, to.Type)}
 	})
 	p.note("widen column %s from %s to %s", c.FullName(), schema.TypeName(c.Type), schema.TypeName(to.Type))
 	return nil
+}
+
+// widens reports whether the files of a column can be read as another type as they are.
+func widens(from, to iceberg.NestedField) bool {
+	return schema.Widens(from.Type, to.Type) || schema.VectorLength(from) > 0 && schema.FieldTypeName(to) == schema.TypeName(from.Type)
 }
 
 func (p *plan) comment(text string) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/seq"
 )
@@ -22,6 +23,8 @@ type demands struct {
 	nulls []*filter.Filter
 	// unfilled is a new required column, for which no existing row has a value.
 	unfilled string
+	// retyped is a column that has been converted to another type, which no existing row has.
+	retyped string
 }
 
 func demandsOf(from, to *iceberg.Schema) (demands, error) {
@@ -58,6 +61,7 @@ func demandsOf(from, to *iceberg.Schema) (demands, error) {
 // skips the manifests in passed, and adds those that pass, so that a further attempt to commit reads only new ones.
 func checkFiles(ctx context.Context, t *catalog.Table, snapshot *metadata.Snapshot, from, to *iceberg.Schema, passed map[string]bool) error {
 	d, err := demandsOf(from, to)
+	d.retyped = props.RetypesOf(t.Metadata.Properties()).Between(from, to)
 	if err != nil || (len(d.dropped) == 0 && len(d.nulls) == 0 && d.unfilled == "") {
 		return err
 	}
@@ -70,6 +74,10 @@ func checkFiles(ctx context.Context, t *catalog.Table, snapshot *metadata.Snapsh
 		if m.LiveFiles() == 0 || passed[m.Key()] {
 			continue
 		}
+		isData := m.Content == iceberg.ManifestContentData
+		if isData && d.retyped != "" {
+			return errs.Invalid("column %s has been converted to another type since, and its old values can be read only by a scan of that snapshot", d.retyped)
+		}
 		spec, err := tree.Spec(m.SpecID)
 		if err != nil {
 			return err
@@ -80,7 +88,6 @@ func checkFiles(ctx context.Context, t *catalog.Table, snapshot *metadata.Snapsh
 					name)
 			}
 		}
-		isData := m.Content == iceberg.ManifestContentData
 		if isData && d.unfilled != "" {
 			return errs.Invalid("column %s cannot be NOT NULL: the rows that exist have no value for it", d.unfilled)
 		}

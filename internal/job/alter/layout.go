@@ -141,6 +141,9 @@ func (p *plan) changeOrder() error {
 
 // checkSources refuses changes to columns that would leave the key, the order or a spec unusable.
 func (p *plan) checkSources() error {
+	if err := p.checkUnpartitioned(p.spec); err != nil {
+		return err
+	}
 	old := p.table.Schema()
 	uses := map[int]string{}
 	for _, id := range p.schema.IdentifierFieldIDs {

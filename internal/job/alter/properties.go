@@ -31,6 +31,7 @@ func (p *plan) changeProperties() error {
 		delete(next, key)
 	}
 	maps.Copy(next, p.Set)
+	p.recordRetypes(next)
 	if err := cmp.Or(p.changeClustering(next), p.extendMapping(next)); err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func (p *plan) changeProperties() error {
 func (p *plan) noteProperty(verb, key, value string) {
 	if key == props.ClusterByKey {
 		p.noteSetting("clustering", value)
-	} else {
+	} else if key != props.RetypedKey || len(p.retypes) == 0 {
 		p.note("%s %s", verb, key)
 	}
 }
@@ -94,7 +95,7 @@ func (p *plan) followColumns(old iceberg.Properties) iceberg.Properties {
 			if was, found := before.FindFieldByName(name); found {
 				delete(next, key)
 				oldName, _ := before.FindColumnName(was.ID)
-				if newName, kept := p.schema.FindColumnName(was.ID); newName == oldName {
+				if newName, kept := p.stored.FindColumnName(was.ID); newName == oldName {
 					moved[key] = value
 				} else if kept {
 					moved[prefix+newName] = value
@@ -103,7 +104,7 @@ func (p *plan) followColumns(old iceberg.Properties) iceberg.Properties {
 		}
 	}
 	if was, found := before.FindFieldByName(old[props.SequenceFieldKey]); found {
-		if name, kept := p.schema.FindColumnName(was.ID); kept {
+		if name, kept := p.stored.FindColumnName(was.ID); kept {
 			moved[props.SequenceFieldKey] = name
 		}
 	}

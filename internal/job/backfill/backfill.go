@@ -15,7 +15,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
-	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/display"
@@ -25,7 +24,6 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/scan"
-	"github.com/nilas-io/nilas/internal/rows/write"
 )
 
 // Job is a backfill, and what it may use. It has either a Source or a Function.
@@ -79,11 +77,7 @@ type Result struct {
 // run is one call of Run.
 type run struct {
 	*Job
-	result   Result
-	settings props.Write
-	// name starts those of the spliced files, and runs numbers the sorted runs that they come from.
-	name uuid.UUID
-	runs map[string]int
+	result Result
 
 	// at is the table as the call found it.
 	at *scan.Table
@@ -116,7 +110,7 @@ type run struct {
 // Run does the job. An error after the table was changed matches errs.ErrPartlyDone, unless it matches
 // errs.ErrCommitUnknown.
 func (j *Job) Run(ctx context.Context) (Result, error) {
-	r := &run{Job: j, result: Result{Table: j.Table}, name: uuid.New(), runs: map[string]int{}}
+	r := &run{Job: j, result: Result{Table: j.Table}}
 	err := r.run(ctx)
 	if r.targets != nil {
 		r.result.Columns = namesOf(r.targets.fields)
@@ -128,7 +122,7 @@ func (r *run) run(ctx context.Context) (err error) {
 	if err := r.Table.Writable(); err != nil {
 		return err
 	}
-	if r.settings, err = props.ForWrite(r.Table.Metadata.Properties()); err != nil {
+	if _, err = props.ForWrite(r.Table.Metadata.Properties()); err != nil {
 		return err
 	}
 	if err := r.bind(); err != nil {
@@ -144,9 +138,6 @@ func (r *run) run(ctx context.Context) (err error) {
 	r.offsets = make([]int64, len(r.files)+1)
 	for i, f := range r.files {
 		r.offsets[i+1] = r.offsets[i] + f.File.Size
-		if _, known := r.runs[write.RunOf(f.File.Path)]; !known {
-			r.runs[write.RunOf(f.File.Path)] = len(r.runs)
-		}
 	}
 	switch {
 	case r.Source != nil:

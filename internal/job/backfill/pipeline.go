@@ -12,11 +12,10 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/ordered"
+	"github.com/nilas-io/nilas/internal/rows/refill"
 )
 
 const (
-	// fillMemory is what one file is worth filling with.
-	fillMemory = 64 << 20
 	// A step ends at so many files, or so many whose patches are kept.
 	stepFiles, stepPatches = 10_000, 64
 	// lastChance bounds the commit of the finished files after the run was interrupted.
@@ -40,8 +39,7 @@ func (r *run) flow(ctx context.Context, produce producer) error {
 	r.committing, r.rowMaps = b.Split(limit/6), b.Stash(0)
 	defer r.rowMaps.Close()
 	filling := limit - producing - r.committing.Limit()
-	// Twice the cores, since a splice mostly waits for storage.
-	width := max(1, min(2*int64(r.Budget.Threads()), filling/fillMemory))
+	width := refill.Width(filling, r.Budget.Threads())
 	r.shares = make(chan *budget.Budget, width)
 	for range width {
 		r.shares <- b.Split(filling / width)
@@ -91,11 +89,12 @@ func (r *run) gather(ctx context.Context, produce producer, b *budget.Budget, pa
 	var (
 		next    int
 		current *patch
+		names   refill.Names
 	)
 	defer func() { current.close() }()
 	passUpTo := func(file int) error {
 		for ; next < file && ctx.Err() == nil; next++ {
-			pass(&work{file: r.files[next], number: next, patch: current})
+			pass(&work{file: r.files[next], number: next, name: names.Next(r.files[next].File.Path), patch: current})
 			current = nil
 		}
 		return ctx.Err()
@@ -159,7 +158,7 @@ func (r *run) commitAll(ctx context.Context, queue <-chan *work) (step []*work, 
 				current.patch.close()
 				return step, current.err
 			}
-			if step, rows = append(step, current), rows+current.changed; r.fragile(current) {
+			if step, rows = append(step, current), rows+current.Updated; r.fragile(current) {
 				patches++
 			}
 		}

@@ -89,7 +89,7 @@ func (r *run) catchUp(ctx context.Context, step []*work) (*view, error) {
 	}
 	for _, w := range step {
 		switch now, live := v.tasks[w.File.Path]; {
-		case len(w.outputs) == 0:
+		case len(w.Outputs) == 0:
 		case !live:
 			r.discard(ctx, w)
 			w.missed.Store(true)
@@ -114,14 +114,14 @@ func (r *run) tryStep(ctx context.Context, v *view, step []*work, last bool) err
 		unnumbered bool
 	)
 	for _, w := range step {
-		if len(w.outputs) == 0 {
+		if len(w.Outputs) == 0 {
 			continue
 		}
 		now := v.tasks[w.File.Path].Entry
-		change.Added, change.Removed = append(change.Added, w.outputs...), append(change.Removed, now.File)
-		rewrite := &deletecarry.Rewrite{Inputs: []manifest.Entry{now}, Outputs: w.outputs}
-		if w.origin != nil {
-			rewrite.Follow = w.origin.Follow
+		change.Added, change.Removed = append(change.Added, w.Outputs...), append(change.Removed, now.File)
+		rewrite := &deletecarry.Rewrite{Inputs: []manifest.Entry{now}, Outputs: w.Outputs}
+		if w.Origin != nil {
+			rewrite.Follow = w.Origin.Follow
 		}
 		rewrites = append(rewrites, rewrite)
 		unnumbered = unnumbered || v.Metadata.Version() >= 3 && now.File.FirstRowID == nil
@@ -162,7 +162,7 @@ func (r *run) tryStep(ctx context.Context, v *view, step []*work, last bool) err
 	r.result.FilesRemoved += res.Removed.Files()
 	r.count(step)
 	for _, w := range step {
-		w.outputs = nil // They are the table's now.
+		w.Outputs = nil // They are the table's now.
 	}
 	return nil
 }
@@ -199,12 +199,12 @@ func (r *run) record(ctx context.Context, update metadata.Update) error {
 
 func (r *run) count(step []*work) {
 	for _, w := range step {
-		if w.changed == 0 || w.missed.Load() {
+		if w.Updated == 0 || w.missed.Load() {
 			continue
 		}
-		r.result.Rows += w.changed
+		r.result.Rows += w.Updated
 		r.result.Bytes += w.File.Size
-		if w.rewritten {
+		if w.Rewritten {
 			r.result.Rewritten++
 		} else {
 			r.result.Spliced++
@@ -216,7 +216,7 @@ func (r *run) count(step []*work) {
 func (r *run) discard(ctx context.Context, works ...*work) {
 	var files []schema.DataFile
 	for _, w := range works {
-		files, w.outputs = append(files, w.outputs...), nil
+		files, w.Outputs = append(files, w.Outputs...), nil
 	}
 	_ = write.Discard(ctx, r.Table.Store, files, nil)
 }

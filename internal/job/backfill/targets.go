@@ -111,7 +111,7 @@ func (r *run) declare() error {
 		case err != nil:
 			r.fresh = append(r.fresh, f)
 		case schema.FieldTypeName(have[i]) != schema.FieldTypeName(f):
-			return errs.Invalid("{BackfillOptions.Schema} says that %s is %s, but in %s it is %s: see {alter AlterOptions.WidenColumns}",
+			return errs.Invalid("{BackfillOptions.Schema} says that %s is %s, but in %s it is %s: change the column's type with {alter AlterOptions.RetypeColumns}",
 				f.Name, schema.FieldTypeName(f), r.Table.Name, schema.FieldTypeName(have[i]))
 		}
 	}

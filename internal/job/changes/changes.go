@@ -19,6 +19,7 @@ import (
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/seq"
@@ -79,7 +80,27 @@ func Open(t *catalog.Table, r Request) (*Log, error) {
 	if l.from, l.commits, err = history(t, r.From, at.Snapshot); err != nil {
 		return nil, err
 	}
-	return l, l.bind(r)
+	if err := l.bind(r); err != nil {
+		return nil, err
+	}
+	return l, l.checkRetypes()
+}
+
+// checkRetypes refuses a range in which a column that is read was converted to another type. Earlier files lack its values.
+func (l *Log) checkRetypes() error {
+	m, read := l.table.Metadata, iceberg.NewSchema(0, l.query.Needs()...)
+	retypes := props.RetypesOf(m.Properties())
+	for _, sc := range m.Schemas() {
+		name := retypes.Between(sc, read)
+		written := func(s *metadata.Snapshot) bool {
+			return s != nil && s.SchemaID != nil && *s.SchemaID == sc.ID && s.Summary.Get("total-data-files") != "0"
+		}
+		if name != "" && (written(l.from) || slices.ContainsFunc(l.commits, written)) {
+			return errs.Invalid("column %s of %s was converted to another type within these commits: end the range before that, leave the column out, "+
+				"or scan the table and read changes from the snapshot of that scan on", name, l.table.Name)
+		}
+	}
+	return nil
 }
 
 func (l *Log) bind(r Request) error {

@@ -162,7 +162,7 @@ func spell(log []row) string {
 
 func (f *fixture) alter(r alter.Request) {
 	f.Helper()
-	result, err := alter.Run(f.Context(), f.table, r, f.budget)
+	result, err := alter.Run(f.Context(), f.table, r, f.budget, nil)
 	require.NoError(f, err)
 	f.table = result.Table
 }

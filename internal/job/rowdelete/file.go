@@ -35,23 +35,12 @@ type file struct {
 	rewrite *rewrite
 }
 
-// identity tells a file that has stayed from one that was removed and added again, or has been given row ids.
-type identity struct {
-	path                       string
-	snapshotID, sequenceNumber int64
-	hasRowIDs                  bool
-}
-
-func identityOf(task *scan.Task) identity {
-	return identity{task.File.Path, task.SnapshotID, task.SequenceNumber, task.File.FirstRowID != nil}
-}
-
 // file returns what is known of a task's file, less what a change of its deletes has outdated.
 func (j *Job) file(task scan.Task) *file {
-	f := j.files[identityOf(&task)]
+	f := j.files[task.Identity()]
 	if f == nil {
 		f = new(file)
-		j.files[identityOf(&task)] = f
+		j.files[task.Identity()] = f
 	} else if !manifest.SameFiles(f.Deletes, task.Deletes) {
 		f.counted, f.marks, f.superseded = false, nil, nil
 	}

@@ -13,7 +13,7 @@ import (
 // Files prepares the removal of data files. A path may be spelled otherwise than the table spells it. One that
 // the table does not have fails the commit, unless ignoreMissing.
 func (j *Job) Files(ctx context.Context, paths []string, ignoreMissing bool) (Removal, error) {
-	var first []identity
+	var first []scan.Identity
 	looked := false
 	return j.follow(ctx, nil, func(ctx context.Context, at *scan.Table) (Removal, error) {
 		r, live, err := j.named(ctx, at, paths, ignoreMissing)
@@ -24,16 +24,16 @@ func (j *Job) Files(ctx context.Context, paths []string, ignoreMissing bool) (Re
 			first, looked = slices.Collect(maps.Keys(live)), true
 		}
 		// A file that has been compacted meanwhile is a conflict and not merely missing: its rows are still there.
-		if i := slices.IndexFunc(first, func(id identity) bool { return !live[id] }); i >= 0 {
-			return Removal{}, commit.Conflict(at.Table, "it removed or replaced %s; nothing was changed: look at the table's files again", first[i].path)
+		if i := slices.IndexFunc(first, func(id scan.Identity) bool { return !live[id] }); i >= 0 {
+			return Removal{}, commit.Conflict(at.Table, "it removed or replaced %s; nothing was changed: look at the table's files again", first[i].Path)
 		}
 		return r, nil
 	})
 }
 
 // named works out the removal of some files from one version of the table, and returns those that are live there.
-func (j *Job) named(ctx context.Context, at *scan.Table, paths []string, ignoreMissing bool) (_ Removal, _ map[identity]bool, err error) {
-	live := map[identity]bool{}
+func (j *Job) named(ctx context.Context, at *scan.Table, paths []string, ignoreMissing bool) (_ Removal, _ map[scan.Identity]bool, err error) {
+	live := map[scan.Identity]bool{}
 	r := Removal{Change: commit.Change{Operation: commit.Overwrite, IgnoreMissing: ignoreMissing}}
 	namer, found := store.FileNamer{}, map[string]bool{}
 	for _, path := range paths {
@@ -49,8 +49,8 @@ func (j *Job) named(ctx context.Context, at *scan.Table, paths []string, ignoreM
 			continue
 		}
 		found[name] = true
-		id := identityOf(&task)
-		id.hasRowIDs = false // Getting row ids does not make it another file here.
+		id := task.Identity()
+		id.HasRowIDs = false // Getting row ids does not make it another file here.
 		live[id] = true
 		if r.Removed = append(r.Removed, slim(task).File); len(task.Deletes) > 0 {
 			withDeletes = append(withDeletes, j.file(task))

@@ -52,9 +52,7 @@ func (j *Job) follow(ctx context.Context, ids []int, look func(context.Context, 
 		r := j.latest
 		c.Added, c.Removed, c.Guard = slices.Concat(j.Replacement, r.Added), r.Removed, r.Guard
 		c.RemovePaths, c.RemoveWhere, c.RemovePartitions = r.RemovePaths, r.RemoveWhere, r.RemovePartitions
-		if c.PlannedOn = looked.Snapshot; looked == first {
-			return nil
-		}
+		c.PlannedOn = looked.Snapshot
 		return j.carry(ctx, current, c)
 	}
 	r := j.latest

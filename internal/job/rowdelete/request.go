@@ -45,11 +45,9 @@ func (j *Job) Prepare(ctx context.Context, r Request) (Removal, error) {
 	case len(r.Files) > 0:
 		return j.Files(ctx, r.Files, r.IgnoreMissing)
 	}
-	mode := j.Table.Metadata.Properties().Get(props.DeleteModeKey, "copy-on-write")
-	if err := props.Validate(map[string]string{props.DeleteModeKey: mode}); err != nil {
+	if err := j.readMode(props.DeleteModeKey); err != nil {
 		return Removal{}, err
 	}
-	j.MergeOnRead = strings.EqualFold(strings.TrimSpace(mode), "merge-on-read")
 	if r.MetadataOnly {
 		j.Rewrite = func(path string) error {
 			return errs.Invalid("only some rows of %s match, so it cannot be dropped as a whole: choose rows by their partitions, or leave out {DeleteOptions.MetadataOnly}",
@@ -64,4 +62,11 @@ func (j *Job) Prepare(ctx context.Context, r Request) (Removal, error) {
 		return j.Remove(ctx, c)
 	}
 	return j.Where(ctx, c.filter)
+}
+
+// readMode sets MergeOnRead from a property of the table.
+func (j *Job) readMode(key string) error {
+	mode := j.Table.Metadata.Properties().Get(key, "copy-on-write")
+	j.MergeOnRead = strings.EqualFold(strings.TrimSpace(mode), "merge-on-read")
+	return props.Validate(map[string]string{key: mode})
 }

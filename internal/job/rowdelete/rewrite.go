@@ -21,9 +21,25 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// rewrite is some cut files, and the files that their other rows were copied to.
+// way says which rows of its files a rewrite has. A removal has only the first, and an update all the others.
+type way int
+
+const (
+	// without has the live rows that are not chosen.
+	without way = iota
+	// edited has all live rows.
+	edited
+	// apart has the live rows that are chosen. The files stay, and delete files hide those rows there.
+	apart
+	// spliced has all rows of one file, deleted ones too, in their places.
+	spliced
+	ways
+)
+
+// rewrite is some cut files, and the files that rows of theirs were copied to.
 type rewrite struct {
 	deletecarry.Rewrite
+	way   way
 	files []*file
 	// For each of files, deletes and deleted are what its Deletes and deleted were when it was copied.
 	deletes [][]schema.DataFile
@@ -74,7 +90,7 @@ func (w *rewrite) holds(live int) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		goes, err := f.leaving()
+		goes, err := f.leftOut(w.way)
 		if err != nil || leftOut.AndCardinality(goes) < leftOut.GetCardinality() {
 			return false, err
 		}
@@ -82,35 +98,54 @@ func (w *rewrite) holds(live int) (bool, error) {
 	return true, nil
 }
 
-// leaving returns the rows of a file that are chosen or deleted.
-func (f *file) leaving() (*roaring64.Bitmap, error) {
-	return budget.Bitmap(append(slices.Clip(f.matches), f.deleted)...)
+// leftOut returns the rows of a file that a rewrite does without: the deleted ones, and those that its way does not take.
+func (f *file) leftOut(how way) (*roaring64.Bitmap, error) {
+	deleted, err := budget.Bitmap(f.deleted)
+	if err != nil || how != without && how != apart {
+		return deleted, err
+	}
+	others, err := budget.Bitmap(f.matches...)
+	if err != nil {
+		return nil, err
+	}
+	if how == apart {
+		others.Flip(0, uint64(f.File.Rows))
+	}
+	deleted.Or(others)
+	return deleted, nil
 }
 
 // laterBytes is about how much one rewrite copies after the first. The first takes all cut files, so that their rows
 // are packed well. If that was in vain, another writer is replacing files, and each further loss has to be small.
 const laterBytes = 32 << 20
 
-// copy rewrites the cut files, and makes r replace the inputs of all its rewrites.
-func (j *Job) copy(ctx context.Context, at *scan.Table, c choice, cut []*file, r *Removal) error {
+// copy rewrites the cut files in one way, and adds those rewrites to r.
+func (j *Job) copy(ctx context.Context, at *scan.Table, c choice, how way, cut []*file, r *Removal) error {
 	for len(cut) > 0 {
 		n, size := 1, cut[0].File.Size
-		for ; n < len(cut) && (!j.copied || size+cut[n].File.Size <= laterBytes); n++ {
+		for ; n < len(cut) && (!j.copied[how] || size+cut[n].File.Size <= laterBytes); n++ {
 			size += cut[n].File.Size
 		}
-		w, err := j.rewrite(ctx, at, c, cut[:n])
+		w, err := j.rewrite(ctx, at, c, how, cut[:n])
 		if err != nil {
 			return err
 		}
-		r.rewrites, cut, j.copied = append(r.rewrites, w), cut[n:], true
+		r.rewrites, cut, j.copied[how] = append(r.rewrites, w), cut[n:], true
 	}
+	return nil
+}
+
+// replace makes r add the outputs of its rewrites, and remove the inputs whose place they take.
+func (r *Removal) replace() {
 	for _, w := range r.rewrites {
 		r.Added, r.Kept, r.Hidden = append(r.Added, w.Outputs...), r.Kept+w.kept, r.Hidden-w.kept
+		if w.way == apart {
+			continue
+		}
 		for _, f := range w.files {
 			r.Removed, r.Hidden = append(r.Removed, f.File), r.Hidden+f.File.Rows-f.chosen
 		}
 	}
-	return nil
 }
 
 // carry makes a change delete from the copies what other writers have deleted from their inputs.
@@ -132,25 +167,25 @@ func (j *Job) carry(ctx context.Context, current *catalog.Table, change *commit.
 	return j.carrier.Prepare(ctx, current, change, behind)
 }
 
-// rewrite copies the live rows of some files that do not match.
-func (j *Job) rewrite(ctx context.Context, at *scan.Table, c choice, files []*file) (*rewrite, error) {
-	w := &rewrite{files: files}
+// rewrite copies those rows of some files that a way takes.
+func (j *Job) rewrite(ctx context.Context, at *scan.Table, c choice, how way, files []*file) (*rewrite, error) {
+	w := &rewrite{way: how, files: files}
 	var origins []*rowmap.Rows
 	for i, f := range files {
 		w.Inputs, w.deletes, w.deleted = append(w.Inputs, f.Entry), append(w.deletes, f.Deletes), append(w.deleted, f.deleted)
-		if w.kept += f.File.Rows - f.hidden - f.chosen; at.Metadata.Version() == 1 {
-			continue // That version has no deletes to carry.
-		}
-		origins = append(origins, rowmap.Input(j.stash, i, f.File.Rows))
-		leaving, err := f.leaving()
-		if err == nil {
-			err = origins[i].Drop(leaving)
-		}
+		leftOut, err := f.leftOut(how)
 		if err != nil {
 			return nil, err
 		}
+		if w.kept += f.File.Rows - int64(leftOut.GetCardinality()); at.Metadata.Version() == 1 {
+			continue // That version has no deletes to carry.
+		}
+		origins = append(origins, rowmap.Input(j.stash, i, f.File.Rows))
+		if err := origins[i].Drop(leftOut); err != nil {
+			return nil, err
+		}
 	}
-	outputs, origin, err := j.write(ctx, at, c, files, rowmap.Join(origins...), w.kept)
+	outputs, origin, err := j.write(ctx, at, c, w, rowmap.Join(origins...))
 	if j.wrote(outputs); err != nil {
 		return nil, err
 	}
@@ -161,14 +196,13 @@ func (j *Job) rewrite(ctx context.Context, at *scan.Table, c choice, files []*fi
 	return w, nil
 }
 
-// write writes the rows of origin in the table's current schema, partitioning and order, and returns where they went.
-// It fails unless they are exactly wantKept.
-func (j *Job) write(
-	ctx context.Context, at *scan.Table, c choice, cut []*file, origin *rowmap.Rows, wantKept int64,
-) ([]schema.DataFile, *rowmap.Rows, error) {
+// write writes the rows of a rewrite, which are those of origin, in the table's current schema, partitioning and order. It
+// returns where they went, and fails unless they are as many as the rewrite expects.
+func (j *Job) write(ctx context.Context, at *scan.Table, c choice, of *rewrite, origin *rowmap.Rows) ([]schema.DataFile, *rowmap.Rows, error) {
 	fields := at.Columns.Fields()
-	if at.Metadata.Version() >= 3 {
-		fields = append(fields, schema.Unclaimed(at.Columns, iceberg.RowID()), schema.Unclaimed(at.Columns, iceberg.LastUpdatedSequenceNumber()))
+	cut, lineage := of.files, at.Metadata.Version() >= 3
+	if lineage {
+		fields = append(fields, schema.Lineage(at.Columns)...)
 	}
 	q, err := scan.Bind(iceberg.NewSchema(at.Columns.ID, fields...), scan.Selection{}, nil)
 	if err != nil {
@@ -177,6 +211,9 @@ func (j *Job) write(
 	refiner, err := q.Refiner()
 	if err != nil {
 		return nil, nil, err
+	}
+	if of.way == apart {
+		q = q.Where(c.filter)
 	}
 	left := j.Budget.Rest()
 	defer left.Close()
@@ -189,7 +226,7 @@ func (j *Job) write(
 		Compaction: true,
 		Store:      store.DryRunIf(j.DryRun, at.Store), Budget: writing, Origin: origin,
 	}
-	config.Placed = !slices.ContainsFunc(cut, func(f *file) bool { return f.File.SpecID != config.Spec.ID() })
+	config.Placed = of.way == without && !slices.ContainsFunc(cut, func(f *file) bool { return f.File.SpecID != config.Spec.ID() })
 	w, err := write.New(config)
 	if err != nil {
 		return nil, nil, err
@@ -201,8 +238,14 @@ func (j *Job) write(
 	defer reader.Close()
 	for batch, err := range reader.ReadTasks(ctx, at, q, seq.Of(tasksOf(cut)...), j.stage("rewriting", cut)) {
 		var keep []bool
-		if err == nil {
+		switch {
+		case err != nil:
+		case of.way == without:
 			keep, err = c.spares(batch)
+		case of.way == apart:
+			batch, keep, err = c.edit(batch, lineage)
+		default:
+			batch, _, err = c.edit(batch, lineage)
 		}
 		if err == nil {
 			batch, err = refiner.Refine(batch, keep)
@@ -216,9 +259,9 @@ func (j *Job) write(
 		}
 	}
 	// The search skipped pages by their statistics, and this pass has seen every row.
-	if kept != wantKept {
+	if kept != of.kept {
 		return nil, nil, errs.Errorf("reading every row of the files to cut leaves %d, but their statistics promised %d, so some of those are wrong; "+
-			"nothing was changed: rewrite the files with {compact CompactOptions.RewriteAll}, then delete again", kept, wantKept)
+			"nothing was changed: rewrite the files with {compact CompactOptions.RewriteAll}, then run it again", kept, of.kept)
 	}
 	outputs, err := w.Close(ctx)
 	if err != nil {

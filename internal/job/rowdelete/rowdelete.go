@@ -5,6 +5,8 @@
 // run alone at the moment of its commit. Each attempt to commit looks at the table as it then is, and does only what
 // the earlier looks left undone: it searches the files that are new, and reads the deletes that have changed. Rows that
 // another writer has deleted from a file since it was copied are deleted from the copy, by a delete file.
+//
+// Update prepares a Removal that also adds the removed rows again, with other values.
 package rowdelete
 
 import (
@@ -19,6 +21,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/rows/deletecarry"
 	"github.com/nilas-io/nilas/internal/rows/lookup"
+	"github.com/nilas-io/nilas/internal/rows/refill"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -44,7 +47,7 @@ type Job struct {
 
 	// latest is the result of the latest look, and files has what all looks have learnt.
 	latest Removal
-	files  map[identity]*file
+	files  map[scan.Identity]*file
 	// digest stands for the rows that the first look chose. It is nil until then.
 	digest *uint64
 	// stash holds bitmaps and row maps. release frees it, and all else that lasts until Close.
@@ -54,8 +57,10 @@ type Job struct {
 	carrier *deletecarry.Carrier
 	// written has the path of every file that a look wrote.
 	written map[string]bool
-	// copied is set once a file has been copied, and warned once a count has failed.
-	copied, warned bool
+	names   refill.Names
+	// copied is set for a way once a file has been copied in it, and warned once a count has failed.
+	copied [ways]bool
+	warned bool
 }
 
 // Removal is a change that is ready to be committed. The files that it adds have been written.
@@ -70,6 +75,7 @@ type Removal struct {
 
 	// rewrites made the added data files.
 	rewrites []*rewrite
+	updated  Updated
 }
 
 // Rows returns the rows that the job's commit added and removed, as a reader sees them.
@@ -130,7 +136,7 @@ func (j *Job) begin() (*scan.Table, error) {
 		return nil, err
 	}
 	b := j.hold(j.Budget.Limit() / 16)
-	j.files, j.stash = map[identity]*file{}, b.Stash(b.Limit())
+	j.files, j.stash = map[scan.Identity]*file{}, b.Stash(b.Limit())
 	j.release = append(j.release, j.stash.Close)
 	return scan.At(j.Table, scan.Version{})
 }

@@ -24,6 +24,8 @@ type choice struct {
 	skip func(*scan.Task) bool
 	// renew has the files that skip leaves copied although they have no chosen row.
 	renew bool
+	// set is nil unless the rows are updated. It is then also keys, and chooses the rows that it would change.
+	set assignments
 }
 
 // keySet clears keep for the rows of a batch that have one of its keys.

@@ -73,7 +73,8 @@ func (j *Job) remove(ctx context.Context, at *scan.Table, c choice) (Removal, er
 	case j.MergeOnRead:
 		err = j.mark(ctx, at, cut, &r)
 	default:
-		err = j.copy(ctx, at, c, cut, &r)
+		err = j.copy(ctx, at, c, without, cut, &r)
+		r.replace()
 	}
 	return r, err
 }

@@ -69,7 +69,7 @@ func (c *combiner) add(v *version) error {
 
 func (c *combiner) end() (cells []byte, stays bool, _ error) {
 	if f := c.overflow; f != nil {
-		return nil, false, errs.Invalid("the sum of column %s overflows its type, %s, for the key %s: correct the input, or widen the column with '{nilas alter AlterOptions.WidenColumns}'",
+		return nil, false, errs.Invalid("the sum of column %s overflows its type, %s, for the key %s: correct the input, or widen the column with '{nilas alter AlterOptions.WidenColumns}' or {AlterOptions.RetypeColumns}",
 			syntax.Quote(f.Name), schema.TypeName(f.Type), c.describe())
 	}
 	c.cells = c.cells[:0]

@@ -61,6 +61,9 @@ type Change struct {
 	// Schema becomes the table's current schema. It is a conflict if another writer has changed the schema since
 	// planning.
 	Schema *iceberg.Schema
+	// Updates alter the table's definition in the same commit, also if the change has no files and so makes no snapshot.
+	// Only Prepare can set them, because they hold for one version of the table.
+	Updates []metadata.Update
 	// Properties are set on the table, and Summary is added to the snapshot's.
 	Properties, Summary iceberg.Properties
 

@@ -47,6 +47,7 @@ type attempt struct {
 // draft is the content of the snapshot that an attempt is about to commit.
 type draft struct {
 	manifests []manifest.File
+	// operation is empty if there are only updates, and no snapshot.
 	operation metadata.Operation
 	summary   iceberg.Properties
 	// updates are applied in the same commit, before the snapshot is added.
@@ -97,6 +98,9 @@ func (p *producer) propose(ctx context.Context, current *catalog.Table, build fu
 	d, err := build(a)
 	if err != nil || d == nil {
 		return nil, err
+	}
+	if d.operation == "" {
+		return d.updates, nil
 	}
 	s, err := p.finish(ctx, a, d)
 	if err != nil {

@@ -86,7 +86,10 @@ func (d *drafter) draft(ctx context.Context, a *attempt, c *Change) (*draft, err
 	r := &Result{Parent: a.parent}
 	d.result = r
 	if len(c.Added) == 0 && !c.removes() && !c.Always {
-		return nil, nil
+		if len(c.Updates) == 0 || c.DryRun {
+			return nil, nil
+		}
+		return &draft{updates: c.Updates}, nil
 	}
 	for i := range c.Added {
 		r.Added.Add(&c.Added[i])
@@ -134,16 +137,21 @@ func (d *drafter) forget(a *attempt, c *Change) {
 }
 
 func (d *drafter) tableUpdates(a *attempt, c *Change) ([]metadata.Update, error) {
-	var updates []metadata.Update
+	updates := slices.Clone(c.Updates)
 	was, is := d.planned.Metadata, a.current.Metadata
-	if name := newlyRequired(cmp.Or(c.Schema, was.CurrentSchema()), was, is); name != "" && len(c.Added) > 0 && c.Operation != Replace {
+	written := cmp.Or(c.Schema, was.CurrentSchema())
+	if name := newlyRequired(written, was, is); name != "" && len(c.Added) > 0 && c.Operation != Replace {
 		return nil, conflict(a.current, "its column %s is now required, and the new rows were not checked for that", name)
 	}
+	if name := props.RetypesOf(is.Properties()).Between(written, is.CurrentSchema()); name != "" && d.result.Added.DataFiles > 0 {
+		return nil, conflict(a.current, "its column %s was converted to another type, which the new rows do not have", name)
+	}
 	if c.Schema != nil {
-		var err error
-		if updates, err = SetSchema(was, a.current, c.Schema); err != nil {
+		added, err := SetSchema(was, a.current, c.Schema)
+		if err != nil {
 			return nil, err
 		}
+		updates = append(updates, added...)
 	}
 	if len(c.Properties) > 0 {
 		updates = append(updates, metadata.SetProperties{Updates: c.Properties})

@@ -82,7 +82,7 @@ func (f *fixture) replace(removed []schema.DataFile, added ...schema.DataFile) i
 
 func (f *fixture) alter(r alter.Request) {
 	f.Helper()
-	_, err := alter.Run(f.Context(), f.table, r, f.budget)
+	_, err := alter.Run(f.Context(), f.table, r, f.budget, nil)
 	require.NoError(f, err)
 	f.table, err = f.table.Refresh(f.Context())
 	require.NoError(f, err)

@@ -21,6 +21,18 @@ type Task struct {
 	Deletes []schema.DataFile
 }
 
+// Identity tells a file that has stayed from one that was removed and added again, or has been given row ids.
+type Identity struct {
+	Path                       string
+	SnapshotID, SequenceNumber int64
+	HasRowIDs                  bool
+}
+
+// Identity returns that of the task's file.
+func (t *Task) Identity() Identity {
+	return Identity{t.File.Path, t.SnapshotID, t.SequenceNumber, t.File.FirstRowID != nil}
+}
+
 // Tally counts what planning met and pruned.
 type Tally struct {
 	// Manifests are those of data files.

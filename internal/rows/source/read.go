@@ -177,6 +177,8 @@ func describe(place string, fault *columns.Error, sc *iceberg.Schema) error {
 	case errors.Is(fault.Err, columns.ErrUnknown):
 		return errs.Invalid("%s: %w (it has %s); pass {WriteOptions.EvolveSchema} to add it, or {InputOptions.Rename} or {InputOptions.Ignore}",
 			place, fault.Err, listNames(sc))
+	case fault.Settled:
+		return errs.Invalid("%s: cannot load %q: %w; {alter AlterOptions.RetypeColumns} changes a column's type", place, excerpt(string(fault.Value)), fault.Err)
 	case fault.Value != nil:
 		return errs.Invalid("%s: cannot load %q: %w", place, excerpt(string(fault.Value)), fault.Err)
 	}

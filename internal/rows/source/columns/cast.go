@@ -33,6 +33,9 @@ func (c *Column) appendArrow(arr arrow.Array, i int) *Error {
 	if arr.IsNull(i) {
 		return c.AppendNull()
 	}
+	if c.retyping != nil {
+		return c.appendRetyped(arr, i)
+	}
 	if a, ok := arr.(*array.Dictionary); ok {
 		return c.appendArrow(a.Dictionary(), a.GetValueIndex(i))
 	} else if c.variant != nil {

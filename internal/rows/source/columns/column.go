@@ -40,6 +40,8 @@ type Error struct {
 	Err   error
 	// Surprise means that the value might have been taken, had the sample held it.
 	Surprise bool
+	// Settled means that the column had its type before the input was seen, and that another type may hold the value.
+	Settled bool
 }
 
 // The faults that callers tell apart.
@@ -91,6 +93,8 @@ type Column struct {
 	// level is the directory that gives those values or, if the column is not constant, the missing ones.
 	level    *Constant
 	fallback schema.Value
+	// retyping is nil unless the values are those of a stored column of another type.
+	retyping *retyping
 }
 
 func newColumn(f iceberg.NestedField, path string, c *Config) (*Column, error) {
@@ -147,7 +151,7 @@ var nanosAdvice = map[schema.Kind]errs.Text{
 
 func (c *Column) refuse(value []byte, err error) *Error {
 	surprise := c.hint.Inferred && !errors.Is(err, errUTF8) || errors.Is(err, literal.ErrAmbiguous)
-	name := schema.TypeName(c.field.Type)
+	name, settled := schema.TypeName(c.field.Type), !c.hint.Inferred && !errors.Is(err, errUTF8)
 	switch {
 	case errors.Is(err, literal.ErrSyntax):
 		err = fmt.Errorf("it is not a valid %s%s", name, c.advice(value))
@@ -156,7 +160,7 @@ func (c *Column) refuse(value []byte, err error) *Error {
 	case errors.Is(err, literal.ErrInexact):
 		err = fmt.Errorf("%s cannot hold all of its digits%s", name, errs.Spell(nanosAdvice[c.kind]))
 	}
-	return &Error{Column: c.path, Value: append([]byte{}, value...), Err: err, Surprise: surprise}
+	return &Error{Column: c.path, Value: append([]byte{}, value...), Err: err, Surprise: surprise, Settled: settled && !surprise}
 }
 
 // AppendNull adds a null, unless the column is required.

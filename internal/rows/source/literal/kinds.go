@@ -151,7 +151,7 @@ func (n *Number) kinds() Kinds {
 		return Text
 	case !n.whole || n.negative && n.count == 0:
 		switch {
-		case !n.fits(64):
+		case !n.Fits(64):
 			return Text
 		case n.lettered:
 			return Lettered

@@ -312,8 +312,8 @@ func (n *Number) Float(bits int) (float64, error) {
 // the same as another: 007 as 7, or 9007199254740993 as 9007199254740992.
 func (n *Number) CheckKept(kind schema.Kind, s *Style) error {
 	switch integral := n.count + n.exponent; {
-	case kind == schema.Double && integral > 15 && integral < 300 && (n.whole || n.exponent < 0) && !n.fits(64),
-		kind == schema.Float && integral > 7 && integral < 38 && n.whole && !n.fits(32):
+	case kind == schema.Double && integral > 15 && integral < 300 && (n.whole || n.exponent < 0) && !n.Fits(64),
+		kind == schema.Float && integral > 7 && integral < 38 && n.whole && !n.Fits(32):
 		return errors.New("the column's type would round it to another whole number")
 	case s.Typed:
 	case n.padded:
@@ -326,8 +326,8 @@ func (n *Number) CheckKept(kind schema.Kind, s *Style) error {
 	return nil
 }
 
-// fits reports whether the nearest float of this many bits prints as n again.
-func (n *Number) fits(bits int) bool {
+// Fits reports whether the nearest float of this many bits prints as n again.
+func (n *Number) Fits(bits int) bool {
 	if n.count == 0 || bits == 64 && n.count <= 15 && n.exponent > -300 && n.exponent < 290 {
 		return true
 	}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestRetypeConvertsWithoutLossOrNamesTheValue(t *testing.T) {
+	for _, test := range []struct{ from, to, value, want, refusal string }{
+		{"long", "double", "9007199254740992", "9007199254740992", ""},
+		{"long", "double", "9007199254740993", "", "9007199254740993"},
+		{"long", "decimal(12,2)", "-7", "-7.00", ""},
+		{"long", "int", "3000000000", "", "3000000000"},
+		{"long", "string", "-7", `"-7"`, ""},
+		{"int", "boolean", "1", "true", ""},
+		{"int", "boolean", "2", "", `"2"`},
+		{"boolean", "int", "true", "1", ""},
+		{"double", "long", "2.5", "", "2.5"},
+		{"double", "long", "-0.0", "", "sign"},
+		{"double", "float", "0.1", "", "0.1"},
+		{"double", "decimal(9,2)", "19.99", "19.99", ""},
+		{"decimal(9,2)", "double", "19.99", "19.99", ""},
+		{"decimal(38,2)", "double", "12345678901234567.89", "", "12345678901234567.89"},
+		{"decimal(9,2)", "decimal(9,1)", "0.25", "", "0.25"},
+		{"string", "date", `"2026-01-02"`, `"2026-01-02"`, ""},
+		{"string", "date", `"2026-02-30"`, "", "2026-02-30"},
+		{"string", "date", `"01/02/2026"`, "", "two ways"},
+		{"string", "date", `"2026-01-02 10:00"`, "", "time of day"},
+		{"string", "long", `"007"`, "", "leading zeros"},
+		{"string", "long", `""`, "", `""`},
+		{"string", "long", `" 7"`, "", "spaces"},
+		{"string", "long", `"1,234"`, "", "comma"},
+		{"string", "double", `"1.50"`, "1.5", ""},
+		{"string", "double", `"0.12345678901234567891"`, "", "digits"},
+		{"string", "timestamp", `"2026-01-02T10:00:00+02:00"`, "", "offset"},
+		{"uuid", "string", `"f79c3e09-677c-4bbd-a479-3f349cb785e7"`, `"f79c3e09-677c-4bbd-a479-3f349cb785e7"`, ""},
+		{"binary", "string", `"ff"`, "", "UTF-8"},
+		{"timestamp", "date", `"2026-01-02T00:00:00"`, `"2026-01-02"`, ""},
+		{"long", "timestamp", "1", "", "does not convert to timestamp"},
+		{"list<string>", "list<long>", `["1", null]`, "[1,null]", ""},
+		{"list<double>", "vector(2)", "[0.5, 1.5]", "[0.5,1.5]", ""},
+		{"list<double>", "vector(2)", "[0.5]", "", "vector(2)"},
+		{"map<string, long>", "map<string, string>", `{"k": 1}`, `{"k":"1"}`, ""},
+		{"map<string, long>", "map<long, long>", `{"1": 1}`, "", "keys of a map"},
+	} {
+		t.Run(test.from+" to "+test.to+" "+test.value, func(t *testing.T) {
+			c := newCLI(t)
+			c.loadJSON("v "+test.from+", id long", fmt.Sprintf(`{"v": %s, "id": 1}`+"\n"+`{"id": 2}`, test.value))
+			if test.refusal != "" {
+				before := c.storedFiles()
+				assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "v "+test.to), test.refusal)
+				assert.Equal(t, before, c.storedFiles())
+				return
+			}
+			c.ok("alter", "db.t", "--retype", "v "+test.to)
+			assert.JSONEq(t, fmt.Sprintf(`{"v": %s, "id": 1}`, test.want), c.ok("scan", "db.t", "--where", "id = 1", "--output-format", "jsonl"))
+			assert.Equal(t, []string{"2"}, c.sortedCSV("scan", "db.t", "--where", "v is null", "--select", "id"))
+			assert.NotEmpty(t, c.json("alter", "db.t", "--retype", "v "+test.to)["nothing_to_do"])
+		})
+	}
+}
+
+func TestOneBadValueInALaterFileChangesNothingUnlessItsRowIsDeleted(t *testing.T) {
+	c := newCLI(t)
+	c.loadJSON("id long, day string not null", `{"id": 0, "day": "2026-01-01"}`, "--format-version", "3", "--set", "write.delete.mode=merge-on-read")
+	c.stdin = "id,day\n1,soon\n2,2026-01-03\n"
+	c.ok("ingest", "db.t", "-")
+	before := c.storedFiles()
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "day date", "--dry-run"), `"soon"`)
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "day date"), `"soon"`)
+	assert.Equal(t, before, c.storedFiles())
+
+	c.ok("delete", "db.t", "--where", "day = 'soon'")
+	before = c.storedFiles()
+	assert.InDelta(t, 3, c.json("alter", "db.t", "--retype", "day date", "--dry-run")["files_added"], 0)
+	assert.Equal(t, before, c.storedFiles())
+	c.ok("alter", "db.t", "--retype", "day date")
+	assert.Equal(t, []string{"0,2026-01-01,0,1", "2,2026-01-03,2,2"}, c.sortedCSV("scan", "db.t", "--select", "id,day,_row_id,_last_updated_sequence_number"))
+	c.ok("verify", "db.t", "--deep")
+}
+
+func TestTheDefinitionFollowsARetypedColumn(t *testing.T) {
+	c := newCLI(t)
+	c.loadJSON("id string, n long, s struct<a string, b int>", `{"id": "10", "n": 1, "s": {"a": "5", "b": 6}}`+"\n"+`{"id": "9", "n": 2}`,
+		"--key", "id", "--set", "write.parquet.bloom-filter-enabled.column.id=true", "--set", "nilas.sequence-field=n")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "id double"), "cannot be part of a key")
+	c.ok("alter", "db.t", "--rename-column", "id=k", "--retype", "k long", "--retype", "n decimal(9,1)", "--retype", "s.a int", "--add-column", "s.c int")
+	assert.Contains(t, c.ok("inspect", "db.t"), "bloom-filter-enabled.column.k")
+	c.stdin = "k,n\n9,2.5\n10,0.5\n"
+	c.ok("upsert", "db.t", "-")
+	c.ok("compact", "db.t", "--rewrite-all")
+	assert.Equal(t, "k,n,s.a,s.b\n9,2.5,,\n10,1.0,5,6\n", c.ok("scan", "db.t", "--select", "k,n,s.a,s.b", "--output-format", "csv"))
+
+	c.ok("alter", "db.t", "--sort-by", "", "--cluster-by", "k, n")
+	c.ok("alter", "db.t", "--retype", "n double")
+	assert.Contains(t, c.ok("inspect", "db.t"), "k, n")
+}
+
+func TestTwoSpellingsDoNotBecomeOneKey(t *testing.T) {
+	c := newCLI(t)
+	c.loadJSON("id string", `{"id": "1.0"}`+"\n"+`{"id": "1"}`, "--key", "id")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "id long"), `"1.0"`)
+}
+
+func TestHistoryKeepsTheOldTypeAndIsNotMixedWithTheNew(t *testing.T) {
+	c := newCLI(t)
+	first := c.loadJSON("id long, n long", `{"id": 1, "n": 7}`)
+	c.ok("tag", "db.t", "before")
+	c.ok("branch", "db.t", "side")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "n decimal(9,2)"), `branch "side"`)
+	c.ok("branch", "db.t", "side", "--delete")
+	second := c.json("alter", "db.t", "--retype", "n decimal(9,2)")["snapshot_id"].(string)
+	c.ok("alter", "db.t", "--rename-column", "n=m")
+
+	assert.Equal(t, []string{"1,7"}, c.sortedCSV("scan", "db.t", "--snapshot", first))
+	assert.Equal(t, []string{"1,7"}, c.sortedCSV("scan", "db.t", "--ref", "before"))
+	assert.Equal(t, []string{"1,7.00"}, c.sortedCSV("scan", "db.t"))
+	assert.Contains(t, c.fails(1, "rollback", "db.t", "--snapshot", first), "converted to another type")
+	assert.Contains(t, c.fails(1, "branch", "db.t", "side", "--snapshot", first), "converted to another type")
+	assert.Contains(t, c.fails(1, "changes", "db.t", "--from-snapshot", first), "converted to another type")
+	assert.Empty(t, c.sortedCSV("changes", "db.t", "--from-snapshot", first, "--select", "id"))
+	assert.Empty(t, c.sortedCSV("changes", "db.t", "--from-snapshot", second))
+}
+
+func TestAPartitionColumnIsRetypedByTheStepsThatTheRefusalGives(t *testing.T) {
+	c := newCLI(t)
+	c.loadJSON("id long, day string", `{"id": 1, "day": "2026-01-02"}`, "--partition-by", "day")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "day date"), "--partition-by")
+	c.ok("alter", "db.t", "--partition-by", "")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "day date"), "--rewrite-all")
+	c.ok("compact", "db.t", "--rewrite-all")
+	c.ok("alter", "db.t", "--retype", "day date", "--partition-by", "month(day)")
+	c.ok("compact", "db.t", "--rewrite-all")
+	assert.Equal(t, []string{"1,2026-01-02"}, c.sortedCSV("scan", "db.t", "--where", "day < '2026-02-01'"))
+}
+
+func TestRetypeWritesNoFileWhereItNeedNot(t *testing.T) {
+	c := newCLI(t)
+	c.ok("create", "db.t", "--schema", "a string, b int")
+	assert.Nil(t, c.json("alter", "db.t", "--retype", "a date")["snapshot_id"])
+	c.stdin = "a,b\n2026-01-02,1\n"
+	c.ok("ingest", "db.t", "-")
+	assert.Nil(t, c.json("alter", "db.t", "--retype", "b long")["snapshot_id"])
+	assert.Equal(t, []string{"2026-01-02,1"}, c.sortedCSV("scan", "db.t", "--where", "a < '2027-01-01' and b < 3000000000"))
+
+	c.stdin = "a,b\n2026-01-02,1.5\n"
+	assert.Contains(t, c.fails(1, "ingest", "db.t", "-"), "alter --retype")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--widen", "b double"), "alter --retype")
+}

@@ -1,0 +1,56 @@
+package props
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/nilas-io/nilas/internal/schema"
+)
+
+// Retypes maps the id of each field that was converted to another type to the id of the field that took its place. A file
+// that was written with the old id has no value for the new one. RetypedKey holds the map as a JSON object.
+type Retypes map[int]int
+
+// RetypesOf returns those of a table. A property that another program has spoilt counts as none.
+func RetypesOf(p iceberg.Properties) Retypes {
+	r, _ := parseRetypes(p[RetypedKey])
+	return r
+}
+
+func parseRetypes(text string) (Retypes, error) {
+	r := Retypes{}
+	if text != "" && (json.Unmarshal([]byte(text), &r) != nil || r == nil) {
+		return Retypes{}, errors.New("it must be a JSON object of field ids")
+	}
+	return r, nil
+}
+
+func (r Retypes) String() string {
+	text, _ := json.Marshal(r) // Plain data cannot fail.
+	return string(text)
+}
+
+// Latest returns the id under which the values of a field are now.
+func (r Retypes) Latest(id int) int {
+	for r[id] > id {
+		id = r[id]
+	}
+	return id
+}
+
+// Between names a column of read that has taken the place of a column of written, or returns "".
+func (r Retypes) Between(written, read *iceberg.Schema) string {
+	if len(r) == 0 {
+		return ""
+	}
+	for c := range schema.Columns(written) {
+		for id := c.ID; r[id] > id; id = r[id] {
+			if now, found := schema.ColumnByID(read, r[id]); found {
+				return now.FullName()
+			}
+		}
+	}
+	return ""
+}
