@@ -12,7 +12,7 @@ import (
 const Hidden = "(hidden)"
 
 // words are found in the names of settings, properties and URL parameters that hold a secret.
-const words = `secret|token|passw(?:or)?d|passphrase|credential|authorization|signature|jaas|connection[._-]?string|` +
+const words = `secret|token|passw(?:or)?d|passphrase|credential|authorization|signature|jaas|user[._-]info|connection[._-]?string|` +
 	`(?:access|account|api|private|shared|cryption)[._-]?key|sse[._-]key`
 
 var (

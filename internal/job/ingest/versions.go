@@ -29,10 +29,9 @@ func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *b
 		t.findDefaults(versions, warn)
 		return nil
 	}
-	if err := t.alter(ctx, versions.loosen(t.Table.Schema(), d)); err != nil {
+	if err := t.Loosen(ctx, versions, d); err != nil {
 		return err
 	}
-	t.Columns = versions.loosen(t.Columns, d)
 	added := t.findDefaults(versions, warn)
 	// stored is how to read the rows that the table has. Only format version 3 can keep its defaults.
 	stored := withDefaults(t.Columns, added, func(f *iceberg.NestedField) *any { return &f.InitialDefault })
@@ -46,6 +45,13 @@ func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *b
 		return fmt.Errorf("rewriting the rows of %s, whose source table has been altered: %w", t.Table.Name, err)
 	}
 	return nil
+}
+
+// Loosen is the part of Follow that touches no file. It is all that the schemas of plain records ask for, since those
+// say nothing of earlier rows.
+func (t *Target) Loosen(ctx context.Context, versions Versions, d Declared) error {
+	t.Columns = versions.loosen(t.Columns, d)
+	return t.alter(ctx, versions.loosen(t.Table.Schema(), d))
 }
 
 // alter commits other columns, unless the table has them.

@@ -8,6 +8,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/rows/source"
+	"github.com/nilas-io/nilas/internal/rows/source/avro"
 	"github.com/nilas-io/nilas/internal/rows/source/kafka"
 )
 
@@ -24,6 +25,9 @@ func (j *Job) fromKafka(ctx context.Context, config source.Config, names []strin
 	defer intake.Close()
 	defer j.divide(j.Budget.Split(intake.Limit()))()
 	if config.Kafka, err = j.Catalog.KafkaSettings(); err != nil {
+		return Result{}, err
+	}
+	if config.Registry, err = avro.Open(config.Kafka); err != nil {
 		return Result{}, err
 	}
 	config.Budget = j.reading
@@ -44,7 +48,7 @@ func (j *Job) fromKafka(ctx context.Context, config source.Config, names []strin
 		return Result{}, err
 	}
 	defer consumer.Close()
-	res, err := j.commitSegments(ctx, inbox.Follow(ctx, source.Pace(*j.Pace), consumer.Batches))
+	res, err := j.commitSegments(ctx, inbox.Follow(ctx, source.Pace(*j.Pace), config.Registry.Teach(consumer.Batches)))
 	return res, j.AdviseRewind(ctx, err)
 }
 

@@ -215,9 +215,12 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	}
 	defer func() { a.target.Close(err) }()
 	if a.in.HasEvents() && (a.EvolveSchema || a.target.IsNew) {
-		if err := a.target.Follow(ctx, a.in.Versions(), a.declared, a.writing, a.Warn); err != nil {
-			return err
-		}
+		err = a.target.Follow(ctx, a.in.Versions(), a.declared, a.writing, a.Warn)
+	} else if a.EvolveSchema && !a.target.IsNew && len(a.in.Versions()) > 0 {
+		err = a.target.Loosen(ctx, a.in.Versions(), a.declared)
+	}
+	if err != nil {
+		return err
 	}
 	a.aimEvents(a.target.Table.Metadata.Properties(), a.target.Table.Schema())
 	if err := a.divert(); err != nil {

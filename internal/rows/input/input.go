@@ -29,7 +29,7 @@ type Input interface {
 	// HasEvents reports whether the records are change events, which Read turns into rows for the table of ApplyTo.
 	HasEvents() bool
 	ApplyTo(debezium.Table)
-	// Versions returns the schemas that change events state for their rows, as far as Infer has seen them.
+	// Versions returns the schemas that change events and Avro messages state for their rows, as far as Infer has seen them.
 	Versions() []*iceberg.StructType
 	// Divert names the column in which Read keeps what no other can hold of a record of text.
 	Divert(columns.Rest)

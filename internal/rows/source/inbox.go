@@ -51,7 +51,7 @@ func NewInbox(c Config, name string, memory int64) (*Inbox, error) {
 	if k := s.formats.chosen; k != nil && !k.isText() {
 		return nil, errs.Invalid("{InputOptions.Format} is %s, but messages are read as json, csv, tsv or %s", c.Format, debeziumFormat)
 	}
-	if s.encoding != nil {
+	if c.Encoding != "" {
 		return nil, errs.Invalid("messages are read as UTF-8: leave {InputOptions.Encoding} out")
 	}
 	if _, isCSV := s.csvFormat(); isCSV {
@@ -172,6 +172,17 @@ func (s *Source) csvFormat() (f *csv.Format, chosen bool) {
 
 // decoder returns what makes the rows of one block of a segment's messages.
 func (s *Source) decoder() message.Decoder {
+	d, registry := s.textDecoder(), s.config.Registry
+	switch _, isCSV := s.csvFormat(); {
+	case registry == nil || isCSV:
+		return d
+	case s.HasEvents():
+		return registry.Events(s.buffers.Limit).Into(d)
+	}
+	return registry.Rows(d, s.renaming, s.buffers.Limit)
+}
+
+func (s *Source) textDecoder() message.Decoder {
 	if s.HasEvents() {
 		return message.Events(s.formats.chosen.Format.(json.Format).Messages())
 	}

@@ -43,7 +43,7 @@ func (s *Source) Peek(ctx context.Context) (*iceberg.Schema, error) {
 	return s.infer(nil)
 }
 
-// Versions returns the schemas that change events state for their rows, as far as Infer has seen them.
+// Versions returns the schemas that change events and Avro messages state for their rows, as far as Infer has seen them.
 func (s *Source) Versions() []*iceberg.StructType {
 	if s.shape == nil {
 		return nil

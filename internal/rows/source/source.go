@@ -21,6 +21,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/avro"
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/infer"
 	"github.com/nilas-io/nilas/internal/rows/source/textio"
@@ -53,6 +54,8 @@ type Config struct {
 	Own string
 	// Kafka holds the settings that start with "kafka.", without that prefix. It is set only for messages.
 	Kafka map[string]string
+	// Registry, if set, has the schemas of messages in Avro.
+	Registry *avro.Registry
 	// Warn, if set, is told of guesses that the user may want to check.
 	Warn func(string)
 }

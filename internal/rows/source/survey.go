@@ -37,7 +37,7 @@ func (s *Source) sample(ctx context.Context) error {
 	if s.shape != nil {
 		return nil
 	}
-	if s.HasEvents() {
+	if s.HasEvents() || s.config.Registry != nil { // Any message may bring another schema.
 		return s.look(ctx, s.files, false)
 	}
 	files := s.files

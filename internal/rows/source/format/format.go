@@ -167,6 +167,7 @@ var (
 	ErrNoBytes        = errors.New("the file has no bytes")
 	ErrNotUTF8        = errs.New("the text is not valid UTF-8; if the file has another encoding, name it with {InputOptions.Encoding}")
 	ErrMessageNotUTF8 = errors.New("the message is not UTF-8 text")
+	ErrNoRegistry     = errs.New("the message is not JSON, and starts as Avro does: name its schema registry with {Options.Config} schema.registry.url=URL")
 	ErrNotText        = errs.New("it is neither text nor Parquet nor Arrow, or it is text without a byte-order mark " +
 		"that is not UTF-8; pass {InputOptions.Format}, or an {InputOptions.Encoding} such as utf-16le")
 )

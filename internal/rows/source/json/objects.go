@@ -19,12 +19,22 @@ type Objects struct {
 
 // Check returns what keeps a text from being exactly one valid value. It uses s to scan it.
 func Check(s *jsonscan.Scanner, text []byte) *columns.Error {
-	if !utf8.Valid(text) {
-		return &columns.Error{Err: format.ErrMessageNotUTF8}
+	if fault := checkText(text); fault != nil {
+		return fault
 	}
 	s.Reset(text, 0)
 	s.Value()
 	return ended(s)
+}
+
+func checkText(text []byte) *columns.Error {
+	switch {
+	case len(text) > 0 && text[0] == 0:
+		return &columns.Error{Err: format.ErrNoRegistry}
+	case !utf8.Valid(text):
+		return &columns.Error{Err: format.ErrMessageNotUTF8}
+	}
+	return nil
 }
 
 func ended(s *jsonscan.Scanner) *columns.Error {
@@ -55,8 +65,8 @@ func (o *Objects) Append(text []byte, to *columns.Builder, begin func() *columns
 		to.SetCommaSeparated(false)
 		to.RenameKeys(o.Renaming)
 	}
-	if !utf8.Valid(text) {
-		return &columns.Error{Err: format.ErrMessageNotUTF8}
+	if fault := checkText(text); fault != nil {
+		return fault
 	}
 	s := &o.scanner
 	if s.Reset(text, 0); s.Peek() != '{' {

@@ -26,6 +26,15 @@ func (s *settings) pem(texts, files []string) ([]byte, error) {
 	return text, err
 }
 
+// TLS returns what the ssl.* settings of another client ask for. Users write them after "kafka." and a prefix.
+func TLS(values map[string]string, prefix string) (*tls.Config, error) {
+	config, err := newSettings(values).tls()
+	if err != nil {
+		return nil, errs.Invalid("%s", strings.ReplaceAll(err.Error(), "kafka.ssl.", "kafka."+prefix+"ssl."))
+	}
+	return config, nil
+}
+
 func (s *settings) tls() (*tls.Config, error) {
 	s.get("ssl.truststore.type", "ssl.keystore.type") // The contents show whether a store is PEM.
 	authority, noAuthority := s.pem([]string{"ssl.ca.pem", "ssl.truststore.certificates"}, []string{"ssl.ca.location", "ssl.truststore.location"})

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/avro"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
+
+	"github.com/nilas-io/nilas/internal/rows/source/kafka/kafkatest"
+)
+
+// avroTopic is the topic t, with a registry.
+type avroTopic struct {
+	*cli
+	cluster  *kafkatest.Cluster
+	registry *srfake.Registry
+}
+
+func newAvroTopic(t *testing.T) *avroTopic {
+	a := &avroTopic{newCLI(t), kafkatest.Start(t), srfake.New()}
+	t.Cleanup(a.registry.Close)
+	a.cluster.Create("t", 1)
+	return a
+}
+
+func avroRecord(name string, fields ...string) string {
+	for i, f := range fields {
+		name, of, _ := strings.Cut(f, " ")
+		fields[i] = fmt.Sprintf(`{"name":%q,"type":%s}`, name, of)
+	}
+	return fmt.Sprintf(`{"type":"record","name":%q,"fields":[%s]}`, name, strings.Join(fields, ","))
+}
+
+// encoder registers a schema, and returns what puts values into the wire format.
+func (a *avroTopic) encoder(schema string) func(value any) []byte {
+	id, _, err := a.registry.RegisterSchema(fmt.Sprint(len(schema)), sr.Schema{Schema: schema})
+	require.NoError(a.t, err)
+	return func(value any) []byte {
+		data, err := avro.MustParse(schema).AppendEncode(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), value)
+		require.NoError(a.t, err)
+		return data
+	}
+}
+
+func (a *avroTopic) send(key, value []byte) {
+	a.cluster.Send(&kgo.Record{Topic: "t", Key: key, Value: value})
+}
+
+func (a *avroTopic) load(verb, table string, flags ...string) []string {
+	return append([]string{verb, table, a.cluster.URL("t"), "--until-end", "--config", "schema.registry.url=" + a.registry.URL()}, flags...)
+}
+
+func (a *avroTopic) rows(table string) []string { return strings.Fields(a.ok("scan", table, "--json")) }
+
+type fields = map[string]any
+
+func TestAvroGivesATableItsTypesAndEvolvesThem(t *testing.T) {
+	a := newAvroTopic(t)
+	first := a.encoder(avroRecord("R", `id "int"`, `code "string"`, `f "float"`, `day ["null",{"type":"int","logicalType":"date"}]`, `secret "string"`))
+	a.send(a.encoder(`"string"`)("k"), first(fields{"id": 1, "code": "2024-01-01", "f": float32(3e30), "day": nil, "secret": "x"}))
+	assert.Contains(t, a.fails(exitFailed, "ingest", "t", a.cluster.URL("t"), "--until-end"), "--config schema.registry.url=URL")
+	flags := []string{"--ignore", "secret", "--rename", "code=label", "--schema", "__key string"}
+	created := a.json(a.load("ingest", "t", flags...)...)
+	assert.Equal(t, "id int, label string, f float, day date, __key string", created["definition"].(fields)["schema"])
+
+	second := a.encoder(avroRecord("R", `id "long"`, `f "double"`, `day {"type":"int","logicalType":"date"}`, `tags {"type":"array","items":"string"}`))
+	a.send([]byte("plain"), second(fields{"id": math.MaxInt64, "f": 0.1, "day": 1, "tags": []string{"a"}}))
+	a.send(nil, first(fields{"id": 3, "code": "c", "f": float32(0.5), "day": nil, "secret": "x"}))
+	a.ok(a.load("ingest", "t", append(flags, "--evolve-schema")...)...)
+	assert.ElementsMatch(t, []string{
+		`{"id":1,"label":"2024-01-01","f":2.999999894026671e+30,"day":null,"__key":"k","tags":null}`,
+		`{"id":9223372036854775807,"label":null,"f":0.1,"day":"1970-01-02","__key":"plain","tags":["a"]}`,
+		`{"id":3,"label":"c","f":0.5,"day":null,"__key":null,"tags":null}`,
+	}, a.rows("t"))
+
+	a.ok("create", "fixed", "--schema", "id int, f double")
+	a.ok(a.load("ingest", "fixed", "--rest", "rest", "--ignore", "secret,code,day")...)
+	assert.Contains(t, a.rows("fixed"), `{"id":null,"f":0.1,"rest":"{\"id\":9223372036854775807,\"tags\":[\"a\"]}"}`)
+}
+
+func TestDamagedAvroIsABadRecordAndATombstoneRemovesItsKey(t *testing.T) {
+	a := newAvroTopic(t)
+	key, value := a.encoder(avroRecord("K", `id "long"`)), a.encoder(avroRecord("V", `id "long"`, `name "string"`))
+	good := value(fields{"id": 1, "name": "Ada"})
+	a.send(nil, good)
+	a.send(nil, good[:len(good)-1])
+	a.send(nil, append(a.encoder(avroRecord("Other", `other "boolean"`))(fields{"other": true}), 0))
+	a.send(nil, []byte{0, 0, 0, 1, 0, 2})
+	a.send(nil, value(fields{"id": 2, "name": "Bo"}))
+	a.send(key(fields{"id": 2}), nil)
+	assert.Regexp(t, `offset 1: it is not Avro of schema \d: it ends too soon`, a.fails(exitFailed, a.load("upsert", "t", "--key", "id")...))
+	rejects := filepath.Join(a.dir, "bad.jsonl")
+	a.ok(a.load("upsert", "t", "--key", "id", "--rejects", rejects)...)
+	assert.Equal(t, []string{`{"id":1,"name":"Ada"}`}, a.rows("t"))
+	text, err := os.ReadFile(rejects)
+	require.NoError(t, err)
+	var offsets []int
+	for line := range strings.Lines(string(text)) {
+		var reject struct{ Offset int }
+		require.NoError(t, json.Unmarshal([]byte(line), &reject))
+		offsets = append(offsets, reject.Offset)
+	}
+	assert.Equal(t, []int{1, 2, 3}, offsets)
+	assert.Contains(t, string(text), "has no schema 256")
+}
+
+func TestChangeEventsMayBeAvro(t *testing.T) {
+	a := newAvroTopic(t)
+	row := avroRecord("shop.public.t.Value", `id "int"`, `day ["null",{"type":"int","connect.name":"io.debezium.time.Date"}]`,
+		`at ["null",{"type":"long","logicalType":"timestamp-micros"}]`,
+		`price ["null",{"type":"bytes","connect.name":"org.apache.kafka.connect.data.Decimal","connect.parameters":{"scale":"2"}}]`)
+	source := avroRecord("Source", `name "string"`, `db "string"`, `table "string"`)
+	key := a.encoder(avroRecord("shop.public.t.Key", `id "int"`))
+	event := a.encoder(avroRecord("shop.public.t.Envelope", `before ["null",`+row+`]`, `after ["null","Value"]`, `source `+source, `op "string"`))
+	from := fields{"name": "shop", "db": "shop", "table": "t"}
+	for id := range 3 {
+		after := fields{"id": id, "day": 19723, "at": 1, "price": []byte{0xfb}}
+		a.send(key(fields{"id": id}), event(fields{"before": nil, "after": after, "source": from, "op": "c"}))
+	}
+	a.send(key(fields{"id": 1}), event(fields{"before": nil, "after": nil, "source": from, "op": "d"}))
+	a.send(key(fields{"id": 2}), nil)
+	a.ok(a.load("upsert", "t", "--key", "id", "--input-format", "debezium-json")...)
+	assert.Equal(t, []string{`{"id":0,"day":"2024-01-01","at":"1970-01-01T00:00:00.000001+00:00","price":-0.05}`}, a.rows("t"))
+}
