@@ -24,6 +24,11 @@ type object []member
 // parse fills o from valid JSON, and reports whether that is an object.
 func (o *object) parse(text []byte) bool {
 	var s jsonscan.Scanner
+	return o.scan(&s, text)
+}
+
+// scan is parse with a scanner that lasts.
+func (o *object) scan(s *jsonscan.Scanner, text []byte) bool {
 	s.Reset(text, 0)
 	if *o = (*o)[:0]; s.Peek() != '{' {
 		return false
@@ -32,10 +37,10 @@ func (o *object) parse(text []byte) bool {
 		s.Peek()
 		start := s.Pos
 		name := s.Key()
-		if s.Err == nil && bytes.IndexByte(text[start:s.Pos], '\\') >= 0 {
-			name = bytes.Clone(name) // it is in the scanner's scratch space
+		if len(name) > 0 && &name[0] != &text[start+1] {
+			name = bytes.Clone(name) // It had an escape, and is in the scanner's scratch space.
 		}
-		*o = append(*o, member{name, s.Value()})
+		*o = append(*o, member{name, s.Member(name)})
 	}
 	return s.Err == nil && s.AtEnd()
 }
@@ -70,22 +75,29 @@ type message struct {
 	body object
 	// outer is the members of what carried it, such as Kafka's offset and key.
 	outer object
+
+	scanner jsonscan.Scanner
+	// unquoted holds the text of each wrapping that came in a string.
+	unquoted []byte
 }
 
 var errNoEvent = errs.New(`it is not a Debezium change event, which has an "op" beside "before" and "after"; a flattened event is plain JSON, and takes {UpsertOptions.OpColumn}`)
 
 // unwrap fills m, and reports whether there is a body. isBody tells it from a wrapping.
 func (m *message) unwrap(text []byte, isBody func(object) bool) (bool, error) {
-	m.schema, m.outer = nil, m.outer[:0]
+	m.schema, m.outer, m.unquoted, m.scanner.Envelopes = nil, m.outer[:0], m.unquoted[:0], true
 	for {
-		if inner, quoted := unquote(text); quoted {
-			text = bytes.TrimSpace(inner)
+		if m.scanner.Reset(text, 0); m.scanner.Peek() == '"' {
+			start := len(m.unquoted)
+			m.unquoted = m.scanner.AppendQuoted(m.unquoted)
+			text = m.unquoted[start:]
 		}
+		text = bytes.TrimSpace(text)
 		if isNull(text) {
 			m.body = m.body[:0]
 			return false, nil
 		}
-		if !m.body.parse(text) {
+		if !m.body.scan(&m.scanner, text) {
 			return false, errors.New("the message is not a JSON object; the connector must use Kafka Connect's JsonConverter")
 		}
 		if isBody(m.body) {

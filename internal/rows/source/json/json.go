@@ -79,7 +79,7 @@ type cursor struct {
 func (l layout) walk(b *textio.Block) *cursor {
 	c := &cursor{valid: utf8.Valid(b.Data), byLine: l.ByLine()}
 	if c.Nulls = l.messages != nil; c.Nulls {
-		c.messages = l.messages()
+		c.messages, c.Envelopes = l.messages(), true
 	}
 	c.Walk(b.Data, l.Framing, b.First, b.Last)
 	return c

@@ -24,6 +24,10 @@ type Scanner struct {
 	Err    error
 	ErrPos int
 
+	// Envelopes says that the text may repeat a schema in every record, which the scanner then remembers.
+	Envelopes bool
+
+	known   *repeats
 	depth   int
 	scratch []byte
 }
@@ -201,6 +205,20 @@ func (s *Scanner) String() []byte {
 	return nil
 }
 
+// skipString is String without the value.
+func (s *Scanner) skipString() {
+	buf, pos := s.Buf, plainEnd(s.Buf, s.Pos+1)
+	for pos+1 < len(buf) && buf[pos] == '\\' && escapes[buf[pos+1]] != 0 {
+		pos = plainEnd(buf, pos+2)
+	}
+	if pos < len(buf) && buf[pos] == '"' {
+		s.Pos = pos + 1
+	} else {
+		s.Pos = pos - 1
+		s.String()
+	}
+}
+
 // plainEnd finds the first quote, backslash or control character from pos on.
 func plainEnd(buf []byte, pos int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
@@ -258,11 +276,14 @@ func (s *Scanner) Value() []byte {
 	start := s.Pos
 	switch c {
 	case '"':
-		s.String()
+		s.skipString()
 	case '{':
 		for more := s.Enter(); more; more = s.More('}') {
-			s.Key()
-			s.Value()
+			if name := s.Key(); s.Envelopes && s.depth <= 2 {
+				s.Member(name)
+			} else {
+				s.Value()
+			}
 		}
 	case '[':
 		for more := s.Enter(); more; more = s.More(']') {
