@@ -10,6 +10,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/compact"
 	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/rows/partstats"
 	"github.com/nilas-io/nilas/internal/seq"
 )
 
@@ -135,13 +136,17 @@ func (p *CompactionPlan) Run(ctx context.Context) (Report, error) {
 		return p.runDeletes(ctx, call)
 	}
 	out, err := p.plan.Run(ctx, call.budget, p.partial, func(done, total int64) { call.progress("compacting", done, total) })
-	rep := p.table.compacted(call, out)
+	rep := p.table.compacted(ctx, call, out)
 	rep.NothingToDo = p.nothingToDo()
 	return rep, err
 }
 
-// compacted catches up with a compaction's commits, and adds them up.
-func (t *Table) compacted(call *call, out compact.Outcome) Report {
+// compacted renews the partition statistics after a compaction's commits, catches up with those, and adds them up.
+func (t *Table) compacted(ctx context.Context, call *call, out compact.Outcome) Report {
+	if n := len(out.Commits); n > 0 && out.Commits[n-1].Snapshot != nil {
+		last := out.Commits[n-1]
+		last.Table = partstats.Renew(ctx, last.Table, call.budget, t.cat.warn)
+	}
 	rep := call.report()
 	rep.IO.Restarts = int64(out.Restarts)
 	for _, c := range out.Commits {
@@ -245,7 +250,7 @@ func (t *Table) CommitTasks(ctx context.Context, results []TaskResult, opts Comm
 	}
 	ctx, call := t.begin(ctx)
 	out, missing, err := compact.Commit(ctx, t.current(), call.budget, inner, compact.CommitOptions{Partial: opts.PartialProgress, DryRun: opts.DryRun})
-	rep := CommitTasksReport{Report: t.compacted(call, out), TasksCommitted: out.Groups, TasksAlreadyCommitted: out.Repeated, TasksMissing: missing}
+	rep := CommitTasksReport{Report: t.compacted(ctx, call, out), TasksCommitted: out.Groups, TasksAlreadyCommitted: out.Repeated, TasksMissing: missing}
 	if rep.DryRun = opts.DryRun; len(inner) == 0 {
 		rep.NothingToDo = "there are no results to commit"
 	} else if rep.PlanID, rep.Branch = inner[0].PlanID, inner[0].Branch; err == nil && out.Groups == 0 {

@@ -53,7 +53,7 @@ func (t *Table) planDeletes(ctx context.Context, call *call, opts CompactOptions
 
 func (p *CompactionPlan) runDeletes(ctx context.Context, call *call) (Report, error) {
 	out, err := p.deletes.Run(ctx, call.budget, func(done, total int64) { call.progress("compacting deletes", done, total) })
-	rep := p.table.compacted(call, out)
+	rep := p.table.compacted(ctx, call, out)
 	if rep.NothingToDo = p.nothingToDo(); err == nil && rep.NothingToDo == "" && len(out.Commits) == 0 {
 		rep.NothingToDo = "another writer has retired the chosen delete files"
 	}

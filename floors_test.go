@@ -31,7 +31,7 @@ var floors = [][]string{
 	{"internal/data/rowcodec", "internal/data/sort", "internal/data/curve"},
 	{"internal/data/merge", "internal/data/deletes"},
 	{"internal/rows/scan", "internal/meta/commit"},
-	{"internal/meta/checkpoint", "internal/rows/deletecarry", "internal/rows/lookup", "internal/rows/write", "internal/rows/source", "internal/rows/sink"},
+	{"internal/meta/checkpoint", "internal/rows/deletecarry", "internal/rows/partstats", "internal/rows/lookup", "internal/rows/write", "internal/rows/source", "internal/rows/sink"},
 	{"internal/rows/input", "internal/rows/refill"},
 	{"internal/job/*"},
 	{"internal/job/erase", "internal/job/load"},

@@ -100,8 +100,7 @@ def test_statistics_outlast_compaction_and_expiry(nilas, spark):
     plan = spark.sql("SELECT id FROM db.t")._jdf.queryExecution().optimizedPlan()
     assert plan.stats().attributeStats().values().head().distinctCount().get() == 100
 
-    # The old counts of files would be wrong now, and Java would build on them.
-    spark.sql("CALL system.compute_partition_stats('db.t')")
     [partitions] = spark_peer.java_table(spark, "db.t").partitionStatisticsFiles()
+    assert partitions.snapshotId() == statistics.snapshot_id
     counts = spark.read.parquet(partitions.path()).select("data_record_count", "data_file_count").collect()
     assert [tuple(row) for row in counts] == [(50, 1), (50, 1)]

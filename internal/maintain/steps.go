@@ -12,6 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/job/compact"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
+	"github.com/nilas-io/nilas/internal/rows/partstats"
 )
 
 // step is one of the jobs that a table may need.
@@ -54,7 +55,15 @@ func (v *visit) compact() (changed bool, err error) {
 	if changed, err = v.runParts(plan); changed && err == nil && plan.GivesRowIDs() { // only its first part has run
 		_, err = v.compact()
 	}
+	v.renewStatistics(changed)
 	return changed, err
+}
+
+// renewStatistics follows a compaction, which may have committed nothing.
+func (v *visit) renewStatistics(committed bool) {
+	if committed {
+		v.table = partstats.Renew(v.ctx, v.table, v.Budget, v.pass.Warn)
+	}
 }
 
 func (v *visit) compactDeletes() (changed bool, err error) {
@@ -80,6 +89,7 @@ func (v *visit) compactDeletes() (changed bool, err error) {
 		// Each file's deleted rows are now known, and may be enough for it to be rewritten.
 		_, err = v.compact()
 	}
+	v.renewStatistics(changed)
 	return changed, err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/rows/partstats"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -141,6 +142,10 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	e.planned, e.refs = e.unswept, refCheck{budget: e.Budget}
 	if e.Choice, err = e.choose(t); err != nil || len(e.Expired)+len(e.unswept) == 0 {
 		return err
+	}
+	if len(e.Expired) > 0 && !e.DryRun {
+		// Another engine may have made the rewrite. The commit of the expiry finds this one as it does any writer's.
+		partstats.Renew(ctx, t, e.Budget, e.Warn)
 	}
 	if e.guard, err = t.Guard(ctx, e.Budget); err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)

@@ -33,6 +33,9 @@ func countsOf(f *schema.DataFile) Counts {
 	return Counts{PositionFiles: 1, PositionDeletes: f.Rows, Size: f.Size}
 }
 
+// AddFile counts a file.
+func (c *Counts) AddFile(f *schema.DataFile) { c.add(countsOf(f)) }
+
 func (c *Counts) add(o Counts) {
 	c.DataFiles += o.DataFiles
 	c.Rows += o.Rows

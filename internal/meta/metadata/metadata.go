@@ -84,7 +84,7 @@ type FileLogEntry struct {
 	TimestampMs  int64  `json:"timestamp-ms"`
 }
 
-// StatisticsFile is a file of column or partition statistics that another engine computed for a snapshot.
+// StatisticsFile is a file of column or partition statistics for a snapshot.
 type StatisticsFile struct {
 	SnapshotID int64  `json:"snapshot-id"`
 	Path       string `json:"statistics-path"`

@@ -50,25 +50,49 @@ func (t *Table) DropStatistics() (updates []Update) {
 	return updates
 }
 
-// inherit returns, as an entry for heir, that of its nearest ancestor. Every snapshot after the ancestor must pass the
-// statistics on. It returns nil if there is no such entry, or if heir has its own.
-func (t *Table) inherit(list []kept[StatisticsFile], heir *Snapshot, passes func(*Snapshot) bool) json.RawMessage {
-	if len(list) == 0 {
-		return nil
+// OutdatedPartitionStatistics returns the partition statistics that a snapshot, which may be nil, could inherit but for a
+// rewrite of files: they are of the same rows, and count other files.
+func (t *Table) OutdatedPartitionStatistics(s *Snapshot) (file StatisticsFile, outdated bool) {
+	i := t.nearest(t.partitionStatistics, s, (*Snapshot).KeepsRows)
+	if i < 0 || t.nearest(t.partitionStatistics, s, (*Snapshot).keepsFiles) >= 0 {
+		return file, false
+	}
+	return t.partitionStatistics[i].value, true
+}
+
+// HasPartitionStatistics reports whether a file of them is registered for a snapshot.
+func (t *Table) HasPartitionStatistics(snapshotID int64) bool {
+	return entryOf(t.partitionStatistics, snapshotID) >= 0
+}
+
+func entryOf(list []kept[StatisticsFile], snapshotID int64) int {
+	return slices.IndexFunc(list, func(f kept[StatisticsFile]) bool { return f.value.SnapshotID == snapshotID })
+}
+
+// nearest returns the place in list of the entry of heir or else of its nearest ancestor, or -1. Every snapshot after
+// the ancestor must pass the statistics on.
+func (t *Table) nearest(list []kept[StatisticsFile], heir *Snapshot, passes func(*Snapshot) bool) int {
+	if len(list) == 0 || heir == nil {
+		return -1
 	}
 	for s := range t.Ancestry(heir) {
-		i := slices.IndexFunc(list, func(f kept[StatisticsFile]) bool { return f.value.SnapshotID == s.SnapshotID })
-		if i >= 0 && s.SnapshotID != heir.SnapshotID {
-			// The entry's blobs still name the snapshot that they were computed from.
-			fields := list[i].fields()
-			fields["snapshot-id"] = strconv.AppendInt(nil, heir.SnapshotID, 10)
-			return json.RawMessage(fields.text())
-		}
-		if i >= 0 || !passes(s) {
-			break
+		if i := entryOf(list, s.SnapshotID); i >= 0 || !passes(s) {
+			return i
 		}
 	}
-	return nil
+	return -1
+}
+
+// inherit returns the entry that nearest finds as one for heir. It returns nil if there is none, or if it is heir's own.
+func (t *Table) inherit(list []kept[StatisticsFile], heir *Snapshot, passes func(*Snapshot) bool) json.RawMessage {
+	i := t.nearest(list, heir, passes)
+	if i < 0 || list[i].value.SnapshotID == heir.SnapshotID {
+		return nil
+	}
+	// The entry's blobs still name the snapshot that they were computed from.
+	fields := list[i].fields()
+	fields["snapshot-id"] = strconv.AppendInt(nil, heir.SnapshotID, 10)
+	return json.RawMessage(fields.text())
 }
 
 // DeletesOnlyKey is in the summary of a snapshot that only put the same deletes into other delete files.
