@@ -4,10 +4,19 @@ import pytest
 
 from interop.harness.spark import java_table
 
-FIGURES = (
-    "specId dataRecordCount dataFileCount totalDataFileSizeInBytes positionDeleteRecordCount positionDeleteFileCount "
-    "equalityDeleteRecordCount equalityDeleteFileCount totalRecords lastUpdatedAt lastUpdatedSnapshotId"
-).split()
+FIGURES = [
+    "specId",
+    "dataRecordCount",
+    "dataFileCount",
+    "totalDataFileSizeInBytes",
+    "positionDeleteRecordCount",
+    "positionDeleteFileCount",
+    "equalityDeleteRecordCount",
+    "equalityDeleteFileCount",
+    "totalRecords",
+    "lastUpdatedAt",
+    "lastUpdatedSnapshotId",
+]
 
 
 def statistics(spark, version):

@@ -33,6 +33,9 @@ const (
 	UpdateModeKey        = "write.update.mode"
 )
 
+// ShredVariantsKey makes Spark shred the variants that it writes, and expect shredded ones. Nilas never shreds.
+const ShredVariantsKey = "write.parquet.shred-variants"
+
 // encryptionKey names the master key of a table whose writers encrypt its files.
 const encryptionKey = "encryption.key-id"
 

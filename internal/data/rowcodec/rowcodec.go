@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/schema/variant"
 )
 
 // Writer turns Arrow arrays into bytes. It is for one goroutine.
@@ -23,6 +24,8 @@ type Writer struct {
 	OneNaN bool
 	// SortMaps gives maps with the same entries the same cell. Otherwise the entries keep their order.
 	SortMaps bool
+	// Variants, if set, gives equal variants the same cell. Otherwise they keep their bytes, in which writers differ.
+	Variants *variant.Normalizer
 	scratch  []byte
 }
 
@@ -45,6 +48,11 @@ func (w *Writer) Append(dst []byte, arr arrow.Array, i int) []byte {
 	start := len(dst)
 	switch arr := arr.(type) {
 	case *array.Struct:
+		if w.Variants != nil && arr.DataType() == arrow.DataType(schema.ArrowVariant) {
+			metadata, value := w.Variants.Normal(arr.Field(0).(*array.Binary).Value(i), arr.Field(1).(*array.Binary).Value(i))
+			dst = schema.AppendKey(schema.AppendKey(dst, metadata), value)
+			break
+		}
 		for field := range arr.NumField() {
 			dst = w.Append(dst, arr.Field(field), i)
 		}

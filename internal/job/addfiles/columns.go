@@ -10,6 +10,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/data/parquet/read"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source/parquet"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -104,6 +105,9 @@ func (c *columns) matchField(stored, wanted iceberg.NestedField, siblings iceber
 	case !readable(stored.Type, wanted.Type, storage):
 		return c.refuse("column %q is %s, but %s in the table (%s)", name, schema.TypeName(cmp.Or(storage.Spatial, stored.Type)), schema.TypeName(wanted.Type),
 			errs.Spell("{alter AlterOptions.RetypeColumns} changes a column's type"))
+	case storage.Shredded && !c.shreds:
+		return errs.Invalid("cannot add %s as it is: column %q is a shredded variant, which Spark reads only in a table that expects those; "+
+			"say so with {alter AlterOptions.Set} %s=true, or copy its rows with ingest", c.path, name, props.ShredVariantsKey)
 	}
 	c.present[wanted.ID] = true
 	if wanted.Required && !stored.Required {

@@ -26,6 +26,8 @@ type target struct {
 	// ignored lists keys of directories. own is the table's location, or "" if its own files may be added.
 	ignored []string
 	own     string
+	// shreds is set if the table says that its files may have shredded variants.
+	shreds bool
 }
 
 func newTarget(table *catalog.Table) (*target, error) {
@@ -34,6 +36,7 @@ func newTarget(table *catalog.Table) (*target, error) {
 		return nil, err
 	}
 	t := &target{name: table.Name, schema: table.Schema(), spec: table.Spec(), metrics: settings.Metrics(table.Schema(), table.Order())}
+	t.shreds = strings.EqualFold(table.Metadata.Properties()[props.ShredVariantsKey], "true")
 	t.stored, err = props.NameMapping(table.Metadata.Properties())
 	t.mapping = schema.ExtendMapping(t.stored, t.schema.Fields())
 	return t, err

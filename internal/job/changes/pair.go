@@ -11,6 +11,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/rowcodec"
 	"github.com/nilas-io/nilas/internal/data/sort"
+	"github.com/nilas-io/nilas/internal/schema/variant"
 )
 
 // A batch of output ends at either limit, but not within an update.
@@ -34,8 +35,9 @@ type pairer struct {
 
 // newPairer returns a pairer that holds three eighths of b until it is closed.
 func newPairer(c *commit, b *budget.Budget) *pairer {
+	writer := rowcodec.Writer{OneNaN: true, Variants: new(variant.Normalizer)}
 	p := &pairer{
-		commit: c, encoder: encoder{fields: c.query.Output.Fields(), values: c.values, writer: rowcodec.Writer{OneNaN: true}},
+		commit: c, encoder: encoder{fields: c.query.Output.Fields(), values: c.values, writer: writer},
 		rows: sort.SplitRecords(b, b.Limit()/32*9, nil), inserts: sort.SplitRecords(b, b.Limit()/32*3, nil),
 		kinds: array.NewStringBuilder(memory.DefaultAllocator),
 	}

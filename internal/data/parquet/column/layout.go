@@ -197,10 +197,10 @@ func setType(el *format.Element, t iceberg.Type) bool {
 	case iceberg.BinaryType, iceberg.VariantType:
 		el.Type = format.ByteArray
 	case iceberg.GeometryType:
-		el.Type, el.Logical = format.ByteArray, format.Logical{Kind: format.Geometry, CRS: storedCRS(t.CRS())}
+		el.Type, el.Logical = format.ByteArray, format.Logical{Kind: format.Geometry, CRS: t.CRS()}
 	case iceberg.GeographyType:
 		edges := int32(slices.Index(format.EdgeAlgorithms, t.Algorithm()))
-		el.Type, el.Logical = format.ByteArray, format.Logical{Kind: format.Geography, CRS: storedCRS(t.CRS()), Edges: edges}
+		el.Type, el.Logical = format.ByteArray, format.Logical{Kind: format.Geography, CRS: t.CRS(), Edges: edges}
 	case iceberg.UUIDType:
 		el.Type, el.Length, el.Logical.Kind = format.FixedLenByteArray, 16, format.UUID
 	case iceberg.FixedType:
@@ -221,14 +221,6 @@ func setType(el *format.Element, t iceberg.Type) bool {
 		return false
 	}
 	return true
-}
-
-// storedCRS leaves out the default, which Parquet and Iceberg share.
-func storedCRS(crs string) string {
-	if crs == iceberg.DefaultGeoCRS {
-		return ""
-	}
-	return crs
 }
 
 func newLeaf(f iceberg.NestedField, name string, path []Node) *Leaf {

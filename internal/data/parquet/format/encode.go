@@ -70,10 +70,7 @@ func (e *encoder) logical(l Logical) {
 		e.field(1, wireByte)
 		e.buf = append(e.buf, version)
 	case Geometry, Geography:
-		if l.CRS != "" {
-			e.binary(1, []byte(l.CRS))
-		}
-		if l.Kind == Geography {
+		if e.binary(1, []byte(l.CRS)); l.Kind == Geography {
 			e.i32(2, l.Edges)
 		}
 	default:

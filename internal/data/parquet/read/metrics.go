@@ -24,6 +24,8 @@ type Storage struct {
 	Precision, Scale int32
 	// Spatial is the type of a geometry or geography, which Schema gives as binary.
 	Spatial iceberg.Type
+	// Shredded marks a variant that is more than its two required columns.
+	Shredded bool
 	// Unmarked is a list that is not annotated as one. TwoLevel is one whose repeated field is the element itself.
 	Unmarked, TwoLevel bool
 }
@@ -45,6 +47,8 @@ func (f *File) Storage(own *iceberg.Schema) map[int]Storage {
 					s.Precision, s.Scale = logical.Precision, logical.Scale
 				}
 				s.Spatial = spatialType(logical)
+			case structKind:
+				s.Shredded = n.markedVariant() && n.shredded()
 			case listKind:
 				s.Unmarked = n.element == nil
 				s.TwoLevel = !s.Unmarked && n.children[0].element == n.element.children[0]

@@ -58,9 +58,15 @@ func (n *node) markedVariant() bool {
 	return n.kind == structKind && n.element.Logical.Kind == format.Variant
 }
 
+// shredded reports whether the value of a variant has to be rebuilt.
+func (n *node) shredded() bool {
+	value := n.child("value")
+	return !value.isBytes() || value.optional || len(n.children) != len(schema.VariantFields)
+}
+
 // variantField is present for a variant. Spark 4.0 does not mark its variants, so the names of the columns decide.
 func (p *projection) variantField(n *node, want iceberg.NestedField, at place) (*field, error) {
-	metadata, value := n.child("metadata"), n.child("value")
+	metadata := n.child("metadata")
 	if !metadata.isBytes() {
 		return nil, p.mismatch(n, want, at)
 	}
@@ -73,8 +79,8 @@ func (p *projection) variantField(n *node, want iceberg.NestedField, at place) (
 		p.leaves = append(p.leaves, &leaf{id: id, path: at.path, node: from, out: column.LeafOf(want.Type, from.def, from.rep), shredding: how})
 	}
 	add(want.ID, metadata, nil)
-	if value.isBytes() && !value.optional && len(n.children) == len(schema.VariantFields) {
-		add(noID, value, nil)
+	if !n.shredded() {
+		add(noID, n.child("value"), nil)
 		return f, nil
 	}
 	how := new(shredding)

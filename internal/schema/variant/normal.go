@@ -1,0 +1,53 @@
+package variant
+
+import "github.com/apache/iceberg-go"
+
+// Normalizer gives one encoding to variants that differ only in how their writers laid them out: in the keys that their
+// metadata lists, the order in which members are stored, and the widths of lengths and offsets.
+type Normalizer struct {
+	builder  Builder
+	keys     Keys
+	metadata []byte
+}
+
+// Normal returns that encoding, which lasts until the next call. It returns a malformed variant as it is.
+func (n *Normalizer) Normal(metadata, value []byte) (_, _ []byte) {
+	m, cut, err := Check(metadata, value)
+	n.builder.Reset(n.builder.Bytes[:0])
+	if n.keys.Reset(); err != nil || n.add(&m, cut) != nil {
+		return metadata, value
+	}
+	n.metadata = n.keys.AppendMetadata(n.metadata[:0])
+	return n.metadata, n.builder.Bytes
+}
+
+func (n *Normalizer) add(m *Metadata, value []byte) error {
+	b := &n.builder
+	c, ok := Open(value)
+	if !ok {
+		if t, text := Primitive(new([16]byte), value); t == (iceberg.StringType{}) {
+			b.Primitive(String, text)
+		} else {
+			b.Bytes = append(b.Bytes, value...)
+		}
+		return nil
+	}
+	mark := b.Begin()
+	for i := range c.Len {
+		var key []byte
+		id, member, _ := c.At(m, i) // It has been checked.
+		if c.Object {
+			key, id = n.keys.Add(m.Key(id))
+		}
+		start := len(b.Bytes)
+		if err := n.add(m, member); err != nil {
+			return err
+		}
+		b.Member(start, key, id)
+	}
+	if c.Object {
+		return b.EndObject(mark)
+	}
+	b.EndArray(mark)
+	return nil
+}
