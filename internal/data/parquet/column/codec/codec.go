@@ -145,6 +145,9 @@ func decompress(id format.Codec, dst, src []byte) (int, error) {
 		copy(dst, src)
 		return len(src), nil
 	case format.Zstd:
+		if readUnsearched(dst, src) {
+			return len(dst), nil
+		}
 		d, err := zstdDecoder()
 		if err != nil {
 			return 0, err

@@ -13,6 +13,8 @@ import (
 type frame struct {
 	out     []byte
 	huffman huff0.Scratch
+	// table is the Huffman code of a block that is being read.
+	table *huff0.Scratch
 	// literals and sequences are scratch space for a block.
 	literals, sequences []byte
 }
@@ -21,26 +23,27 @@ var frames = sync.Pool{New: func() any { return &frame{huffman: huff0.Scratch{Re
 
 const (
 	blockSize = 128 << 10
-	// prefixSize is that of the length before a PLAIN string.
-	prefixSize = 4
+
+	rawBlock, compressedBlock, blockHeader = 0, 2, 3
+	// rawLiterals have a size of 20 bits, and codedLiterals four Huffman streams with two sizes of 18.
+	rawLiterals, rawHeader     = 0 | 3<<2, 3
+	codedLiterals, codedHeader = 2 | 3<<2, 5
+	// A sequence asks for the offset of the one before with repeatOffset, and states another by adding statedOffset to it.
+	repeatOffset, statedOffset = 1, 3
 )
 
-// appendUnsearched appends src as Huffman-coded literals. The one repetition that it knows is the prefix of
-// strings that all have the same length, as ids and hashes do, which would spoil the code for the rest.
-func appendUnsearched(dst, src []byte) []byte {
+// appendUnsearched appends src as Huffman-coded literals, but for the bytes that its records, if it has any, share.
+func appendUnsearched(dst, src []byte, r records) []byte {
 	f := frames.Get().(*frame)
 	defer frames.Put(f)
 	f.out = dst
 	f.begin(len(src))
-	if start, length := equalStrings(src); length > 0 {
-		// After the first prefix, each string and the prefix of the next are a sequence.
-		stride := length + prefixSize
-		f.plain(src[:start+prefixSize], false)
-		src = src[start+prefixSize:]
+	if stride := r.stride(); stride > 0 {
+		f.plain(src[:r.start], false)
+		src = src[r.start:]
 		// The first sequence states its offset, and the others ask for the same again.
-		const repeatOffset, statedOffset = 1, 3
-		for count, offset := 1, stride+statedOffset; len(src) > length; count, offset = min(len(src), blockSize)/stride, repeatOffset {
-			f.strings(src[:count*stride], length, offset)
+		for count, offset := 1, stride+statedOffset; len(src) >= stride; count, offset = min(len(src), blockSize)/stride, repeatOffset {
+			f.records(src[:count*stride], r, offset)
 			src = src[count*stride:]
 		}
 	}
@@ -61,21 +64,6 @@ func (f *frame) begin(size int) {
 	f.put(size, 4)
 }
 
-// equalStrings finds the PLAIN strings of one length with which src ends, if they are most of it.
-func equalStrings(src []byte) (start, length int) {
-	const shortest, longest, fewest = 8, 255, 16
-	for length = shortest; length <= longest; length++ {
-		stride := length + prefixSize
-		for start = len(src); start >= stride && binary.LittleEndian.Uint32(src[start-stride:]) == uint32(length); {
-			start -= stride
-		}
-		if start < len(src)/2 && len(src)-start >= fewest*stride {
-			return start, length
-		}
-	}
-	return 0, 0
-}
-
 // put appends the low bytes of v.
 func (f *frame) put(v, width int) {
 	f.out = binary.LittleEndian.AppendUint64(f.out, uint64(v))[:len(f.out)+width]
@@ -88,27 +76,21 @@ func (f *frame) plain(src []byte, last bool) {
 		src = src[len(block):]
 		more = len(src) > 0
 		if !f.compressed(block, []byte{0}, len(block), last && !more) {
-			f.header(0, len(block), last && !more)
+			f.header(rawBlock, len(block), last && !more)
 			f.out = append(f.out, block...)
 		}
 	}
 }
 
 func (f *frame) header(kind, size int, last bool) {
-	if f.put(kind<<1|size<<3, 3); last {
-		f.out[len(f.out)-3] |= 1
+	if f.put(kind<<1|size<<3, blockHeader); last {
+		f.out[len(f.out)-blockHeader] |= 1
 	}
 }
 
 // compressed appends a block of literals and an encoded sequences section, if it is smaller than limit.
 func (f *frame) compressed(literals, sequences []byte, limit int, last bool) bool {
-	const (
-		compressedBlock = 2
-		smallestCoded   = 256
-		// rawLiterals has a size of 20 bits, and codedLiterals four Huffman streams with two sizes of 18.
-		rawLiterals, rawHeader     = 0 | 3<<2, 3
-		codedLiterals, codedHeader = 2 | 3<<2, 5
-	)
+	const smallestCoded = 256
 	header, width := rawLiterals|len(literals)<<4, rawHeader
 	if len(literals) >= smallestCoded && !looksRandom(literals) {
 		if coded, _, err := huff0.Compress4X(literals, &f.huffman); err == nil && len(coded)+codedHeader < len(literals) {
@@ -141,35 +123,33 @@ func looksRandom(block []byte) bool {
 	return slices.Max(counts[:]) < 2*samples*sampleSize/256
 }
 
-// strings appends a block of strings that are each followed by a copy of the prefix before them. Since all
-// sequences are alike, their codes take no bits, and only the extra bits of the codes are written.
-func (f *frame) strings(block []byte, length, offset int) {
-	stride := length + prefixSize
-	count := len(block) / stride
-	f.literals = f.literals[:0]
-	for i := 0; i < len(block); i += stride {
-		f.literals = append(f.literals, block[i:i+length]...)
-	}
+// records appends a block with a sequence for each record.
+func (f *frame) records(block []byte, r records, offset int) {
+	f.literals = r.appendOwn(f.literals[:0], block)
+	f.sequences = r.appendSequences(f.sequences[:0], len(block)/r.stride(), offset)
+	// A block of one record is larger than the record, but it has to state the offset.
+	f.compressed(f.literals, f.sequences, blockSize, false)
+}
 
-	const allRunLength, leastMatch = 1<<6 | 1<<4 | 1<<2, 3
-	s := append(f.sequences[:0], byte(count))
+// appendSequences appends the sequences section of a block of count records. Since all sequences are alike, their codes
+// take no bits, and only the extra bits of the codes are written.
+func (r records) appendSequences(s []byte, count, offset int) []byte {
+	const allRunLength = 1<<6 | 1<<4 | 1<<2
 	if count >= 128 {
-		s = append(s[:0], byte(count>>8+128), byte(count))
+		s = append(s, byte(count>>8+128))
 	}
-	lengthCode, lengthBits := literalsCode(length)
+	lengthCode, lengthBits := literalsCode(r.own)
 	offsetBits := bits.Len(uint(offset)) - 1
-	s = append(s, allRunLength, lengthCode, byte(offsetBits), prefixSize-leastMatch)
-	extra := uint64(length&(1<<lengthBits-1) | offset&(1<<offsetBits-1)<<lengthBits)
+	s = append(s, byte(count), allRunLength, lengthCode, byte(offsetBits), byte(r.shared-leastMatch))
+	extra := uint64(r.own&(1<<lengthBits-1) | offset&(1<<offsetBits-1)<<lengthBits)
 	var pending uint64
 	n := 0
-	for range count {
+	for i := 0; i < count && lengthBits+offsetBits > 0; i++ {
 		for pending, n = pending|extra<<n, n+lengthBits+offsetBits; n >= 8; pending, n = pending>>8, n-8 {
 			s = append(s, byte(pending))
 		}
 	}
-	f.sequences = append(s, byte(pending|1<<n)) // the highest bit ends the stream
-	// A block of one string is larger than the string, but it has to state the offset.
-	f.compressed(f.literals, f.sequences, blockSize, false)
+	return append(s, byte(pending|1<<n)) // the highest bit ends the stream
 }
 
 // literalsCode returns the code for a number of literals, and how many of its low bits follow the code.

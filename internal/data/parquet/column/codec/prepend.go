@@ -33,7 +33,7 @@ func Prepend(id format.Codec, dst, head, src []byte, size int) ([]byte, bool) {
 		f := frame{out: dst}
 		f.begin(size)
 		for block := range slices.Chunk(head, blockSize) {
-			f.header(0, len(block), false)
+			f.header(rawBlock, len(block), false)
 			f.out = append(f.out, block...)
 		}
 		return append(f.out, blocks...), true
@@ -43,7 +43,7 @@ func Prepend(id format.Codec, dst, head, src []byte, size int) ([]byte, bool) {
 
 // zstdBlocks returns the blocks of src, or nil unless src is exactly one frame that needs no dictionary.
 func zstdBlocks(src []byte) []byte {
-	const blockHeader, runBlock, checksum = 3, 1, 4
+	const runBlock, checksum = 1, 4
 	var h zstd.Header
 	if h.Decode(src) != nil || h.Skippable || h.DictionaryID != 0 {
 		return nil

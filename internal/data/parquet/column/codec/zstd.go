@@ -7,12 +7,14 @@ import (
 )
 
 // Effort remembers how hard zstd should try on a series of similar pages. The first page settles it:
-// random ids, floats and packed dictionary indices gain nothing from a search for matches, which is most
+// random ids and numbers, and packed dictionary indices gain nothing from a search for matches, which is most
 // of zstd's time. The zero value is ready, and safe for concurrent use.
 type Effort struct {
 	once sync.Once
 	// level is 0 for no search.
 	level zstd.EncoderLevel
+	// records is set if the first page had records, without which a search may well have paid.
+	records bool
 }
 
 const (
@@ -27,19 +29,22 @@ const (
 func (e *Effort) compress(dst, src []byte) []byte {
 	sampled := false
 	e.once.Do(func() { dst, sampled = e.sample(dst, src), true })
-	switch {
-	case sampled:
+	if sampled {
 		return dst
-	case e.level == 0:
-		return appendUnsearched(dst, src)
-	default:
-		return compressZstd(dst, src, e.level)
 	}
+	if e.level == 0 {
+		if r := findRecords(src); r.stride() > 0 || !e.records {
+			return appendUnsearched(dst, src, r)
+		}
+	}
+	return compressZstd(dst, src, max(e.level, zstd.SpeedFastest))
 }
 
 // sample settles the level and returns src compressed.
 func (e *Effort) sample(dst, src []byte) []byte {
-	unsearched := len(appendUnsearched(dst, src))
+	r := findRecords(src)
+	unsearched := len(appendUnsearched(dst, src, r))
+	e.records = r.stride() > 0
 	deep := false
 	if len(src) >= 2*deepSample {
 		part := src[len(src)-deepSample:]
@@ -55,7 +60,7 @@ func (e *Effort) sample(dst, src []byte) []byte {
 		e.level = 0
 	}
 	if unsearched < len(dst) {
-		return appendUnsearched(dst[:0], src)
+		return appendUnsearched(dst[:0], src, r)
 	}
 	return dst
 }
