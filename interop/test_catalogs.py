@@ -38,6 +38,20 @@ def ids(*values):
     return pa.table({"id": pa.array(values, pa.int64())})
 
 
+def test_a_new_table_under_the_old_name_spares_a_renamed_one(nilas, namespace):
+    old, new = f"{namespace}.t", f"{namespace}x.u"
+    nilas.ingest(old, ids(1))
+    nilas.run("rename", old, new)
+    nilas.ingest(old, ids(2))
+    assert "already exists" in nilas.run("rename", old, new, code=1).stderr
+    assert nilas.table(old).location() != nilas.table(new).location()
+    for name in old, new:
+        assert nilas.json("orphans", name, "--delete", "--older-than=0s", "--unsafe-recent")["orphans"] == 0
+    nilas.run("drop", old, "--purge")
+    nilas.table(new).append(ids(3))
+    assert_same_rows(nilas.scan(new), ids(1, 3))
+
+
 def test_shares_tables_with_pyiceberg(nilas, namespace):
     ours, theirs, catalog = f"{namespace}.inner.ours", f"{namespace}.theirs", nilas.pyiceberg()
     catalog.create_namespace(namespace)

@@ -72,7 +72,7 @@ func receipt(rep *nilas.EraseReport) string {
 		return text + fmt.Sprintf("\n  deleted: %s\n  checked: no trace in the table or its storage at %s", count(rep.FilesRemoved, "file"), rep.Finished.Format(time.RFC3339))
 	}
 	if rep.FilesRemoved > 0 {
-		text += "\n  would also delete: " + count(rep.FilesRemoved, "orphan")
+		text += "\n  would also delete: " + count(rep.FilesRemoved, "file") + " that no snapshot uses"
 	}
 	for _, path := range rep.FilesLeft {
 		text += "\n  would have to leave: " + path

@@ -25,13 +25,31 @@ func (k *kernel) plan(rows []int64) ([]*section, error) {
 	return sections, err
 }
 
-// gatherAll writes the columns that findOrder has not, of all rows.
-func (k *kernel) gatherAll(ctx context.Context, draft *write.Draft) error {
+// gatherAll writes the columns that findOrder has not, of all rows. groups has the rows of each row group, if there are several.
+func (k *kernel) gatherAll(ctx context.Context, draft *write.Draft, groups []int64) error {
 	sections, err := k.plan([]int64{k.steps[len(k.steps)-1].to})
+	if err == nil && k.copies && len(groups) > 1 {
+		err = k.noteCuts(sections[0], groups)
+	}
 	if err != nil {
 		return err
 	}
 	return k.gather(ctx, sections[0], draft, k.gatherers())
+}
+
+// noteCuts tells each part of a section of all rows where row groups divide it.
+func (k *kernel) noteCuts(whole *section, groups []int64) error {
+	sections, err := plan(k.steps, k.final, len(k.inputs), groups)
+	cuts := make([][]int64, len(k.inputs))
+	for _, s := range sections {
+		for _, p := range s.parts {
+			cuts[p.input] = append(cuts[p.input], p.From)
+		}
+	}
+	for _, p := range whole.parts {
+		p.Cuts = cuts[p.input]
+	}
+	return err
 }
 
 // gatherers is how many columns can be gathered side by side. A gatherer keeps at least one other core busy with

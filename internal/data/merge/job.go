@@ -352,7 +352,7 @@ func (j *job) write(ctx context.Context, k *kernel, only bool) (files int, err e
 			return 0, err
 		}
 	}
-	return 0, k.gatherAll(ctx, j.draft)
+	return 0, k.gatherAll(ctx, j.draft, groups)
 }
 
 // restart returns the inputs of a failed pass for another, if something can be done about its error.

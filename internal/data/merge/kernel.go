@@ -58,7 +58,7 @@ func (k *kernel) pass(ctx context.Context, draft *write.Draft) (*rowmap.Rows, er
 	defer k.close()
 	err := k.findOrder(ctx, draft)
 	if err == nil {
-		err = k.gatherAll(ctx, draft)
+		err = k.gatherAll(ctx, draft, nil)
 	}
 	if err != nil {
 		return nil, err

@@ -344,6 +344,19 @@ func TestADeletedValueDoesNotStayInADictionary(t *testing.T) {
 	require.False(t, bytes.Contains(tb.bytes(outputs[0]), []byte("secret")))
 }
 
+func TestAValueIsInTheDictionaryOfOnlyTheFileThatHasItsRow(t *testing.T) {
+	tb := newTable(t, "s string", "", iceberg.Properties{"write.parquet.page-row-limit": "100", "write.parquet.compression-codec": "uncompressed"})
+	rows := makeRows(1000, func(i int) rowtest.Row { return rowtest.Row{fmt.Appendf(nil, "value %d", i%7)} })
+	rows[950][0] = schema.Value("value 3 is secret")
+	inputs := tb.write(rows)
+	tb.set(iceberg.Properties{"write.target-row-num-per-file": "700"})
+	tb.copyPages = true
+	outputs, _, _ := tb.merge(inputs)
+	tb.requireRows(rows, outputs)
+	require.False(t, bytes.Contains(tb.bytes(outputs[0]), []byte("secret")))
+	require.True(t, bytes.Contains(tb.bytes(outputs[1]), []byte("secret")))
+}
+
 // numbered returns rows with a key and a text that no other row has.
 func numbered(first, n int) []rowtest.Row {
 	return makeRows(n, func(i int) rowtest.Row {

@@ -16,7 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/store"
-	"github.com/nilas-io/nilas/internal/store/local"
+	disk "github.com/nilas-io/nilas/internal/store/local"
 )
 
 // Orphans finds the files below a table's location that nothing refers to.
@@ -226,7 +226,7 @@ func unmanaged(relative string) bool {
 			return true
 		}
 	}
-	return hidden(base) && !local.IsUnfinished(base) || base == "" || base == "version-hint.text" || strings.HasPrefix(base, "catalog.db")
+	return hidden(base) && !disk.IsUnfinished(base) || base == "" || base == "version-hint.text" || strings.HasPrefix(base, "catalog.db")
 }
 
 func (s *search) judge(ctx context.Context, t *catalog.Table, a *account, strangers *strangers) error {

@@ -33,7 +33,7 @@ func (e *expiry) deleteOldMetadata(ctx context.Context, t *catalog.Table, files 
 
 // ForgetExpired deletes the metadata files in a table's log up to the last that has a snapshot which has expired since,
 // and counts them. They still have that snapshot's summary. It also returns the table's latest version.
-func ForgetExpired(ctx context.Context, t *catalog.Table, b *budget.Budget) (*catalog.Table, int64, error) {
+func ForgetExpired(ctx context.Context, t *catalog.Table, b *budget.Budget, dryRun bool) (*catalog.Table, int64, error) {
 	var old []string
 	for _, file := range slices.Backward(earlierVersions(t)) {
 		var version *catalog.Table
@@ -51,8 +51,8 @@ func ForgetExpired(ctx context.Context, t *catalog.Table, b *budget.Budget) (*ca
 			old = slices.Insert(old, 0, file)
 		}
 	}
-	if len(old) == 0 {
-		return t, 0, nil
+	if len(old) == 0 || dryRun {
+		return t, int64(len(old)), nil
 	}
 	// After another engine's expiry, only those files may tie a stream's offsets to the table's history.
 	t, err := commit.Metadata(ctx, t, func(t *catalog.Table) ([]metadata.Update, error) { return checkpoint.ReconcileAll(ctx, t) })

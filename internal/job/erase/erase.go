@@ -59,7 +59,7 @@ type Result struct {
 	Expired      []metadata.Snapshot
 	// Checked counts the data and delete files that were searched, and Holding those of them that had a trace.
 	Checked, Holding int64
-	// Deleted counts the files of all kinds that left storage. A dry run counts only the orphans.
+	// Deleted counts the files of all kinds that left storage. A dry run counts only those that no snapshot uses now.
 	Deleted int64
 	// Left are the files that may still hold the rows, with the values in their paths hidden.
 	Left []string
@@ -293,7 +293,7 @@ func (r *run) expire(ctx context.Context, f *findings, b *budget.Budget) error {
 // finish reports what the last look and the last sweep have found. In a dry run it works out what the steps would do.
 func (r *run) finish(ctx context.Context, f *findings) error {
 	for _, name := range f.hinting {
-		r.Warn(fmt.Sprintf("the %s does not hold the rows, but a partition value, bound, dictionary or equality delete of it may show some of their values", name))
+		r.Warn(fmt.Sprintf("the %s does not hold the rows, but a path, bound, dictionary or equality delete of it may show some of their values", name))
 	}
 	if r.DryRun {
 		for s := range r.Result.Table.Metadata.AllSnapshots {

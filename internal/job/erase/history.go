@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -179,8 +181,8 @@ func (v *review) contentsOf(ctx context.Context, s *metadata.Snapshot) (contents
 		maps.Copy(all.manifests, c.manifests)
 	}
 	for key := range s.Summary.Properties() {
-		if path, ok := strings.CutPrefix(key, "partitions."); ok {
-			all.trace = max(all.trace, v.partitions.in(path))
+		if levels, ok := strings.CutPrefix(key, "partitions."); ok {
+			all.trace = max(all.trace, v.partitions.in(levels))
 		}
 	}
 	for _, sc := range v.at.Metadata.Schemas() {
@@ -202,7 +204,7 @@ func (v *review) readManifest(ctx context.Context, m manifest.File) (contents, e
 		t := v.traces[f.Path]
 		switch {
 		case e.Status == manifest.Deleted:
-			if t = max(v.inBounds(f), v.partitions.in(v.partitions.pathOf(f))); t > clean {
+			if t = max(v.inBounds(f), v.inName(f), v.partitions.in(v.partitions.pathOf(f))); t > clean {
 				c.manifests[m.Path] = true
 			}
 		case f.Content == iceberg.EntryContentData:
@@ -238,6 +240,17 @@ func (v *review) inFooter(ctx context.Context, f *schema.DataFile) (trace, error
 	}
 	return t, err
 }
+
+// inName judges the path of a removed file. One that a user has chosen, for a file with the subject's rows, may say anything.
+func (v *review) inName(f *schema.DataFile) trace {
+	if v.traces[f.Path] == held && !generatedName.MatchString(path.Base(f.Path)) {
+		return hinted
+	}
+	return clean
+}
+
+// generatedName matches the UUID that engines put in the names of their files.
+var generatedName = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // inBounds judges the bounds that other engines leave in the entry of a removed file. Any of them may be the subject's
 // if the file had its rows. If the file has expired and cannot be searched, only the chosen columns can tell.

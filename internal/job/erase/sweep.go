@@ -39,12 +39,10 @@ type sweeper struct {
 
 // sweep deletes the earlier metadata files and the orphans that have a trace, and then checks that the files are gone.
 func (r *run) sweep(ctx context.Context, f *findings, b *budget.Budget) error {
-	if !r.DryRun {
-		t, n, err := cleanup.ForgetExpired(ctx, r.Result.Table, b)
-		r.changed = r.changed || n > 0 || t != nil && t.MetadataFile != r.Result.Table.MetadataFile
-		if r.Result.Table, r.Deleted = cmp.Or(t, r.Result.Table), r.Deleted+n; err != nil {
-			return err
-		}
+	t, n, err := cleanup.ForgetExpired(ctx, r.Result.Table, b, r.DryRun)
+	r.changed = r.changed || !r.DryRun && (n > 0 || t != nil && t.MetadataFile != r.Result.Table.MetadataFile)
+	if r.Result.Table, r.Deleted = cmp.Or(t, r.Result.Table), r.Deleted+n; err != nil {
+		return err
 	}
 	s := &sweeper{run: r, partitions: f.partitions, budget: b, namer: store.FileNamer{}, condemned: map[string]bool{}, left: map[string]bool{}}
 	// Every file that the table does not use counts here, whatever the clock of the storage says.

@@ -48,7 +48,9 @@ func (f *fixture) keys(j *Job, ids ...int64) (Removal, error) {
 	b := array.NewRecordBuilder(memory.DefaultAllocator, must(schema.ToArrow(columns)))
 	b.Field(0).(*array.Int64Builder).AppendValues(ids, nil)
 	b.Field(0).AppendNull()
-	return j.Keys(f.Context(), columns, func(yield func(arrow.RecordBatch, error) bool) { yield(b.NewRecordBatch(), nil) })
+	chosen, err := j.Keys(f.Context(), columns, func(yield func(arrow.RecordBatch, error) bool) { yield(b.NewRecordBatch(), nil) })
+	require.NoError(f, err)
+	return j.Remove(f.Context(), chosen)
 }
 
 // beyond returns n ids that no fixture holds, and which are too many to list in a filter.

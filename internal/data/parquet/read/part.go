@@ -20,12 +20,15 @@ type Part struct {
 	// it has the wanted type and no deleted row, and Worth agrees. last marks a chunk's last page, after one that was worth it.
 	Together []Rows
 	Worth    func(h *format.PageHeader, rows int, last bool) bool
+	// Cuts are the rows before which the caller begins another row group.
+	Cuts []int64
 }
 
 // part is a Part by the positions in the file.
 type part struct {
 	rows     span
 	together []span
+	cuts     []int64
 	worth    func(h *format.PageHeader, rows int, last bool) bool
 }
 
@@ -35,6 +38,9 @@ func (p *Projection) Part(wanted Part) column.Source {
 	some.part = &part{rows: p.positions(wanted.Rows), worth: wanted.Worth}
 	for _, rows := range wanted.Together {
 		some.part.together = append(some.part.together, p.positions(rows))
+	}
+	for _, row := range wanted.Cuts {
+		some.part.cuts = append(some.part.cuts, p.positions(Rows{To: row}).to)
 	}
 	return some.Pages
 }
@@ -127,8 +133,10 @@ func (p *Projection) keepStored(s *stream) {
 		return
 	}
 	k := &keeper{Projection: p, stream: s, chunk: &s.group.chunks[s.node.position], kept: -1}
-	// A dictionary would keep the values of deleted rows, and is mostly dead weight where few of its pages go.
-	k.indices = !intersects(p.Deleted, s.group.rows) && 2*s.group.within(p.part.rows).len() >= s.group.rows.len()
+	// A dictionary would keep the values of rows that are deleted or that go to another file, where no erasure looks for them.
+	rows := s.group.rows
+	divides := func(cut int64) bool { return rows.from < cut && cut < rows.to }
+	k.indices = !intersects(p.Deleted, rows) && s.group.within(p.part.rows).len() == rows.len() && !slices.ContainsFunc(p.part.cuts, divides)
 	if index := p.index(k.chunk.OffsetIndex); index != nil {
 		if pages, err := format.ReadOffsetIndex(index); err == nil {
 			k.pages, s.chunk.WholeRows = pages, true
