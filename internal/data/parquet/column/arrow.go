@@ -164,12 +164,18 @@ func copyBare(dst []byte, ends []int32, src []byte) {
 func (d *Dictionary) copyBare(dst []byte, ends, index []int32) {
 	src, offsets, end := d.Data[:cap(d.Data)], d.offsets, 0
 	ends = ends[:len(index)]
+	short := d.longest <= LengthSize+wordsSize
 	for i, entry := range index {
 		from, to := int(offsets[entry])+LengthSize, int(offsets[entry+1])
-		if to-from <= wordsSize && from+wordsSize <= len(src) {
-			copyWords(dst[end:end+wordsSize], src[from:from+wordsSize])
-		} else {
+		switch {
+		case to-from > 2*wordsSize || from+2*wordsSize > len(src):
 			copy(dst[end:], src[from:to])
+		case short:
+			copyWords(dst[end:end+wordsSize], src[from:from+wordsSize])
+		default:
+			out, value := dst[end:end+2*wordsSize], src[from:from+2*wordsSize]
+			copyWords(out, value)
+			copyWords(out[wordsSize:], value[wordsSize:])
 		}
 		end += to - from
 		ends[i] = int32(end)

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -142,14 +143,19 @@ func (r records) appendSequences(s []byte, count, offset int) []byte {
 	offsetBits := bits.Len(uint(offset)) - 1
 	s = append(s, byte(count), allRunLength, lengthCode, byte(offsetBits), byte(r.shared-leastMatch))
 	extra := uint64(r.own&(1<<lengthBits-1) | offset&(1<<offsetBits-1)<<lengthBits)
-	var pending uint64
-	n := 0
-	for i := 0; i < count && lengthBits+offsetBits > 0; i++ {
-		for pending, n = pending|extra<<n, n+lengthBits+offsetBits; n >= 8; pending, n = pending>>8, n-8 {
-			s = append(s, byte(pending))
+	pack := func(count int) (packed []byte, rest uint64, n int) {
+		for range count {
+			for rest, n = rest|extra<<n, n+lengthBits+offsetBits; n >= 8; rest, n = rest>>8, n-8 {
+				packed = append(packed, byte(rest))
+			}
 		}
+		return packed, rest, n
 	}
-	return append(s, byte(pending|1<<n)) // the highest bit ends the stream
+	// Eight sequences take whole bytes.
+	eight, _, _ := pack(8)
+	last, rest, n := pack(count % 8)
+	s = append(append(s, bytes.Repeat(eight, count/8)...), last...)
+	return append(s, byte(rest|1<<n)) // the highest bit ends the stream
 }
 
 // literalsCode returns the code for a number of literals, and how many of its low bits follow the code.
