@@ -25,7 +25,7 @@ func rerun(cmd *cobra.Command, args []string, err error) (advice, command string
 		return "The same command is safe to run again, whether or not the commit landed.", ""
 	case name == "alter" && reusesNames(cmd):
 		return "A second run could drop or rename the wrong column: see with 'nilas inspect' whether the columns have changed.", ""
-	case name != "ingest" && name != "upsert" || given("offset-column") || given("idempotency-key"):
+	case name != "ingest" && name != "upsert" || given("offset-column") || given("idempotency-key") || slices.ContainsFunc(args, nilas.IsKafka):
 	case given("commit-every") || given("commit-rows"):
 		return "A stream without --offset-column is not safe to run again: look for the rows of its last commit, and go on after those that the table has.", ""
 	case nilas.RetryKey(err) != "":

@@ -13,7 +13,7 @@ const Hidden = "(hidden)"
 
 // words are found in the names of settings, properties and URL parameters that hold a secret.
 const words = `secret|token|passw(?:or)?d|passphrase|credential|authorization|signature|jaas|user[._-]info|connection[._-]?string|` +
-	`(?:access|account|api|private|shared|cryption)[._-]?key|sse[._-]key`
+	`(?:access|account|api|private|shared|cryption)[._-]?key|sse[._-]key|ssl\.key\.pem|keystore\.key`
 
 var (
 	secretName   = regexp.MustCompile(`(?i)` + words + `|^header\.|(^|[._-])pwd$`)

@@ -45,8 +45,8 @@ type publication struct {
 	dryRun bool
 	out    Published
 
-	// source has the ids of the snapshots to publish. picks are those of them that appended files, oldest first, and files
-	// has the files of each, as read with the schema columns. keys has their keys.
+	// source has the ids of the snapshots to publish. picks are those of them that appended files or moved offsets, oldest
+	// first, and files has the files of each, as read with the schema columns. keys has their keys.
 	source  []int64
 	picks   []*metadata.Snapshot
 	files   [][]schema.DataFile
@@ -187,7 +187,7 @@ func (p *publication) appendFiles(ctx context.Context, planned *catalog.Table) e
 		}
 		changes := make([]commit.Change, len(p.picks))
 		for i, s := range p.picks {
-			changes[i] = commit.Change{Added: p.files[i], Summary: p.summary(s), DryRun: p.dryRun}
+			changes[i] = commit.Change{Added: p.files[i], Summary: p.summary(s), Always: true, DryRun: p.dryRun}
 		}
 		if err := checkpoint.Publish(ctx, t, p.branch, p.picks, changes); err != nil {
 			return nil, err
@@ -232,7 +232,7 @@ func (p *publication) collect(ctx context.Context, t *catalog.Table, snapshots [
 				files = append(files, e.File)
 			}
 		}
-		if len(files) > 0 {
+		if len(files) > 0 || checkpoint.MovesOffsets(s) {
 			p.picks, p.files = append(p.picks, s), append(p.files, files)
 		}
 	}

@@ -40,16 +40,38 @@ func (j *Job) fromKafka(ctx context.Context, config source.Config, names []strin
 	if err := j.checkMessages(ctx, inbox.HasEvents()); err != nil {
 		return Result{}, err
 	}
-	consumer, err := kafka.Open(ctx, kafka.Config{
+	opening, stop := untilStopped(ctx, j.Pace.Stop)
+	consumer, err := kafka.Open(opening, kafka.Config{
 		URL: names[0], Settings: config.Kafka, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets,
 		Budget: intake.Split(intake.Limit() / 2), Warn: warn,
 	})
-	if err != nil {
+	if stopped := stop(); err != nil && stopped {
+		return Result{NothingToDo: "the stream was stopped before the brokers had answered"}, nil
+	} else if err != nil {
 		return Result{}, err
 	}
 	defer consumer.Close()
 	res, err := j.commitSegments(ctx, inbox.Follow(ctx, source.Pace(*j.Pace), config.Registry.Teach(consumer.Batches)))
 	return res, j.AdviseRewind(ctx, err)
+}
+
+// untilStopped returns a context that also ends when stop is closed. done frees it, and reports whether that happened.
+func untilStopped(ctx context.Context, stop <-chan struct{}) (_ context.Context, done func() (stopped bool)) {
+	ctx, cancel := context.WithCancel(ctx)
+	outcome := make(chan bool, 1)
+	go func() {
+		defer cancel()
+		select {
+		case <-stop:
+			outcome <- true
+		case <-ctx.Done():
+			outcome <- false
+		}
+	}()
+	return ctx, func() bool {
+		cancel()
+		return <-outcome
+	}
 }
 
 // AdviseRewind adds the way on to the error of a partition that has lost its end, which is a command that moves the

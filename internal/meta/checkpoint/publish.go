@@ -11,6 +11,9 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
+// MovesOffsets reports whether a snapshot stored offsets. It need not have added files.
+func MovesOffsets(snapshot *metadata.Snapshot) bool { return snapshot.Summary.Get(offsetsKey) != "" }
+
 // Publish makes a series of changes to main store the offsets and keys that some snapshots of a branch stored. There is
 // one change, with a Summary, for each snapshot, and both are oldest first. It is a conflict if main has loaded the same
 // input, since its rows would then be doubled.

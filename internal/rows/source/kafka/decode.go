@@ -48,7 +48,8 @@ func (*decoder) PutDecompressBytes([]byte) {}
 type recordPool decoder
 
 func (p *recordPool) GetRecords(n int) []kgo.Record {
-	p.records = slices.Grow(p.records[:0], n)
+	clear(p.records) // which would keep an earlier response alive
+	p.records = slices.Grow(p.records[:0], n)[:n]
 	return p.records
 }
 
@@ -113,7 +114,8 @@ func (d *decoder) unreadable(p message.Partition, offset int64, err error) error
 }
 
 func (d *decoder) convert(p message.Partition, records []*kgo.Record) []message.Message {
-	clear(d.messages) // which would keep an earlier response alive
+	clear(d.messages)
+	clear(d.headers)
 	d.messages, d.headers = slices.Grow(d.messages[:0], len(records))[:len(records)], d.headers[:0]
 	for i, r := range records {
 		m, first := &d.messages[i], len(d.headers)
@@ -125,7 +127,6 @@ func (d *decoder) convert(p message.Partition, records []*kgo.Record) []message.
 			m.Time = r.Timestamp
 		}
 	}
-	clear(d.records[:cap(d.records)][:min(len(records), cap(d.records))])
 	return d.messages
 }
 

@@ -30,7 +30,7 @@ func passing(err error) bool {
 		return false
 	}
 	refusal, refused := errors.AsType[*kerr.Error](err)
-	return !refused || refusal.Retriable || refusal == kerr.UnknownServerError
+	return !refused || refusal.Retriable || errors.Is(err, kerr.UnknownServerError)
 }
 
 // explain names the source in an error, and the settings that may be its cause.
@@ -45,7 +45,7 @@ func (c *Consumer) explain(err error) error {
 	advice := ""
 	switch {
 	case untrusted:
-		advice = "; name the certificate of the brokers' authority with {Options.Config} kafka.ssl.ca.location=FILE, and the broker as its certificate does"
+		advice = errs.Spell("; name the certificate of the brokers' authority with {Options.Config} kafka.ssl.ca.location=FILE, and the broker as its certificate does")
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		advice = "; check the credentials in the settings kafka.sasl.*"
 	case errors.Is(err, kerr.UnsupportedSaslMechanism):
@@ -56,9 +56,9 @@ func (c *Consumer) explain(err error) error {
 	case network != nil && network.Op == "dial":
 		advice = "; check the address, and that the broker is running"
 	case notTLS || hungUp || network != nil || errors.Is(err, io.EOF) || errors.Is(err, kerr.IllegalSaslState):
-		advice = "; check that {Options.Config} kafka.security.protocol is the listener's, and whether that needs a client certificate"
+		advice = errs.Spell("; check that {Options.Config} kafka.security.protocol is the listener's, and whether that needs a client certificate")
 	}
-	return fmt.Errorf("%s: %w%s", c.config.URL, err, errs.Spell(errs.Text(advice)))
+	return fmt.Errorf("%s: %w%s", c.config.URL, err, advice)
 }
 
 // lookUps stands among the ids of brokers for the requests that find partitions and offsets.

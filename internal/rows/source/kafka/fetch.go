@@ -142,13 +142,12 @@ func (r *reading) fetch(ctx context.Context, partitions []*partition) {
 	byLeader := map[int32][]*partition{}
 	for _, p := range partitions {
 		if p.placed && p.leader >= 0 && !r.gone[p.Topic] {
-			if byLeader[p.leader] = byLeader[p.leader]; !p.fetching {
-				byLeader[p.leader] = append(byLeader[p.leader], p)
-			}
+			byLeader[p.leader] = append(byLeader[p.leader], p)
 		}
 	}
 	for broker, led := range byLeader {
-		if r.busy[broker] || len(led) == 0 {
+		// A partition that has changed its leader may still be asked of the old one.
+		if led = slices.DeleteFunc(led, func(p *partition) bool { return p.fetching }); r.busy[broker] || len(led) == 0 {
 			continue
 		}
 		size := max(minResponse, min(maxResponse, r.config.Budget.Limit()/2/int64(len(byLeader))))

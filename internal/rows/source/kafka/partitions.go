@@ -103,7 +103,7 @@ func (c *Consumer) noteTopic(t kmsg.MetadataResponseTopic) error {
 	defer c.mutex.Unlock()
 	for _, listed := range t.Partitions {
 		key := partitionKey{name, listed.Partition}
-		if c.partitions[key] == nil && !(c.discovered && c.config.UntilEnd) {
+		if c.partitions[key] == nil && (!c.discovered || !c.config.UntilEnd) {
 			c.partitions[key] = &partition{
 				Partition: message.Partition{Topic: name, TopicID: id, Number: listed.Partition}, original: !c.discovered, lastEpoch: -1,
 			}
