@@ -4,12 +4,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/outage"
@@ -33,14 +31,14 @@ func passing(err error) bool {
 	return !refused || refusal.Retriable || errors.Is(err, kerr.UnknownServerError)
 }
 
-// explain names the source in an error, and the settings that may be its cause.
+// explain names the source in an error, and the settings that may be its cause. Before the brokers have
+// answered once, whatever is not their own refusal is likely a matter of the address or the protocol.
 func (c *Consumer) explain(err error) error {
 	if f, isFinal := errors.AsType[final](err); isFinal {
 		return f.error
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	_, refused := errors.AsType[*kerr.Error](err)
 	network, _ := errors.AsType[*net.OpError](err)
 	advice := ""
 	switch {
@@ -55,8 +53,8 @@ func (c *Consumer) explain(err error) error {
 	case c.discovered:
 	case network != nil && network.Op == "dial":
 		advice = "; check the address, and that the broker is running"
-	case notTLS || hungUp || network != nil || errors.Is(err, io.EOF) || errors.Is(err, kerr.IllegalSaslState):
-		advice = errs.Spell("; check that {Options.Config} kafka.security.protocol is the listener's, and whether that needs a client certificate")
+	case !refused || errors.Is(err, kerr.IllegalSaslState):
+		advice = errs.Spell("; check that {Options.Config} kafka.security.protocol is the listener's, and that the credentials or the client certificate for it are there")
 	}
 	return fmt.Errorf("%s: %w%s", c.config.URL, err, advice)
 }
