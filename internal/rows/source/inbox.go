@@ -10,6 +10,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/source/csv"
+	"github.com/nilas-io/nilas/internal/rows/source/format"
 	"github.com/nilas-io/nilas/internal/rows/source/infer"
 	"github.com/nilas-io/nilas/internal/rows/source/json"
 	"github.com/nilas-io/nilas/internal/rows/source/message"
@@ -97,11 +98,14 @@ func (in *Inbox) flush() error {
 		return nil
 	}
 	piece, err := in.stash.Put(in.pending)
+	if err != nil {
+		return err // The frames stay pending, so that no segment has their offsets without them.
+	}
 	in.pieces, in.pending = append(in.pieces, piece), in.pending[:0]
 	if int64(cap(in.pending)) > in.memory/2 {
 		in.pending = nil
 	}
-	return err
+	return nil
 }
 
 // Len is the number of messages in the coming segment.
@@ -158,7 +162,8 @@ type Messages struct {
 func (s *Source) Messages() *Messages { return s.messages }
 
 func (m *Messages) close(shape *infer.Shape) {
-	if m.stash.Close(); shape != nil {
+	// Shapes add up from segment to segment, so those of messages whose keys are data would reach the limit of columns.
+	if m.stash.Close(); shape != nil && len(shape.Fields) <= format.MaxColumns/2 {
 		m.inbox.earlier.Store(shape)
 	}
 }

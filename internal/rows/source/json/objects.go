@@ -47,10 +47,11 @@ func ended(s *jsonscan.Scanner) *columns.Error {
 	return nil
 }
 
-// Note adds what a text shows of the columns to shape, unless it is not a valid object.
+// Note adds what a text shows of the columns to shape, unless it is not a valid object or has more keys than an
+// input may have columns.
 func (o *Objects) Note(text []byte, r *infer.Reader, shape *infer.Shape) {
 	s := &o.scanner
-	if Check(s, text) != nil {
+	if Check(s, text) != nil || len(text) > len(`"k":0,`)*format.MaxColumns && len(jsonscan.FirstKeys(text)) > format.MaxColumns {
 		return
 	}
 	if s.Reset(text, 0); s.Peek() == '{' {

@@ -150,7 +150,7 @@ func (r *reading) fetch(ctx context.Context, partitions []*partition) {
 		if led = slices.DeleteFunc(led, func(p *partition) bool { return p.fetching }); r.busy[broker] || len(led) == 0 {
 			continue
 		}
-		size := max(minResponse, min(maxResponse, r.config.Budget.Limit()/2/int64(len(byLeader))))
+		size := max(minResponse, min(maxResponse, r.config.Budget.Limit()/4/int64(len(byLeader))))
 		req, pause := r.request(led, int32(size)), r.failing[broker].pause()
 		r.busy[broker] = true
 		r.requests.Go(func() {

@@ -46,7 +46,7 @@ type Config struct {
 	UntilEnd bool
 	// AcceptLoss goes on, with a warning, where retention has removed messages that were not read.
 	AcceptLoss bool
-	// Budget bounds the responses that wait to be read, and the record batch that is being read.
+	// Budget bounds the responses that wait to be read, which get a quarter, and the record batch that is being read.
 	Budget *budget.Budget
 	Warn   func(string)
 }
@@ -105,7 +105,7 @@ func Open(ctx context.Context, config Config) (*Consumer, error) {
 		return nil, err
 	}
 	c := &Consumer{
-		config: config, topic: topic, decoder: &decoder{limit: config.Budget.Limit()},
+		config: config, topic: topic, decoder: &decoder{limit: config.Budget.Limit() / 4 * 3},
 		topicIDs: map[string][16]byte{}, gone: map[string]bool{}, partitions: map[partitionKey]*partition{},
 	}
 	s := newSettings(config.Settings)
