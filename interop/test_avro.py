@@ -106,7 +106,8 @@ def test_a_stream_follows_a_new_schema_through_an_outage(nilas, kafka, registry)
         finally:
             stream.terminate()
             _, said = stream.communicate()
-    assert b"answers again" in said and b"dummy-password" not in said
+    assert b"answers again" in said
+    assert b"dummy-password" not in said
     assert rows_of(nilas, "db.orders") == [
         {"id": 1, "total": 5, "gone": "x", "note": None},
         *({"id": number, "total": 2**40, "gone": None, "note": "n"} for number in (4, 5)),

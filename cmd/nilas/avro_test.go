@@ -133,3 +133,20 @@ func TestChangeEventsMayBeAvro(t *testing.T) {
 	a.ok(a.load("upsert", "t", "--key", "id", "--input-format", "debezium-json")...)
 	assert.Equal(t, []string{`{"id":0,"day":"2024-01-01","at":"1970-01-01T00:00:00.000001+00:00","price":-0.05}`}, a.rows("t"))
 }
+
+func TestAvroSchemasThatDisagreeAskForTheColumnsType(t *testing.T) {
+	a := newAvroTopic(t)
+	a.send(nil, a.encoder(avroRecord("R", `x "int"`))(fields{"x": 1}))
+	a.send(nil, a.encoder(avroRecord("R", `x "string"`))(fields{"x": "a"}))
+	assert.Contains(t, a.fails(exitFailed, a.load("ingest", "t")...), "--schema")
+	a.ok(a.load("ingest", "t", "--schema", "x string")...)
+	assert.Equal(t, []string{`{"x":"1"}`, `{"x":"a"}`}, a.rows("t"))
+}
+
+func TestAFlattenedEventInAvroNeedsNoGuesses(t *testing.T) {
+	a := newAvroTopic(t)
+	row := a.encoder(avroRecord("R", `id "int"`, `token "string"`, `day {"type":"int","connect.name":"io.debezium.time.Date"}`, `__op "string"`))
+	a.send(nil, row(fields{"id": 1, "token": "AA==", "day": 1, "__op": "c"}))
+	a.ok(a.load("upsert", "t", "--key", "id", "--op-column", "__op")...)
+	assert.Equal(t, []string{`{"id":1,"token":"AA==","day":"1970-01-02"}`}, a.rows("t"))
+}

@@ -48,7 +48,7 @@ func TestTheRestKeepsWhatNoColumnHoldsAsItWasWritten(t *testing.T) {
 	for i, tc := range cases {
 		c.stdin += fmt.Sprintf(`{"id":%d,%s}`+"\n", i, tc.record)
 	}
-	assert.Contains(t, c.fails(exitFailed, "ingest", "t", "-"), `cannot load "9.90": long cannot hold all of its digits; or pass --rest COLUMN`)
+	assert.Regexp(t, `cannot load "9.90": long cannot hold all of its digits.*; or pass --rest COLUMN`, c.fails(exitFailed, "ingest", "t", "-"))
 	r := c.run("ingest", "t", "-", "--rest", "rest", "--ignore", "secret", "--rename", "old=n")
 	require.Zero(t, r.code, r.stderr)
 	assert.Contains(t, r.stderr, `values that do not fit "n" are null there, and are kept in the column "rest"`)

@@ -37,6 +37,9 @@ func (a *attempt) newGuesses() *guesses {
 	if _, marked := sc.FindFieldByName(debezium.DeletedColumn); a.Mode != Upsert || !marked && a.OpColumn != debezium.OpColumn {
 		return g
 	}
+	if g.flattened && len(a.in.Versions()) > 0 { // Avro has stated the types.
+		return g
+	}
 	for i, f := range sc.Fields() {
 		if a.declared.Columns != nil {
 			if _, err := schema.Find(a.declared.Columns, f.Name); err == nil {

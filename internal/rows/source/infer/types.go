@@ -92,7 +92,7 @@ func (j Judge) Fields(shapes []*Shape, known []iceberg.NestedField, prefix strin
 func (j Judge) extend(s *Shape, t iceberg.Type, path string) (_ iceberg.Type, err error) {
 	if t == nil {
 		if t, err = j.outline(s); err != nil {
-			return nil, errs.Invalid("column %q has no one type: %w; load those files apart", path, err)
+			return nil, errs.Invalid("column %q has no one type: %w; load those apart, or give {Schema} a type that holds both", path, err)
 		}
 	}
 	children := slices.Clone(schema.Children(t))
