@@ -21,6 +21,6 @@ func TestCleaningUpUnderTheOldNameSparesARenamedTable(t *testing.T) {
 
 	// A purge frees the directory.
 	c.ok("drop", "old.t", "--purge")
-	c.ok("ingest", "db.t", "b.csv")
+	c.ok("ingest", "db.t", c.file("c.csv", "id\n3\n"))
 	assert.Contains(t, c.json("drop", "db.t")["metadata_file"], "/db/t/metadata/")
 }

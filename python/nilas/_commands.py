@@ -22,6 +22,7 @@ __all__ = [
     "delete",
     "demo",
     "drop",
+    "erase",
     "expire",
     "export",
     "ingest",
@@ -498,6 +499,112 @@ def delete(
         "warehouse": warehouse,
     }
     return _call.report("delete", [Named(table)], flags)
+
+
+def erase(
+    table: Table,
+    *,
+    by_value: Sequence[str] | None = None,
+    date_format: str | None = None,
+    decimal_separator: str | None = None,
+    delimiter: str | None = None,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    escape: str | None = None,
+    from_: Source | None = None,
+    ignore: Sequence[str] | None = None,
+    input_format: str | None = None,
+    keep_empty_rows: bool = False,
+    no_header: bool = False,
+    null: Sequence[str] | None = None,
+    on: Sequence[str] | None = None,
+    quote: str | None = None,
+    rename: Mapping[str, str | int] | None = None,
+    skip_rows: int | None = None,
+    timezone: str | None = None,
+    totals: str | None = None,
+    truncate_nanos: bool = False,
+    unsafe_plain_files: bool = False,
+    unsafe_recent: bool = False,
+    where: str | None = None,
+    catalog: str | None = None,
+    config: Mapping[str, str | int] | None = None,
+    memory: int | str | None = None,
+    spill_dir: Path | None = None,
+    threads: int | None = None,
+    warehouse: Path | None = None,
+) -> Report:
+    r"""Remove rows from a table, its history and its storage, for good: from data, delete and statistics files,
+    bounds, partition values, old snapshots, old metadata and orphans.
+
+    The snapshots that hold the rows expire, with all before them; --dry-run lists them. A tag or branch that
+    holds the rows is refused. Other writers can go on, and after a crash the same command finishes the job. It
+    ends by checking storage, and prints a receipt that has none of the erased values.
+
+    by_value: number columns that take any spelling of a number, such as 007 for 7
+    date_format: FORMAT of dates, where the data does not settle it: dmy, mdy or a pattern such as %d.%m.%Y
+    decimal_separator: CHAR before a number's fraction: . or , (default detected)
+    delimiter: CHAR between CSV fields (default detected)
+    dry_run: show what would change, and change nothing
+    encoding: CHARSET of text input, such as windows-1252 (default UTF-8, or that of a byte-order mark)
+    escape: CHAR that escapes a quote in CSV, such as a backslash (default: the quote is doubled)
+    from_: erase the rows whose key is in this file, directory or table
+    ignore: input columns to leave out
+    input_format: csv, tsv, jsonl, json, parquet, arrow or, for upsert, debezium-json (default detected)
+    keep_empty_rows: read CSV rows without any value as rows of nulls
+    no_header: the first CSV row is data
+    null: TEXT that stands for null; repeatable
+    on: the columns to match --from on
+    quote: CHAR around CSV fields (default ")
+    rename: give an input column another name; #3 is the third column; repeatable
+    skip_rows: lines above the CSV header (default detected)
+    timezone: zone of times without an offset, in the input and in filters, such as Europe/Oslo (default UTC)
+    totals: skip or keep a last CSV row that looks like totals (default an error)
+    truncate_nanos: cut nanoseconds to microseconds
+    unsafe_plain_files: take the files of a Delta, Iceberg or similar table without its log; old and deleted rows
+        may come back
+    unsafe_recent: also delete orphans with such rows that are younger than 24h; no writer may be running
+    where: erase the rows that match
+    catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
+    memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
+    spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
+    threads: use N cores (default all) [$NILAS_THREADS]
+    warehouse: DIR of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]
+    """
+    flags: dict[str, object] = {
+        "by-value": columns(by_value),
+        "date-format": date_format,
+        "decimal-separator": decimal_separator,
+        "delimiter": delimiter,
+        "dry-run": dry_run,
+        "encoding": encoding,
+        "escape": escape,
+        "from": from_,
+        "ignore": columns(ignore),
+        "input-format": input_format,
+        "keep-empty-rows": keep_empty_rows,
+        "no-header": no_header,
+        "null": null,
+        "on": columns(on),
+        "quote": quote,
+        "rename": rename,
+        "skip-rows": skip_rows,
+        "timezone": timezone,
+        "totals": totals,
+        "truncate-nanos": truncate_nanos,
+        "unsafe-plain-files": unsafe_plain_files,
+        "unsafe-recent": unsafe_recent,
+        "where": where,
+        "catalog": catalog,
+        "config": config,
+        "memory": memory,
+        "spill-dir": spill_dir,
+        "threads": threads,
+        "warehouse": warehouse,
+    }
+    return _call.report("erase", [Named(table)], flags)
 
 
 def ingest(

@@ -143,7 +143,7 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	if e.Choice, err = e.choose(t); err != nil || len(e.Expired)+len(e.unswept) == 0 {
 		return err
 	}
-	if len(e.Expired) > 0 && !e.DryRun {
+	if len(e.Expired) > 0 && !e.DryRun && !e.DropStatistics {
 		// Another engine may have made the rewrite. The commit of the expiry finds this one as it does any writer's.
 		partstats.Renew(ctx, t, e.Budget, e.Warn)
 	}
