@@ -186,15 +186,16 @@ func TestWhatDebeziumSaysThatCannotBeHonoured(t *testing.T) {
 	c := newCLI(t)
 	c.ok(c.applying([]string{changeEvent("c", "null", `{"id":1,"version":3}`, 1)}, "--key", "id", "--schema", "version long", "--set", "nilas.sequence-field=version")...)
 	for want, event := range map[string]string{
-		`the op "x" is unknown`:       changeEvent("x", "null", "null", 2),
-		`lacks the key \(id\)`:        changeEvent("d", "null", "null", 2),
-		`no value of the sequence`:    changeEvent("d", `{"id":1,"version":0}`, "null", 2),
-		`REPLICA IDENTITY FULL`:       changeEvent("d", `{"id":1}`, "null", 2),
-		`no row in "after"`:           changeEvent("u", "null", `"{}"`, 2),
-		`not a Debezium change event`: `{"id":1,"__deleted":"true"}`,
-		`not a JSON object`:           kcatMessage(0, 0, "", "Struct{id=1}"),
-		`"blob" is unknown`:           withSchema(`{"field":"id","type":"blob"}`, changeEvent("c", "null", `{"id":1}`, 2)),
-		`--evolve-schema`:             changeEvent("c", "null", `{"id":1,"version":4,"new":1}`, 2),
+		`invalid JSON: expected a name`: `{"op":"c","after":{"id":1,"version":4,}}`,
+		`the op "x" is unknown`:         changeEvent("x", "null", "null", 2),
+		`lacks the key \(id\)`:          changeEvent("d", "null", "null", 2),
+		`no value of the sequence`:      changeEvent("d", `{"id":1,"version":0}`, "null", 2),
+		`REPLICA IDENTITY FULL`:         changeEvent("d", `{"id":1}`, "null", 2),
+		`no row in "after"`:             changeEvent("u", "null", `"{}"`, 2),
+		`not a Debezium change event`:   `{"id":1,"__deleted":"true"}`,
+		`not a JSON object`:             kcatMessage(0, 0, "", "Struct{id=1}"),
+		`"blob" is unknown`:             withSchema(`{"field":"id","type":"blob"}`, changeEvent("c", "null", `{"id":1}`, 2)),
+		`--evolve-schema`:               changeEvent("c", "null", `{"id":1,"version":4,"new":1}`, 2),
 	} {
 		assert.Regexp(t, "line 1.*"+want, c.fails(exitFailed, c.applying([]string{event})...))
 	}

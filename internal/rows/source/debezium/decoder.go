@@ -61,8 +61,10 @@ type Decoder struct {
 	extras []*target
 	// tracked is set if the columns include Tracks.
 	tracked bool
-	schemas map[string]*connectType
-	stated  *connectType
+	schemas *schemaCache
+	// stated is the type of the row that Sample last returned, and noted its schema as the event spelled it.
+	stated *connectType
+	noted  []byte
 
 	event, key                   message
 	before, after, source, inner object
@@ -78,7 +80,7 @@ func NewDecoder(encodings map[string]string, renaming columns.Renaming) (*Decode
 		return nil, errs.Invalid("the columns of a change event have no fixed order; give {InputOptions.Rename} and {InputOptions.Ignore} their names")
 	}
 	parsed, err := ParseEncodings(encodings)
-	return &Decoder{Encodings: parsed, Renaming: renaming}, err
+	return &Decoder{Encodings: parsed, Renaming: renaming, schemas: &schemaCache{}}, err
 }
 
 // Bind sets the columns that Rows writes for.
@@ -98,23 +100,6 @@ func (d *Decoder) Bind(fields []iceberg.NestedField) {
 	}
 }
 
-// maxSchemas bounds the cache of parsed schemas. A stream has one for each version of its table.
-const maxSchemas = 16
-
-// schema returns nil for a message without one.
-func (d *Decoder) schema(m *message) (t *connectType, err error) {
-	if t = d.schemas[string(m.schema)]; t != nil || m.schema == nil {
-		return t, nil
-	}
-	if t, err = parseType(m.schema); err == nil {
-		if d.schemas == nil || len(d.schemas) >= maxSchemas {
-			d.schemas = map[string]*connectType{}
-		}
-		d.schemas[string(m.schema)] = t
-	}
-	return t, err
-}
-
 // open takes an event apart. The op of a tombstone is empty.
 func (d *Decoder) open(text []byte) (op string, row *connectType, err error) {
 	d.before, d.after, d.source, d.unchanged = d.before[:0], d.after[:0], d.source[:0], d.unchanged[:0]
@@ -127,9 +112,9 @@ func (d *Decoder) open(text []byte) (op string, row *connectType, err error) {
 	}
 	body := d.event.body
 	name, _ := unquote(body.find("op"))
-	d.source.parse(body.find("source"))
-	d.before.parse(body.find("before"))
-	hasAfter := d.after.parse(body.find("after"))
+	d.event.parse(&d.source, body.find("source"))
+	d.event.parse(&d.before, body.find("before"))
+	hasAfter := d.event.parse(&d.after, body.find("after"))
 	d.before, d.after = d.rename(d.before), d.rename(d.after)
 	switch op = strings.ToLower(string(name)); op {
 	case "c", "r", "u":
@@ -143,10 +128,10 @@ func (d *Decoder) open(text []byte) (op string, row *connectType, err error) {
 	if row = envelope.field([]byte("after")); row != nil && row.Type != "struct" {
 		row = nil
 	}
-	return op, d.renameType(row), nil
+	return op, row, nil
 }
 
-// Rows returns the rows of an event, which is valid JSON: none, one, or for a changed key two.
+// Rows returns the rows of an event: none, one, or for a changed key two.
 func (d *Decoder) Rows(text []byte) ([][]byte, *columns.Error) {
 	op, from, err := d.open(text)
 	switch {
@@ -267,12 +252,12 @@ func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([
 		buf = append(out, ',')
 		return nil
 	}
-	for _, m := range image {
-		to := d.root.child(m.name)
+	for i, m := range image {
+		to := d.root.childAt(i, m.name)
 		if to != nil && isPlaceholder(m.value) {
 			m.value, d.unchanged = null, append(strconv.AppendInt(d.unchanged, int64(to.place), 10), ',')
 		}
-		if fault := add(m, from.field(m.name), to); fault != nil {
+		if fault := add(m, from.fieldAt(i, m.name), to); fault != nil {
 			return buf, fault
 		}
 	}

@@ -24,26 +24,30 @@ type object []member
 // parse fills o from valid JSON, and reports whether that is an object.
 func (o *object) parse(text []byte) bool {
 	var s jsonscan.Scanner
-	return o.scan(&s, text)
+	s.Reset(text, 0)
+	*o = scanMembers((*o)[:0], &s, func([]byte) []byte { return s.Value() })
+	return s.Err == nil && s.AtEnd()
 }
 
-// scan is parse with a scanner that lasts.
-func (o *object) scan(s *jsonscan.Scanner, text []byte) bool {
-	s.Reset(text, 0)
-	if *o = (*o)[:0]; s.Peek() != '{' {
-		return false
+// scanMembers adds the members of the object that comes next. value consumes the value of a name.
+func scanMembers(o object, s *jsonscan.Scanner, value func(name []byte) []byte) object {
+	if s.Peek() != '{' {
+		s.Err = errNoObject
+		return o
 	}
 	for more := s.Enter(); more; more = s.More('}') {
 		s.Peek()
 		start := s.Pos
 		name := s.Key()
-		if len(name) > 0 && &name[0] != &text[start+1] {
+		if len(name) > 0 && &name[0] != &s.Buf[start+1] {
 			name = bytes.Clone(name) // It had an escape, and is in the scanner's scratch space.
 		}
-		*o = append(*o, member{name, s.Member(name)})
+		o = append(o, member{name, value(name)})
 	}
-	return s.Err == nil && s.AtEnd()
+	return o
 }
+
+var errNoObject = errors.New("the message is not a JSON object; the connector must use Kafka Connect's JsonConverter")
 
 // find returns nil for a member that is missing.
 func (o object) find(name string) []byte {
@@ -79,26 +83,65 @@ type message struct {
 	scanner jsonscan.Scanner
 	// unquoted holds the text of each wrapping that came in a string.
 	unquoted []byte
+	// parts are the first few objects that were taken apart in passing, so that each text is scanned once.
+	parts [6]part
+	taken int
+}
+
+// part is the text of an object, and its members.
+type part struct {
+	text    []byte
+	members object
+}
+
+// parse is object.parse for the message or a part of it. Its text need not be valid.
+func (m *message) parse(o *object, text []byte) bool {
+	for _, p := range m.parts[:m.taken] {
+		if len(text) > 0 && len(p.text) == len(text) && &p.text[0] == &text[0] {
+			*o = append((*o)[:0], p.members...)
+			return true
+		}
+	}
+	s := &m.scanner
+	s.Reset(text, 0)
+	*o = scanMembers((*o)[:0], s, m.value)
+	return s.Err == nil && s.AtEnd()
+}
+
+// value consumes that of a member. It takes apart one that is likely to be asked for.
+func (m *message) value(name []byte) []byte {
+	s := &m.scanner
+	switch string(name) {
+	case "payload", "before", "after", "source":
+		if s.Peek() == '{' && m.taken < len(m.parts) {
+			p, start := &m.parts[m.taken], s.Pos
+			m.taken++
+			p.members = scanMembers(p.members[:0], s, m.value)
+			p.text = s.Buf[start:s.Pos]
+			return p.text
+		}
+	}
+	return s.Member(name)
 }
 
 var errNoEvent = errs.New(`it is not a Debezium change event, which has an "op" beside "before" and "after"; a flattened event is plain JSON, and takes {UpsertOptions.OpColumn}`)
 
 // unwrap fills m, and reports whether there is a body. isBody tells it from a wrapping.
 func (m *message) unwrap(text []byte, isBody func(object) bool) (bool, error) {
-	m.schema, m.outer, m.unquoted, m.scanner.Envelopes = nil, m.outer[:0], m.unquoted[:0], true
+	m.schema, m.outer, m.unquoted, m.taken, m.scanner.Envelopes = nil, m.outer[:0], m.unquoted[:0], 0, true
 	for {
 		if m.scanner.Reset(text, 0); m.scanner.Peek() == '"' {
 			start := len(m.unquoted)
 			m.unquoted = m.scanner.AppendQuoted(m.unquoted)
 			text = m.unquoted[start:]
 		}
-		text = bytes.TrimSpace(text)
+		text = bytes.Trim(text, " \t\r\n")
 		if isNull(text) {
 			m.body = m.body[:0]
 			return false, nil
 		}
-		if !m.body.scan(&m.scanner, text) {
-			return false, errors.New("the message is not a JSON object; the connector must use Kafka Connect's JsonConverter")
+		if !m.parse(&m.body, text) {
+			return false, errNoObject
 		}
 		if isBody(m.body) {
 			return true, nil

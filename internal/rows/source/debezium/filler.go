@@ -99,5 +99,5 @@ func (d *Decoder) openKey(text []byte) (object, *connectType) {
 	if err != nil {
 		return nil, nil
 	}
-	return d.rename(d.key.body), d.renameType(from)
+	return d.rename(d.key.body), from
 }

@@ -10,9 +10,13 @@ import (
 
 // Note implements json.Messages. Without a schema, an event's values are all there is to go by.
 func (d *Decoder) Note(event []byte, r *infer.Reader, shape *infer.Shape) *columns.Error {
+	if len(d.noted) > 0 && bytes.Contains(event, d.noted) {
+		return nil
+	}
 	stated, row, fault := d.Sample(event)
 	if stated != nil {
 		r.DeclareVersion(shape, stated)
+		d.remember(event)
 	}
 	if row = bytes.TrimSpace(row); len(row) > 0 {
 		var s jsonscan.Scanner
@@ -20,6 +24,17 @@ func (d *Decoder) Note(event []byte, r *infer.Reader, shape *infer.Shape) *colum
 		r.Record(shape, &s)
 	}
 	return fault
+}
+
+// remember lets Note pass over the later events that have the schema of this one, unless their values have more to show.
+func (d *Decoder) remember(event []byte) {
+	if IsExtra(d.Sequence) && (d.Sequence != LSNColumn || d.extra(LSNColumn) == nil) {
+		return
+	}
+	if d.noted = bytes.Clone(d.event.schema); !bytes.Contains(event, d.noted) {
+		quoted := appendQuoted(nil, d.noted)
+		d.noted = quoted[1 : len(quoted)-1]
+	}
 }
 
 // Append implements json.Messages.

@@ -20,15 +20,14 @@ func (d *Decoder) rename(image object) object {
 	return kept
 }
 
-// renameType applies the Renaming to the schema of a row or a key, which may be nil, once.
-func (d *Decoder) renameType(t *connectType) *connectType {
-	if len(d.Renaming) == 0 || t == nil || t.renamed {
-		return t
+// renameType applies the Renaming to the schema of a row or a key, which may be nil.
+func (d *Decoder) renameType(t *connectType) {
+	if len(d.Renaming) == 0 || t == nil {
+		return
 	}
 	t.Fields = columns.Renamed(d.Renaming, t.Fields, func(f **connectType) *string { return &(*f).Field })
-	t.byName, t.renamed = map[string]*connectType{}, true
+	t.byName = map[string]*connectType{}
 	for _, f := range t.Fields {
 		t.byName[f.Field] = f
 	}
-	return t
 }

@@ -95,6 +95,9 @@ var infiniteTexts = map[string]int{
 
 // infinityOfText returns the sign of a string that stands for infinity, or 0.
 func infinityOfText(text []byte) int {
+	if len(text) == 0 || text[0] >= '0' && text[0] <= '9' {
+		return 0
+	}
 	if end := bytes.IndexAny(text, "TZ"); end > 0 && text[end-1] <= '9' {
 		text = text[:end]
 	}

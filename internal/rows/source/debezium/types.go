@@ -27,8 +27,6 @@ type connectType struct {
 	Values     *connectType      `json:"values"`
 
 	byName map[string]*connectType
-	// renamed is set once the decoder's Renaming has been applied to Fields.
-	renamed bool
 }
 
 const (
@@ -132,6 +130,14 @@ func (t *connectType) field(name []byte) *connectType {
 		return nil
 	}
 	return t.byName[string(name)]
+}
+
+// fieldAt is field for a name that is likely to be at a place.
+func (t *connectType) fieldAt(place int, name []byte) *connectType {
+	if t != nil && place < len(t.Fields) && t.Type == "struct" && t.Fields[place].Field == string(name) {
+		return t.Fields[place]
+	}
+	return t.field(name)
 }
 
 // maxScale is beyond any database's, and bounds the zeros that spell a decimal out.

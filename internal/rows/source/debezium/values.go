@@ -73,6 +73,14 @@ func (t *target) child(name []byte) *target {
 	return nil
 }
 
+// childAt is child for the name of a column that is likely to be at a place.
+func (t *target) childAt(place int, name []byte) *target {
+	if place < len(t.children) && t.children[place].Name == string(name) {
+		return t.children[place]
+	}
+	return t.child(name)
+}
+
 // appendValue adds a value as plain JSON spells it for a column. from is nil without a schema, and then the column's
 // type says what is meant. Whatever has no encoding to undo is passed on, for the JSON reader to judge.
 func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) ([]byte, error) {
@@ -100,13 +108,16 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 		as.kind = schema.Timestamp
 	}
 	timely := as.kind == schema.Date || as.kind == schema.Time || as.kind == schema.Timestamp
-	if from != nil {
+	if from != nil && from.Name != "" {
 		if named, ok := temporals[from.Name]; ok {
 			as, stated = named, true
 		}
 	}
+	if !timely && (!stated || to.kind != schema.String) {
+		return append(dst, value...), nil
+	}
 	n, err := strconv.ParseInt(string(value), 10, 64)
-	if err != nil || !timely && (!stated || to.kind != schema.String) {
+	if err != nil {
 		return append(dst, value...), nil //nolint:nilerr // it is no count of days or seconds
 	}
 	if sign := infinityOfNumber(n, as.kind); sign != 0 {
@@ -166,9 +177,8 @@ func (d *Decoder) appendString(dst, value []byte, from *connectType, to *target)
 	if special, ok := appendSpecial(dst, text, to); ok {
 		return special, nil
 	}
-	if to.kind == schema.Time || to.kind == schema.Timestamp {
-		text = cutFraction(text, to)
-		value = appendQuoted(nil, text)
+	if cut := cutFraction(text, to); len(cut) < len(text) {
+		text, value = cut, appendQuoted(nil, cut)
 	}
 	switch {
 	case from != nil && from.Name == decimalName:
@@ -274,10 +284,4 @@ func checkFloat(value []byte, from *connectType) error {
 		"or make the column a double with '{nilas alter AlterOptions.WidenColumns}'")
 }
 
-func appendQuoted(dst, text []byte) []byte {
-	if !bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
-		return append(append(append(dst, '"'), text...), '"')
-	}
-	quoted, _ := json.Marshal(string(text)) // a string always encodes
-	return append(dst, quoted...)
-}
+func appendQuoted(dst, text []byte) []byte { return jsonscan.AppendString(dst, text) }

@@ -3,6 +3,7 @@ package json
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"strings"
 	"unicode/utf8"
@@ -21,7 +22,7 @@ type Format struct {
 	Messages func() Messages
 }
 
-// Messages reads records that only carry rows, such as change events. Each record is valid JSON.
+// Messages reads records that only carry rows, such as change events. It gives a fault for one that is not valid JSON.
 type Messages interface {
 	// Note adds what a record shows of the columns to shape.
 	Note(record []byte, r *infer.Reader, shape *infer.Shape) *columns.Error
@@ -85,6 +86,23 @@ func (l layout) walk(b *textio.Block) *cursor {
 	return c
 }
 
+// pass moves past the current record. It leaves a line to the messages to check, which read all of it anyway.
+func (c *cursor) pass() {
+	if c.messages != nil && c.byLine {
+		c.Pos = len(c.Buf)
+	} else {
+		c.Value()
+	}
+}
+
+// recheck looks for a fault of syntax in a line that the messages have refused.
+func (c *cursor) recheck() {
+	if c.byLine {
+		c.Redo()
+		c.End()
+	}
+}
+
 // pruneEvery is how many bytes of JSON may add fields to a shape unchecked.
 const pruneEvery = 64 << 10
 
@@ -97,7 +115,7 @@ func (l layout) Survey(b *textio.Block, r *infer.Reader, shape *infer.Shape) (_ 
 	}
 	var record jsonscan.Scanner
 	for c.Records.Next() && len(shape.Fields) <= format.MaxColumns {
-		c.Value()
+		c.pass()
 		raw := c.End()
 		switch {
 		case !c.valid && !utf8.Valid(raw):
@@ -109,7 +127,8 @@ func (l layout) Survey(b *textio.Block, r *infer.Reader, shape *infer.Shape) (_ 
 			r.Renamed(shape, &record, l.keys)
 		default:
 			if fault := c.messages.Note(raw, r, shape); fault != nil {
-				note(c.Start, fault.Err)
+				c.recheck()
+				note(c.Start, cmp.Or(c.Err, fault.Err))
 			}
 		}
 		if unpruned += len(raw); unpruned > pruneEvery {
@@ -140,7 +159,7 @@ func (c *cursor) Next(r *format.Record) bool {
 	switch {
 	case c.Err != nil:
 	case c.messages != nil:
-		c.Value()
+		c.pass()
 	default:
 		r.Fault = c.builder.AppendJSON(&c.Scanner)
 	}
@@ -154,16 +173,26 @@ func (c *cursor) Next(r *format.Record) bool {
 		return c.broken(r)
 	case !c.valid && !utf8.Valid(r.Text):
 		r.Fault = &columns.Error{Err: format.ErrNotUTF8}
-	case c.Err != nil && c.SpansLines():
-		r.Fault = &columns.Error{Err: errSpansLines}
 	case c.Err != nil:
-		r.Fault = &columns.Error{Err: c.Err}
+		r.Fault = c.syntaxFault()
 	case r.Fault != nil:
 		r.Offset = at
 	case c.messages != nil:
-		r.Fault, r.Fatal = c.messages.Append(r.Text, c.builder)
+		if r.Fault, r.Fatal = c.messages.Append(r.Text, c.builder); r.Fault == nil {
+			break
+		}
+		if c.recheck(); c.Err != nil {
+			r.Fault = c.syntaxFault()
+		}
 	}
 	return true
+}
+
+func (c *cursor) syntaxFault() *columns.Error {
+	if c.SpansLines() {
+		return &columns.Error{Err: errSpansLines}
+	}
+	return &columns.Error{Err: c.Err}
 }
 
 // broken describes a fault after which the next record cannot be found.

@@ -60,3 +60,27 @@ func FuzzScanner(f *testing.F) {
 		}
 	})
 }
+
+func TestRememberedEnvelopesChangeNoResult(t *testing.T) {
+	const plain, quoted = `{"schema":{"a":[1]},"payload":`, `{"payload":"{\"schema\":{\"\u00e9\":1},\"payload\":`
+	remembering := Scanner{Envelopes: true}
+	for _, text := range []string{
+		plain + `1}`, plain + `{"schema":{"a":[1]}}}`, plain + `}`, `{"schema":{"a":[1]}x}`, `{"schema":{"a":[1,]}}`, `{"schema":{"a":[1,]}}`,
+		quoted + `1}"}`, quoted + `\"\u00e9\n\"}"}`, quoted + `"}`, quoted + `\x"}`, quoted + `\ud800"}`, quoted + `\`, quoted,
+	} {
+		var fresh Scanner
+		fresh.Reset([]byte(text), 0)
+		remembering.Reset([]byte(text), 0)
+		require.Equal(t, fresh.Value(), remembering.Value(), text)
+		require.Equal(t, fresh.Err, remembering.Err, text)
+		if start := len(`{"payload":`); strings.HasPrefix(text, quoted) {
+			valid := fresh.Err == nil
+			fresh.Reset([]byte(text), start)
+			remembering.Reset([]byte(text), start)
+			if want := string(fresh.String()); valid {
+				require.Equal(t, want, string(remembering.AppendQuoted(nil)))
+			}
+			require.Equal(t, valid, fresh.Err == nil, text)
+		}
+	}
+}
