@@ -22,7 +22,7 @@ import (
 // WriteOptions apply to every way of putting rows into a table.
 type WriteOptions struct {
 	// EvolveSchema adds the input's unknown columns, at any depth, in the same commit as the rows. Without it
-	// they are an error.
+	// they are an error. With change events that have schemas, the table also follows their types and defaults.
 	EvolveSchema bool
 	// DryRun reads and encodes every row, but stores and commits nothing.
 	DryRun bool

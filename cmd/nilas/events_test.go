@@ -341,16 +341,16 @@ func TestTheTableFollowsTheTypesOfItsSource(t *testing.T) {
 
 func TestANewRequiredColumnsDefaultReachesEarlierRows(t *testing.T) {
 	const added = keyField + `,{"field":"tier","type":"string","default":"basic"},{"field":"ok","type":"boolean","default":true},` +
-		`{"field":"rate","type":"double","default":1},{"field":"day","type":"int32","name":"io.debezium.time.Date","default":1},` +
+		`{"field":"rate","type":"double","default":1},{"field":"at","type":"int64","name":"io.debezium.time.Timestamp","default":1000},` +
 		`{"field":"maybe","type":"int32","optional":true,"default":7}`
-	messages := altered(keyField, `{"id":1}`, keyField, `{"id":2}`, added, `{"id":3,"tier":"gold","ok":false,"rate":2,"day":2,"maybe":8}`, keyField, `{"id":4}`)
+	messages := altered(keyField, `{"id":1}`, keyField, `{"id":2}`, added, `{"id":3,"tier":"gold","ok":false,"rate":2,"at":2000,"maybe":8}`, keyField, `{"id":4}`)
 	for _, version := range []string{"2", "3"} {
 		for _, rows := range []string{"1", "9"} {
 			c := newCLI(t)
 			for range 2 {
 				c.consume(messages, "--evolve-schema", "--format-version", version, "--commit-rows", rows)
-				const usual = ",basic,true,1.0,1970-01-02,"
-				assert.Equal(t, []string{"1" + usual, "2" + usual, "3,gold,false,2.0,1970-01-03,8", "4" + usual}, c.sortedRows("t"))
+				const usual = ",basic,true,1.0,1970-01-01T00:00:01,"
+				assert.Equal(t, []string{"1" + usual, "2" + usual, "3,gold,false,2.0,1970-01-01T00:00:02,8", "4" + usual}, c.sortedRows("t"))
 				c.ok("compact", "t", "--rewrite-all")
 			}
 		}

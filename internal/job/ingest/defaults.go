@@ -17,10 +17,14 @@ import (
 
 func storedDefaults(t *catalog.Table) map[int]string {
 	var stored map[int]string
-	if json.Unmarshal([]byte(t.Metadata.Properties()[props.DefaultsKey]), &stored) != nil || stored == nil {
+	if json.Unmarshal([]byte(t.Metadata.Properties()[props.DefaultsKey]), &stored) != nil {
 		return map[int]string{}
 	}
-	return stored
+	latest, retypes := map[int]string{}, props.RetypesOf(t.Metadata.Properties())
+	for id, text := range stored {
+		latest[retypes.Latest(id)] = text
+	}
+	return latest
 }
 
 // newDefaults returns the property to set, or nil if the table has all the defaults.

@@ -11,16 +11,16 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/meta/commit"
-	"github.com/nilas-io/nilas/internal/rows/input"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/write"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/seq"
 )
 
-// rewrite reads all the table's rows as stored says, and commits them with the target's columns of the same names.
-func (t *Target) rewrite(ctx context.Context, stored *iceberg.Schema, b *budget.Budget) error {
-	files, err := t.convert(ctx, stored, b)
+// rewrite commits the target's columns, and all the table's rows with the initial defaults that filled has for them. Format
+// version 2 cannot keep those in its schema.
+func (t *Target) rewrite(ctx context.Context, filled *iceberg.Schema, b *budget.Budget) error {
+	files, err := t.copyRows(ctx, filled, b)
 	if err != nil {
 		return err
 	}
@@ -44,17 +44,13 @@ func (t *Target) rewrite(ctx context.Context, stored *iceberg.Schema, b *budget.
 	return nil
 }
 
-func (t *Target) convert(ctx context.Context, stored *iceberg.Schema, b *budget.Budget) ([]schema.DataFile, error) {
-	m, converted := t.Table.Metadata, t.Columns
-	if m.Version() >= 3 {
-		lineage := schema.Lineage(converted)
-		stored, converted = iceberg.NewSchema(0, append(stored.Fields(), lineage...)...), iceberg.NewSchema(0, append(converted.Fields(), lineage...)...)
-	}
+func (t *Target) copyRows(ctx context.Context, filled *iceberg.Schema, b *budget.Budget) ([]schema.DataFile, error) {
+	m := t.Table.Metadata
 	at, err := scan.At(t.Table, scan.Version{})
 	if err != nil {
 		return nil, err
 	}
-	q, err := scan.Bind(stored, scan.Selection{}, nil)
+	q, err := scan.Bind(filled, scan.Selection{}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -65,13 +61,13 @@ func (t *Target) convert(ctx context.Context, stored *iceberg.Schema, b *budget.
 	reader := scan.NewReader(t.Table.Store, reading)
 	defer reader.Close()
 	w, err := write.New(write.Config{
-		Schema: converted, Spec: t.Table.Spec(), Order: t.Table.Order(), Location: m.Location(), Props: m.Properties(), Store: t.Table.Store, Budget: writing,
+		Schema: t.Columns, Spec: t.Table.Spec(), Order: t.Table.Order(), Location: m.Location(), Props: m.Properties(), Store: t.Table.Store, Budget: writing,
 	})
 	if err != nil {
 		return nil, err
 	}
 	defer w.Abort()
-	rows := input.Batches(nil, reader.All(ctx, at, q, func(int64) {}), m.Version()).Read(ctx, converted, nil)
+	rows := reader.All(ctx, at, q, func(int64) {})
 	if err := seq.Each(rows, func(batch arrow.RecordBatch) error { return w.Write(ctx, batch) }); err != nil {
 		return nil, err
 	}

@@ -24,7 +24,15 @@ import (
 // untyped returns the marked columns whose type may still change. That rules out those that the table's key, partitions
 // or order use, and those that the user has declared.
 func untyped(t *catalog.Table, d Declared) (open []schema.Column) {
-	used := layoutIDs(t)
+	used := slices.Clone(t.Schema().IdentifierFieldIDs)
+	for _, spec := range t.Metadata.PartitionSpecs() {
+		for _, f := range spec.Fields() {
+			used = append(used, f.SourceID())
+		}
+	}
+	for _, f := range t.Metadata.SortOrder().Fields {
+		used = append(used, f.SourceID)
+	}
 	for c := range schema.Columns(t.Schema()) {
 		if c.Doc != schema.Untyped || c.Required || slices.Contains(used, c.ID) || d.Rest != "" && strings.EqualFold(c.Path[0], d.Rest) {
 			continue
@@ -37,20 +45,6 @@ func untyped(t *catalog.Table, d Declared) (open []schema.Column) {
 		open = append(open, c)
 	}
 	return open
-}
-
-// layoutIDs returns the columns that a table's key, partitions and order use.
-func layoutIDs(t *catalog.Table) []int {
-	used := slices.Clone(t.Schema().IdentifierFieldIDs)
-	for _, spec := range t.Metadata.PartitionSpecs() {
-		for _, f := range spec.Fields() {
-			used = append(used, f.SourceID())
-		}
-	}
-	for _, f := range t.Metadata.SortOrder().Fields {
-		used = append(used, f.SourceID)
-	}
-	return used
 }
 
 // inferAnew returns the input's columns united with known. It leaves in t.retyped the open columns to which the input

@@ -22,8 +22,8 @@ import (
 // table only ever grows to hold them all.
 type Versions []*iceberg.StructType
 
-// Follow gives the target what the versions ask for beyond new columns: wider types, dropped NOT NULL, defaults and
-// other types. What changes the rows that the table has is committed at once, since it holds whatever becomes of the events.
+// Follow gives the target what the versions ask for beyond new columns: wider types, dropped NOT NULL and defaults.
+// What changes the rows that the table has is committed at once, since it holds whatever becomes of the events.
 func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *budget.Budget, warn func(string)) error {
 	if t.IsNew {
 		t.findDefaults(versions, warn)
@@ -33,16 +33,13 @@ func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *b
 		return err
 	}
 	added := t.findDefaults(versions, warn)
-	// stored is how to read the rows that the table has. Only format version 3 can keep its defaults.
-	stored := withDefaults(t.Columns, added, func(f *iceberg.NestedField) *any { return &f.InitialDefault })
+	filled := withDefaults(t.Columns, added, func(f *iceberg.NestedField) *any { return &f.InitialDefault })
 	if t.Table.Metadata.Version() >= 3 {
-		t.Columns = stored
-	}
-	if t.retype(versions, d); t.dryRun || stored.Equals(t.Columns) {
-		return nil
-	}
-	if err := t.rewrite(ctx, stored, b); err != nil {
-		return fmt.Errorf("rewriting the rows of %s, whose source table has been altered: %w", t.Table.Name, err)
+		t.Columns = filled
+	} else if len(added) > 0 && !t.dryRun {
+		if err := t.rewrite(ctx, filled, b); err != nil {
+			return fmt.Errorf("giving the rows of %s the default of a new column: %w", t.Table.Name, err)
+		}
 	}
 	return nil
 }
@@ -158,26 +155,21 @@ func holding(own, stated iceberg.Type) iceberg.Type {
 	return own
 }
 
-// retype replaces each column that needs a type which Iceberg cannot promote it to by a new one of the same name. The
-// table's layout must not use the column, and no other branch may have rows in it, since they would not be converted.
-func (t *Target) retype(versions Versions, d Declared) {
-	m := t.Table.Metadata
-	for name, ref := range m.Refs() {
-		if ref.Type == "branch" && name != m.Branch() {
-			return
+// Retypes returns the columns that need a type which Iceberg cannot promote them to, each as its name and that type. A
+// column that the table is partitioned by cannot be converted, and is left out.
+func (v Versions) Retypes(t *catalog.Table, d Declared) (texts []string) {
+	spec, own := t.Spec(), t.Schema()
+	needed := v.each(own, d, func(f, stated *iceberg.NestedField) {
+		if stated != nil && len(spec.FieldsBySourceID(f.ID)) == 0 {
+			f.Type = holding(f.Type, stated.Type)
+		}
+	})
+	for i, f := range needed.Fields() {
+		if was := own.Field(i).Type; !was.Equals(f.Type) && !schema.Widens(was, f.Type) {
+			texts = append(texts, syntax.Quote(f.Name)+" "+schema.TypeName(f.Type))
 		}
 	}
-	used, lastID := layoutIDs(t.Table), max(m.LastColumnID(), t.Columns.HighestFieldID())
-	t.Columns = versions.each(t.Columns, d, func(f, stated *iceberg.NestedField) {
-		if stated == nil || slices.Contains(used, f.ID) || holding(f.Type, stated.Type).Equals(f.Type) {
-			return
-		}
-		lastID++
-		if text, has := t.defaults[f.ID]; has {
-			t.defaults[lastID] = text
-		}
-		f.ID, f.Type, f.InitialDefault, f.WriteDefault = lastID, holding(f.Type, stated.Type), nil, nil
-	})
+	return texts
 }
 
 // renamedFrom returns the column of the table that a new one of a version seems to be another name for, or "". Such a

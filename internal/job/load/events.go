@@ -1,6 +1,7 @@
 package load
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -8,6 +9,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/job/alter"
+	"github.com/nilas-io/nilas/internal/job/ingest"
+	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -56,6 +60,27 @@ func (a *attempt) aimEvents(properties iceberg.Properties, sc *iceberg.Schema) {
 		}
 	}
 	a.in.ApplyTo(t)
+}
+
+// retypeForEvents converts the columns whose source has got a type that Iceberg cannot promote them to. As with 'nilas alter',
+// that is a commit of its own on main.
+func (a *attempt) retypeForEvents(ctx context.Context) error {
+	if !a.in.HasEvents() || !a.EvolveSchema || a.DryRun || a.Table.Metadata.Branch() != metadata.MainBranch {
+		return nil
+	}
+	if err := a.in.Survey(ctx); err != nil {
+		return err
+	}
+	retypes := ingest.Versions(a.in.Versions()).Retypes(a.Table, a.declared)
+	if len(retypes) == 0 {
+		return nil
+	}
+	res, err := alter.Run(ctx, a.Table, alter.Request{RetypeColumns: retypes}, a.writing, a.Progress)
+	if err != nil {
+		return errs.Errorf("following the source table to %s, which {Definition.Schema} with the present type would prevent: %w", strings.Join(retypes, ", "), err)
+	}
+	a.Table = res.Table
+	return nil
 }
 
 // noteEvents checks which source tables the change events of a batch come from, and notes what they show of new columns.

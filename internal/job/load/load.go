@@ -208,6 +208,9 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 		}
 	} else {
 		a.aimEvents(a.Table.Metadata.Properties(), a.Table.Schema())
+		if err := a.retypeForEvents(ctx); err != nil {
+			return err
+		}
 		a.target, err = ingest.Existing(ctx, a.Table, a.declared, a.columnSource(), a.reading, a.EvolveSchema, a.DryRun)
 	}
 	if err != nil {

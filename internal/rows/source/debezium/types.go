@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -197,6 +198,9 @@ func (d *Decoder) describe(row *connectType) *iceberg.StructType {
 		value, err := d.appendValue(nil, from.Default, from, newTarget(*f, f.Name, nil))
 		if text, quoted := unquote(value); quoted {
 			value = text
+		}
+		if kind := schema.KindOf(f.Type); (kind == schema.Timestamp || kind == schema.TimestampNs) && !schema.Zoned(f.Type) {
+			value = bytes.TrimSuffix(value, []byte("Z"))
 		}
 		if err == nil && !isComputed(from.Default, f.Type) {
 			f.InitialDefault = string(value)

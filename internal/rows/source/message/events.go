@@ -14,7 +14,9 @@ import (
 
 // Events returns the decoder of messages whose values are change events in JSON. It hands each to inner in the form in
 // which kcat -J prints it, so that an event is read in one way whether it comes from a broker or a pipe.
-func Events(inner json.Messages) Decoder { return &events{inner: inner, scanner: jsonscan.Scanner{Envelopes: true}} }
+func Events(inner json.Messages) Decoder {
+	return &events{inner: inner, scanner: jsonscan.Scanner{Envelopes: true}}
+}
 
 type events struct {
 	inner   json.Messages
