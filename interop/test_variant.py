@@ -4,10 +4,14 @@ import json
 import struct
 from decimal import Decimal
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from interop.harness import paths
 from interop.harness.spark import java_table
+from nilas_spark import _binary, _types
+from nilas_spark._source import Reader, Scan
 
 # Each batch is shredded in another way. Later rows of one do not fit the types that its first rows suggest.
 BATCHES = [
@@ -186,3 +190,16 @@ def test_geometries_and_unknown_pass_through(kind, srid, nilas, spark, tmp_path)
     [entry] = java_table(spark, "db.t").currentSnapshot().addedDataFiles(java_table(spark, "db.t").io())
     assert (entry.nullValueCounts()[2], 2 in entry.lowerBounds()) == (1, False)
     nilas.run("verify", "db.t", "--deep")
+
+
+def test_the_spark_package_gives_variants_as_sparks_own(nilas, spark, monkeypatch):
+    monkeypatch.setenv("NILAS_BIN", str(paths.binary()))
+    lines = '{"v": {"a": [1.5]}, "l": [null, "x"]}\n{"l": []}\n'
+    nilas.run("ingest", "db.t", "-", "--schema=v variant, l list<variant>", "--format-version=3", stdin=lines)
+    scan = Scan.parse({"path": "db.t", "warehouse": str(nilas.warehouse)}, _binary.on_driver())
+    reader = Reader(scan, scan.columns(), None)
+    rows = pa.Table.from_batches([batch for split in reader.partitions() for batch in reader.read(split)])
+    frame = spark.createDataFrame(rows, _types.spark_schema(scan.columns()))
+    assert frame.schema.simpleString() == "struct<v:variant,l:array<variant>>"
+    texts = frame.selectExpr("to_json(v)", "to_json(l)").collect()
+    assert [tuple(row) for row in texts] == [('{"a":[1.5]}', '[null,"x"]'), (None, "[]")]

@@ -193,6 +193,44 @@ func shreddedRows(t *testing.T, shape arrow.DataType, first, count int) (arrow.R
 	return b.NewRecordBatch(), rows
 }
 
+func TestAVariantWhoseColumnsDoNotFitTogetherIsReadThroughASpillFile(t *testing.T) {
+	const keys, count = 40, 300
+	var fields []arrow.Field
+	for k := range keys {
+		fields = append(fields, arrow.Field{Name: fmt.Sprintf("k%02d", k), Type: arrow.ListOf(arrow.BinaryTypes.String)})
+	}
+	shredded := extensions.NewShreddedVariantType(arrow.StructOf(fields...))
+	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "v", Type: shredded, Nullable: true}}, nil))
+	var want []string
+	for row := range count {
+		var members []string
+		for k, f := range fields {
+			members = append(members, fmt.Sprintf(`%q:["%01000d",%d]`, f.Name, row*keys+k, row))
+		}
+		text := "{" + strings.Join(members, ",") + "}"
+		v, err := variant.ParseJSON(text, false)
+		require.NoError(t, err)
+		b.Field(0).(*extensions.VariantBuilder).Append(v)
+		want = append(want, `{"v":`+text+"}")
+	}
+	c := newCLI(t)
+	c.createV3("v variant", "--set", "write.parquet.shred-variants=true")
+	c.ok("add-files", "t", c.parquetOf("in.parquet", b.NewRecordBatch(), parquet.WithDictionaryDefault(false)))
+	c.adjust = func(p *process) { p.confine = func(int64, int) int64 { return 40 << 20 } }
+	require.True(t, slices.Equal(want, c.jsonRows("t")))
+	c.ok("compact", "t", "--rewrite-all")
+	require.True(t, slices.Equal(want, c.jsonRows("t")))
+}
+
+func (c *cli) parquetOf(name string, batch arrow.RecordBatch, settings ...parquet.WriterProperty) string {
+	var file bytes.Buffer
+	w, err := pqarrow.NewFileWriter(batch.Schema(), &file, parquet.NewWriterProperties(settings...), pqarrow.DefaultWriterProps())
+	require.NoError(c.t, err)
+	require.NoError(c.t, w.Write(batch))
+	require.NoError(c.t, w.Close())
+	return c.file(name, file.String())
+}
+
 func TestFilesThatAreShreddedInDifferentWaysAreReadAndCompacted(t *testing.T) {
 	field := func(name string, t arrow.DataType) arrow.Field { return arrow.Field{Name: name, Type: t} }
 	long, text := arrow.PrimitiveTypes.Int64, arrow.BinaryTypes.String
@@ -207,15 +245,11 @@ func TestFilesThatAreShreddedInDifferentWaysAreReadAndCompacted(t *testing.T) {
 		var all, paths []string
 		for i, shape := range shapes {
 			batch, rows := shreddedRows(t, shape, i*count, count)
-			var file, stream bytes.Buffer
-			settings := parquet.NewWriterProperties(parquet.WithDataPageSize(2<<10), parquet.WithBatchSize(64), parquet.WithMaxRowGroupLength(1000),
-				parquet.WithPageIndexEnabled(true))
-			w, err := pqarrow.NewFileWriter(batch.Schema(), &file, settings, pqarrow.DefaultWriterProps())
-			require.NoError(t, err)
-			require.NoError(t, w.Write(batch))
-			require.NoError(t, w.Close())
-			all, paths = append(all, rows...), append(paths, c.file(fmt.Sprint("in", i, ".parquet"), file.String()))
+			path := c.parquetOf(fmt.Sprint("in", i, ".parquet"), batch,
+				parquet.WithDataPageSize(2<<10), parquet.WithBatchSize(64), parquet.WithMaxRowGroupLength(1000), parquet.WithPageIndexEnabled(true))
+			all, paths = append(all, rows...), append(paths, path)
 
+			var stream bytes.Buffer
 			s := ipc.NewWriter(&stream, ipc.WithSchema(batch.Schema()))
 			require.NoError(t, s.Write(batch))
 			require.NoError(t, s.Close())

@@ -5,9 +5,15 @@ import pyarrow.compute as pc
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
+# A variant comes as this struct, whose fields alone have no ids. Spark knows its own by a mark on a field.
+_VARIANT = pa.struct([pa.field("metadata", pa.binary(), False), pa.field("value", pa.binary(), False)])
+_SPARK_VARIANT = pa.struct([_VARIANT.field("value"), _VARIANT.field("metadata").with_metadata({"variant": "true"})])
+
 
 def for_spark(kind: pa.DataType) -> pa.DataType:
     """Returns the type in which Spark gets a column. Every field is nullable, as in Spark's own file sources."""
+    if kind.equals(_VARIANT, check_metadata=True):
+        return _SPARK_VARIANT
     if pa.types.is_struct(kind):
         return pa.struct([(field.name, for_spark(field.type)) for field in kind])
     if pa.types.is_map(kind):
@@ -30,7 +36,7 @@ def convert(array: pa.Array) -> pa.Array:
     """Returns an array in the type of `for_spark`. It must not be a slice."""
     kind, target = array.type, for_spark(array.type)
     if pa.types.is_struct(kind):
-        fields = [convert(array.field(i)) for i in range(kind.num_fields)]
+        fields = [convert(array.field(field.name)) for field in target]
         return pa.Array.from_buffers(target, len(array), array.buffers()[:1], children=fields)
     if pa.types.is_map(kind) or pa.types.is_list(kind):
         values = convert(array.values)

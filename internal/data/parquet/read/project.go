@@ -157,6 +157,9 @@ func (p *Projection) yieldChunk(ctx context.Context, g *rowGroup, l *leaf, m *co
 	whole := wholeChunk(g, l)
 	s := p.file.open(ctx, g, l, windowsOf(whole.bytes), whole.rows, m)
 	defer s.close()
+	if s.rebuilder != nil {
+		s.rebuilder.room = shredMemory // as Size has told the caller
+	}
 	if wanted.to < g.rows.len() {
 		s.end = wanted.to
 	}
@@ -267,20 +270,21 @@ func (p *Projection) Size(position int) (size Size) {
 		}
 		c := &g.chunks[l.node.position]
 		size.Levels += c.Values
-		var cost, decoded int64
+		cost := l.node.stored.ReadCost(c, extra)
+		if l.shredding != nil {
+			all, largest := l.shredding.cost(&g)
+			cost += min(all, shredMemory+largest) + 3*rebuiltPage
+		}
+		if size.Cost = max(size.Cost, cost); l.constant != nil {
+			continue
+		}
 		for _, n := range l.nodes() {
 			c := &g.chunks[n.position]
-			if cost += n.stored.ReadCost(c, extra); l.constant == nil {
-				size.Stored, decoded = size.Stored+c.CompressedSize, decoded+c.UncompressedSize
-			}
+			size.Stored, size.Decoded = size.Stored+c.CompressedSize, size.Decoded+c.UncompressedSize
 			if l.shredding != nil {
-				cost, decoded = cost+smallPages, decoded+c.Values*rebuiltOverhead
+				size.Decoded += c.Values * rebuiltOverhead
 			}
 		}
-		if l.shredding != nil {
-			cost += 3 * min(decoded, rebuiltPage)
-		}
-		size.Decoded, size.Cost = size.Decoded+decoded, max(size.Cost, cost)
 	}
 	return size
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/schema/variant"
@@ -18,6 +19,8 @@ const (
 	rebuiltPage = 256 << 10
 	// rebuiltOverhead is about what a level of a shredded column takes in a rebuilt value, beyond its bytes in a page.
 	rebuiltOverhead = 4
+	// shredMemory is what the columns of a shredded variant may always take together.
+	shredMemory = 8 << 20
 )
 
 var errShreds = errors.New("the columns of a shredded variant do not line up")
@@ -27,6 +30,9 @@ var errShreds = errors.New("the columns of a shredded variant do not line up")
 type rebuilder struct {
 	ctx    context.Context
 	stream *stream
+	// room is the most memory that the columns may take together. If they need more, they are read from spill.
+	room  int64
+	spill *budget.Stash
 	// page is one of metadata. rest stands before its unread rows, the first of which is row.
 	page *column.Page
 	rest column.Cursor
@@ -53,23 +59,66 @@ type shredCursor struct {
 	end int
 }
 
-// open starts the columns' streams.
-func (r *rebuilder) open() error {
-	s := r.stream
-	windows := make([][]*window, len(s.shredding.columns))
-	for i, l := range s.shredding.columns {
+// cost estimates the memory that reading the columns of a row group takes: all at once, and the largest alone.
+func (h *shredding) cost(g *rowGroup) (all, largest int64) {
+	for _, l := range h.columns {
+		c := &g.chunks[l.node.position]
+		one := l.node.stored.ReadCost(c, 0) + min(c.CompressedSize, smallRange)
+		all, largest = all+one, max(largest, one)
+	}
+	return all, largest
+}
+
+// openStored returns streams of the columns as the file has them.
+func (r *rebuilder) openStored(leaves []*leaf) ([]*stream, error) {
+	s, windows := r.stream, make([][]*window, len(leaves))
+	for i, l := range leaves {
 		windows[i] = windowsOf(wholeChunk(s.group, l).bytes)
 	}
 	if !s.file.in.AtHand {
 		if err := s.file.fetch(r.ctx, slices.Concat(windows...), s.meter); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	r.columns = make([]shredCursor, len(windows))
-	for i, l := range s.shredding.columns {
-		c := &r.columns[i]
-		c.Leaf, c.stream = l.out, s.file.open(r.ctx, s.group, l, windows[i], []span{s.group.all()}, s.meter)
-		c.stream.chunk.Before = func(first, rows int64) (bool, error) { return rows == 0 || first+rows > r.row, nil }
+	streams := make([]*stream, len(leaves))
+	for i, l := range leaves {
+		streams[i] = s.file.open(r.ctx, s.group, l, windows[i], []span{s.group.all()}, s.meter)
+	}
+	return streams, nil
+}
+
+// openSpilled is for columns that do not fit in memory together. Like startWide, it first copies them, one after another,
+// into small pages in a spill file.
+func (r *rebuilder) openSpilled(leaves []*leaf) ([]*stream, error) {
+	s := r.stream
+	r.spill = s.file.budget.Stash(0)
+	w := column.NewRunWriter(r.spill, s.group.rows.len())
+	for i, l := range leaves {
+		one, err := r.openStored(leaves[i : i+1])
+		if err != nil {
+			return nil, err
+		}
+		err = spillLeaf(r.ctx, one[0], w.Chunk(i, l.out, shredMemory/2/int64(len(leaves)), false))
+		if one[0].close(); err != nil {
+			return nil, err
+		}
+	}
+	return s.file.openSpilled(w, s.group, leaves, s.meter)
+}
+
+// open starts the columns' streams.
+func (r *rebuilder) open() error {
+	s, open := r.stream, r.openStored
+	if all, _ := s.shredding.cost(s.group); all > r.room && len(s.shredding.columns) > 1 {
+		open = r.openSpilled
+	}
+	streams, err := open(s.shredding.columns)
+	if err != nil {
+		return err
+	}
+	for _, one := range streams {
+		one.chunk.Before = func(first, rows int64) (bool, error) { return rows == 0 || first+rows > r.row, nil }
+		r.columns = append(r.columns, shredCursor{Cursor: column.Cursor{Leaf: one.out}, stream: one})
 	}
 	r.numbers = map[string][]int{}
 	for pending := []*shred{s.shredding.root}; len(pending) > 0; pending = append(pending[1:], pending[0].members...) {
@@ -85,7 +134,10 @@ func (r *rebuilder) close() {
 		r.columns[i].page.Release()
 		r.columns[i].stream.close()
 	}
-	r.page, r.columns = nil, nil
+	if r.spill != nil {
+		r.spill.Close()
+	}
+	r.page, r.columns, r.spill = nil, nil, nil
 }
 
 // next is stream.decode for the value.

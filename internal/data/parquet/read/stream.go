@@ -57,7 +57,7 @@ func (f *File) open(ctx context.Context, g *rowGroup, l *leaf, windows []*window
 		}
 	}
 	if l.shredding != nil {
-		s.rebuilder = &rebuilder{ctx: ctx, stream: s}
+		s.rebuilder = &rebuilder{ctx: ctx, stream: s, room: max(shredMemory, m.Limit/4)}
 	}
 	return s
 }

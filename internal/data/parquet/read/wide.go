@@ -21,37 +21,49 @@ func (r *reader) startWide(ctx context.Context) error {
 	r.meter, r.spill = r.newMeter(true), r.file.budget.Stash(0)
 
 	w := column.NewRunWriter(r.spill, r.count(r.group.all()))
-	var outs []*column.Leaf
-	for len(outs) < len(r.leaves) {
-		streams, err := r.openStreams(ctx, r.panel(r.leaves[len(outs):]))
+	for done := 0; done < len(r.leaves); {
+		streams, err := r.openStreams(ctx, r.panel(r.leaves[done:]))
 		for _, s := range streams {
 			if err == nil {
-				err = spillLeaf(ctx, s, w.Chunk(len(outs), s.out, r.meter.Limit/2/int64(len(r.leaves)), false))
+				err = spillLeaf(ctx, s, w.Chunk(done, s.out, r.meter.Limit/2/int64(len(r.leaves)), false))
 			}
 			s.close()
-			outs = append(outs, s.out)
+			done++
 		}
 		if err != nil {
 			return err
 		}
 	}
-	run, err := w.Close()
+	streams, err := r.file.openSpilled(w, r.group, r.leaves, r.meter)
 	if err != nil {
-		return external{err}
-	}
-	spilled, err := run.Open(outs)
-	if err != nil {
-		return external{err}
-	}
-	streams := make([]*stream, len(outs))
-	for i, l := range r.leaves {
-		streams[i] = &stream{
-			leaf: &leaf{path: l.path, out: l.out}, file: r.file, group: r.group, meter: r.meter,
-			chunk: spilled.Chunk(i, 0, r.meter), rows: []span{{0, run.Rows}}, end: run.Rows,
-		}
+		return err
 	}
 	r.enqueue(streams)
 	return r.meter.Take(2 * int64(r.options.BatchBytes))
+}
+
+// openSpilled ends a run that has a chunk for each of some leaves, and returns their streams.
+func (f *File) openSpilled(w *column.RunWriter, g *rowGroup, leaves []*leaf, m *column.Meter) ([]*stream, error) {
+	run, err := w.Close()
+	if err != nil {
+		return nil, external{err}
+	}
+	outs := make([]*column.Leaf, len(leaves))
+	for i, l := range leaves {
+		outs[i] = l.out
+	}
+	spilled, err := run.Open(outs)
+	if err != nil {
+		return nil, external{err}
+	}
+	streams := make([]*stream, len(leaves))
+	for i, l := range leaves {
+		streams[i] = &stream{
+			leaf: &leaf{path: l.path, out: l.out}, file: f, group: g, meter: m,
+			chunk: spilled.Chunk(i, 0, m), rows: []span{{0, run.Rows}}, end: run.Rows,
+		}
+	}
+	return streams, nil
 }
 
 // panel returns as many of the first leaves, at least one, as can be fetched together.
