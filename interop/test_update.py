@@ -50,7 +50,8 @@ def test_a_retyped_table_is_read_written_and_travelled(version, nilas, spark, tm
     nilas.run("alter", "db.t", "--sort-by=day")
     before, snapshot = spark.table("db.t").toArrow(), nilas.table("db.t").current_snapshot().snapshot_id
     want = spark.sql("""SELECT double(id) AS id, part, date(day) AS day,
-        if(place IS NULL, null, named_struct('town', place.town, 'zip', string(place.zip))) AS place FROM db.t""").toArrow()
+        if(place IS NULL, null, named_struct('town', place.town, 'zip', string(place.zip))) AS place
+        FROM db.t""").toArrow()
 
     # The equality deletes are on the column id.
     nilas.run("alter", "db.t", "--retype=id double", "--retype=day date", "--retype=place.zip string")

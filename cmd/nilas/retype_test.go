@@ -149,3 +149,27 @@ func TestRetypeWritesNoFileWhereItNeedNot(t *testing.T) {
 	assert.Contains(t, c.fails(1, "ingest", "db.t", "-"), "alter --retype")
 	assert.Contains(t, c.fails(1, "alter", "db.t", "--widen", "b double"), "alter --retype")
 }
+
+func TestEraseReachesTheFilesFromBeforeARetype(t *testing.T) {
+	for _, where := range []string{"email = 'a@x'", "k = '1'"} {
+		c := newCLI(t)
+		first := c.loadJSON("id long, email string", `{"id": 1, "email": "a@x"}`+"\n"+`{"id": 2, "email": "b@x"}`, "--key", "id")
+		c.ok("tag", "db.t", "before")
+		c.ok("alter", "db.t", "--rename-column", "id=k", "--retype", "k string")
+		assert.Contains(t, c.fails(1, "erase", "db.t", "--where", where), `tag "before"`)
+		c.ok("tag", "db.t", "before", "--delete")
+		c.ok("erase", "db.t", "--where", where)
+		assert.Equal(t, []string{"2,b@x"}, c.sortedCSV("scan", "db.t"))
+		assert.Contains(t, c.fails(1, "scan", "db.t", "--snapshot", first), "no snapshot")
+	}
+}
+
+func TestAStreamIsReplayedAcrossARetype(t *testing.T) {
+	c := newCLI(t)
+	c.stdin = "seq,n\n1,10\n2,20\n"
+	c.ok("ingest", "db.t", "-", "--offset-column", "seq")
+	c.ok("alter", "db.t", "--retype", "n decimal(9,1)")
+	c.stdin += "3,30.5\n"
+	c.ok("ingest", "db.t", "-", "--offset-column", "seq")
+	assert.Equal(t, []string{"1,10.0", "2,20.0", "3,30.5"}, c.sortedCSV("scan", "db.t"))
+}

@@ -139,3 +139,14 @@ func TestAnUpdateRefusesWhatTheColumnsCannotHold(t *testing.T) {
 	require.Contains(t, c.fails(2, "update", "db.t", "n=1"), "--where")
 	c.fails(2, "update", "db.t", "--where", "true")
 }
+
+func TestAnUpdateCarriesAndClearsVariants(t *testing.T) {
+	c := newCLI(t)
+	c.loadJSON("id long, s struct<v variant, n int>, u unknown", `{"id": 1, "s": {"v": {"a": 1}, "n": 1}}`+"\n"+`{"id": 2, "s": {"v": 5}}`+"\n"+`{"id": 3}`,
+		"--format-version", "3", "--sort-by", "id")
+	c.ok("update", "db.t", "s.v=null", "s.n=2", "--where", "id > 1")
+	c.ok("update", "db.t", "id=4", "--where", "id = 3")
+	c.ok("alter", "db.t", "--retype", "s.n string")
+	assert.Equal(t, `{"id":1,"s":{"v":{"a":1},"n":"1"}}`+"\n"+`{"id":2,"s":{"v":null,"n":"2"}}`+"\n"+`{"id":4,"s":{"v":null,"n":"2"}}`+"\n",
+		c.ok("scan", "db.t", "--select", "id,s", "--output-format", "jsonl"))
+}

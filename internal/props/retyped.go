@@ -47,7 +47,9 @@ func (r Retypes) Between(written, read *iceberg.Schema) string {
 	}
 	for c := range schema.Columns(written) {
 		for id := c.ID; r[id] > id; id = r[id] {
-			if now, found := schema.ColumnByID(read, r[id]); found {
+			// A table that was created with another's properties may have both fields.
+			_, both := written.FindFieldByID(r[id])
+			if now, found := schema.ColumnByID(read, r[id]); found && !both {
 				return now.FullName()
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/ordered"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -186,7 +187,7 @@ func (v *review) contentsOf(ctx context.Context, s *metadata.Snapshot) (contents
 		}
 	}
 	for _, sc := range v.at.Metadata.Schemas() {
-		if s.SchemaID != nil && sc.ID == *s.SchemaID && v.unsearchable(sc) {
+		if s.SchemaID != nil && sc.ID == *s.SchemaID && v.unsearchable(sc, props.RetypesOf(v.at.Metadata.Properties())) {
 			all.trace = held
 		}
 	}

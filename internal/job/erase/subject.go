@@ -13,6 +13,7 @@ import (
 	"github.com/nilas-io/nilas/internal/job/rowdelete"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/lookup"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -78,10 +79,11 @@ func (s *subject) checkColumns(t *catalog.Table) error {
 	return nil
 }
 
-// unsearchable reports whether an earlier schema has the name of a chosen column under another id, as before a change of
+// unsearchable reports whether an earlier schema has a column that the subject reads under another id, as before a change of
 // its type. The files of that time cannot be searched for the values.
-func (s *subject) unsearchable(earlier *iceberg.Schema) bool {
-	return slices.ContainsFunc(s.chosen.IDs, func(id int) bool {
+func (s *subject) unsearchable(earlier *iceberg.Schema, retypes props.Retypes) bool {
+	read := iceberg.NewSchema(0, schema.Narrow(s.columns.Fields(), s.ids)...)
+	return retypes.Between(earlier, read) != "" || slices.ContainsFunc(s.chosen.IDs, func(id int) bool {
 		c, _ := schema.ColumnByID(s.columns, id)
 		was, err := schema.Find(earlier, c.Path...)
 		return err == nil && was.ID != id
@@ -125,7 +127,7 @@ func (s *subject) spares(batch arrow.RecordBatch) ([]bool, error) {
 func rowsOf(ctx context.Context, at *scan.Table, b *budget.Budget, ids []int, where *filter.Filter, tasks iter.Seq2[scan.Task, error]) scan.Batches {
 	return seq.From(func(emit func(arrow.RecordBatch) error) error {
 		path := schema.Unclaimed(at.Columns, scan.FileColumn)
-		columns := iceberg.NewSchema(0, append([]iceberg.NestedField{path}, schema.Narrow(at.Columns.Fields(), ids)...)...)
+		columns := iceberg.NewSchema(0, append([]iceberg.NestedField{path}, nullable(schema.Narrow(at.Columns.Fields(), ids))...)...)
 		q, err := scan.Bind(columns, scan.Selection{}, nil)
 		if err != nil {
 			return err
