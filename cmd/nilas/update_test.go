@@ -130,7 +130,7 @@ func TestAnUpdateRefusesWhatTheColumnsCannotHold(t *testing.T) {
 	c := newCLI(t)
 	c.loadJSON("id long not null, n int, s string, a struct<x int>, l list<int>", `{"id": 1}`)
 	for set, want := range map[string]string{
-		"n=1.5": "alter --retype", "n=3000000000": "out of range", "id=null": "required", "s=paid": "single quotes", "s=1": "single quotes",
+		"n=1.5": "alter --retype", "n=3000000000": "out of range", "id=null": "required", "s=paid": "a shell removes", "s=1": "single quotes",
 		"n=id": "expected a value", "n=1, s=2": "single literal", "n": "=", "nope=1": "no column", "l='[1]'": "not a single value",
 		"l.element=1": "inside a list", "n=1|n=2": "set twice", "a.x=1|a=null": "column a is set twice",
 	} {

@@ -1,6 +1,8 @@
 package filter
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -19,6 +21,9 @@ func ParseAssignment(text string, sc *iceberg.Schema, zone *time.Location) (colu
 		p.literal(&c)
 	}
 	if err := p.Finish("the end, since a value is a single literal or null"); err != nil {
+		if !strings.Contains(text, "'") {
+			err = fmt.Errorf(`%w (a shell removes single quotes, unless double ones are around them: "name='text'")`, err)
+		}
 		return column, nil, err
 	}
 	switch column, err = schema.Find(sc, c.path...); {
