@@ -37,6 +37,7 @@ var floors = [][]string{
 	{"internal/job/erase", "internal/job/load"},
 	{"internal/inspect"},
 	{"internal/maintain"},
+	{"internal/replicate"},
 	{"."},
 	{"cmd/nilas", "bench"},
 }

@@ -9,7 +9,7 @@ var commands = []struct {
 }{
 	{"Start here:", []func(*app) *cobra.Command{newDemo}},
 	{"Write:", []func(*app) *cobra.Command{
-		newCreate, newIngest, newUpsert, newUpdate, newBackfill, newAddFiles, newDelete, newErase,
+		newCreate, newIngest, newUpsert, newReplicate, newUpdate, newBackfill, newAddFiles, newDelete, newErase,
 	}},
 	{"Read:", []func(*app) *cobra.Command{
 		newScan, newExport, newSplits, newChanges,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,18 +21,13 @@ var statuses = []string{"failed", "deferred", "maintained", "skipped", "healthy"
 
 // maintainer is one run of the maintain command.
 type maintainer struct {
-	*app
-	opts              nilas.MaintainOptions
-	every             time.Duration
-	listen, logFormat string
-
-	log *slog.Logger
-	// board is nil without --listen.
-	board *board
+	service
+	opts  nilas.MaintainOptions
+	every time.Duration
 }
 
 func newMaintain(a *app) *cobra.Command {
-	m := &maintainer{app: a}
+	m := &maintainer{service: service{app: a}}
 	cmd := &cobra.Command{
 		Use:   "maintain [TABLE...]",
 		Short: "Compact, merge manifests and expire snapshots where needed, once or for good",
@@ -53,11 +47,7 @@ stop the rest. Compaction is size-tiered, so that rows are not rewritten again a
 	f.BoolVar(&m.opts.DeleteOrphans, "delete-orphans", false, "also delete unreferenced files that are three days old")
 	f.Var(periodFlag(&m.opts.MaxDuration), "max-duration", "start nothing more in a pass after this time")
 	f.Var(periodFlag(&m.every), "every", "keep running, and start a pass this often")
-	f.Var(parsedFlag{"ADDR", func(text string) (err error) {
-		m.listen, err = listenAddress(text)
-		return err
-	}}, "listen", "serve /metrics, /healthz and a health page; on loopback unless ADDR names a host")
-	f.Var(choiceFlag("FORMAT", &m.logFormat, "text", "json"), "log-format", "log to stderr as text or json (default text with --every, else no log)")
+	m.addFlags(f, "--every")
 	addDryRunFlag(cmd, &m.opts.DryRun)
 	return cmd
 }
@@ -96,30 +86,18 @@ func (m *maintainer) check(_ *cobra.Command, args []string) error {
 	case m.listen != "" && m.every == 0:
 		return errors.New("--listen needs --every: a single pass ends before anyone could look")
 	}
-	m.log = slog.New(slog.DiscardHandler)
-	if m.logFormat == "json" {
-		m.log = slog.New(slog.NewJSONHandler(m.stderr, nil))
-	} else if m.logFormat == "text" || m.every > 0 {
-		m.log = slog.New(slog.NewTextHandler(m.stderr, nil))
-	}
 	return nil
 }
 
 func (m *maintainer) run(ctx context.Context, cat *nilas.Catalog, tables []string) error {
-	if m.opts.Tables = tables; m.log.Enabled(ctx, slog.LevelError) {
-		m.console.logTo(m.log)
-	}
-	if m.every == 0 {
-		_, err := m.pass(ctx, cat)
+	stop, err := m.open(m.every > 0, m.opts.DryRun)
+	if err != nil {
 		return err
 	}
-	if m.listen != "" {
-		m.board = newBoard(m.opts.DryRun)
-		stop, err := m.board.serve(m.listen, m.log)
-		if err != nil {
-			return err
-		}
-		defer stop()
+	defer stop()
+	if m.opts.Tables = tables; m.every == 0 {
+		_, err := m.pass(ctx, cat)
+		return err
 	}
 	ticker := time.NewTicker(m.every)
 	defer ticker.Stop()
@@ -159,7 +137,7 @@ func (m *maintainer) pass(ctx context.Context, cat *nilas.Catalog) (reached int,
 		outage = secret.Error(err)
 	}
 	if m.board != nil {
-		m.board.finishPass(start, outage)
+		m.board.finishPass(start, start, outage)
 	}
 	if outage != nil {
 		m.log.Error("pass failed", "error", outage)
@@ -191,31 +169,10 @@ func (m *maintainer) say(format string, args ...any) {
 }
 
 func (m *maintainer) report(rep *nilas.MaintainReport) {
-	if rep.Health != nil {
-		m.nameCatalog(rep.Health)
-	}
-	if m.board != nil {
-		m.board.record(rep)
-	}
-	attrs, extra := []any{"table", rep.Table, "steps", strings.Join(rep.Steps, ","), "dry_run", rep.DryRun,
-		"files_removed", rep.FilesRemoved, "files_added", rep.FilesAdded, "bytes_rewritten", rep.BytesRewritten,
-		"manifests_merged", rep.ManifestsMerged, "snapshots_expired", rep.SnapshotsExpired, "files_deleted", rep.FilesDeleted,
-		"seconds", rep.Seconds}, map[string]any{"peak_memory_bytes": peakMemory()}
-	switch rep.Status {
-	case "failed":
-		m.log.Error("table failed", append(attrs, "error", rep.Err)...)
+	m.noteVisit(rep)
+	extra := map[string]any{"peak_memory_bytes": peakMemory()}
+	if rep.Err != nil {
 		extra["error"] = rep.Err.Error()
-	case "deferred":
-		m.log.Warn("table deferred", attrs...)
-	case "skipped":
-		if h := rep.Health; h != nil && h.UnfinishedBackfills+len(h.AwaitedBranches) > 0 {
-			m.log.Warn("table skipped", "table", rep.Table, "reason", rep.NothingToDo)
-		}
-	case "maintained":
-		if rep.Waiting != "" {
-			attrs = append(attrs, "waiting", rep.Waiting)
-		}
-		m.log.Info("table maintained", attrs...)
 	}
 	if m.json {
 		_ = m.printJSON(rep, extra) // as in say

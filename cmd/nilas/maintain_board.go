@@ -14,7 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/display"
 )
 
-// board is the latest that maintain knows of each table, for the metrics and the pages. It forgets a table that a
+// board is the latest that a service knows of each table, for the metrics and the pages. It forgets a table that a
 // pass no longer finds. It is safe for concurrent use.
 type board struct {
 	dryRun   bool
@@ -25,6 +25,8 @@ type board struct {
 	latest passResult
 	// passes counts those that reached a table, and outages the others.
 	passes, outages int
+	// replication is the latest status of a replication.
+	replication nilas.ReplicateStatus
 }
 
 type boardEntry struct {
@@ -66,7 +68,27 @@ func (b *board) record(rep *nilas.MaintainReport) {
 	b.tables[rep.Table] = e
 }
 
-func (b *board) finishPass(start time.Time, outage error) {
+func (b *board) watch(status nilas.ReplicateStatus) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.replication = status
+}
+
+// trouble says why the process is not healthy, if it is not.
+func (b *board) trouble() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.latest.Outage != "":
+		return "the latest pass reached no table"
+	case b.replication.Outage:
+		return "a Kafka broker is failing"
+	}
+	return ""
+}
+
+// finishPass notes a pass that began at start, and forgets the tables that were last seen before forget.
+func (b *board) finishPass(start, forget time.Time, outage error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if outage != nil {
@@ -76,7 +98,7 @@ func (b *board) finishPass(start time.Time, outage error) {
 	}
 	b.latest = passResult{Finished: time.Now(), Took: time.Since(start).Round(time.Millisecond)}
 	b.passes++
-	maps.DeleteFunc(b.tables, func(_ string, e boardEntry) bool { return e.Seen.Before(start) })
+	maps.DeleteFunc(b.tables, func(_ string, e boardEntry) bool { return e.Seen.Before(forget) })
 }
 
 // view returns the tables, the gravest first, and the latest pass.
@@ -97,6 +119,9 @@ var (
 	finishedMetric = prometheus.NewDesc("nilas_maintain_last_pass_timestamp_seconds", "When the latest pass finished, or 0.", nil, nil)
 	tookMetric     = prometheus.NewDesc("nilas_maintain_last_pass_duration_seconds", "How long the latest pass took.", nil, nil)
 	statusMetric   = prometheus.NewDesc("nilas_maintain_tables", "Tables, by what last became of them.", []string{"status"}, nil)
+
+	lagRecordsMetric = tableMetric("nilas_replicate_lag_records", "Messages that the table has yet to commit.")
+	lagSecondsMetric = tableMetric("nilas_replicate_lag_seconds", "Age of the oldest change that the table lacks, or 0.")
 )
 
 var tableCounters = []struct {
@@ -158,6 +183,10 @@ func (b *board) Collect(out chan<- prometheus.Metric) {
 				send(g.Desc, prometheus.GaugeValue, g.of(e.Health), label)
 			}
 		}
+	}
+	for _, lag := range b.replication.Tables {
+		send(lagRecordsMetric, prometheus.GaugeValue, float64(lag.Records), display.Harmless(lag.Table))
+		send(lagSecondsMetric, prometheus.GaugeValue, lag.Age.Seconds(), display.Harmless(lag.Table))
 	}
 	for _, status := range statuses {
 		send(statusMetric, prometheus.GaugeValue, tally[status], status)

@@ -52,7 +52,7 @@ func (b *board) serve(address string, log *slog.Logger) (stop func(), err error)
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("the server stopped; maintenance goes on", "error", err)
+			log.Error("the server stopped; the work goes on", "error", err)
 		}
 	})
 	return func() {
@@ -86,8 +86,8 @@ func (b *board) handler() http.Handler {
 	}
 	mux.Handle("GET /metrics", promhttp.HandlerFor(b.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if _, latest := b.view(); latest.Outage != "" {
-			http.Error(w, "the latest pass reached no table", http.StatusServiceUnavailable)
+		if trouble := b.trouble(); trouble != "" {
+			http.Error(w, trouble, http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")

@@ -19,6 +19,8 @@ func rerun(cmd *cobra.Command, args []string, err error) (advice, command string
 	switch name := cmd.Name(); {
 	case name == "backfill" && !given("resume"):
 		extra = []string{"--resume"}
+	case name == "replicate" && !slices.ContainsFunc(args, nilas.IsKafka):
+		return "If the events have Kafka's offsets, the same command is safe to run again. Otherwise look for the rows of the last commit first.", ""
 	case name == "rename":
 		return "See with 'nilas tables' which name the table has.", ""
 	case name == "erase": // The command line holds the values.

@@ -98,7 +98,7 @@ func (l *loader) object(rep *nilas.UpsertReport) any {
 
 func (l *loader) describe(rep *nilas.UpsertReport) string {
 	text := describeIngest(&rep.IngestReport)
-	if l.upsert {
+	if l.upsert && (rep.Records > 0 || rep.RowsAdded == 0) { // A log of changes has rows, but no records.
 		text = describeUpsert(rep)
 	}
 	if rep.RowsSkipped > 0 {
@@ -115,6 +115,14 @@ func (l *loader) stream(ctx context.Context, call func(context.Context) (nilas.U
 	if err != nil {
 		return err
 	}
+	if l.sumUp(total); ctx.Err() != nil {
+		return errStopped
+	}
+	return nil
+}
+
+// sumUp prints the end of a stream.
+func (l *loader) sumUp(total nilas.UpsertReport) {
 	// What is left needed no commit. In JSON it is a line of its own, so that the lines add up to the whole.
 	rest := nilas.UpsertReport{Records: total.Records - l.printed.Records, KeysUnchanged: total.KeysUnchanged - l.printed.KeysUnchanged}
 	rest.RowsSkipped, rest.RowsRejected = total.RowsSkipped-l.printed.RowsSkipped, total.RowsRejected-l.printed.RowsRejected
@@ -130,10 +138,6 @@ func (l *loader) stream(ctx context.Context, call func(context.Context) (nilas.U
 		rest.NothingToDo = "the last records needed no commit"
 		l.print(l.printJSON(l.object(&rest), map[string]int64{"peak_memory_bytes": peakMemory()}))
 	}
-	if ctx.Err() != nil {
-		return errStopped
-	}
-	return nil
 }
 
 func (l *loader) committed(commit nilas.StreamCommit) {

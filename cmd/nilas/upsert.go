@@ -37,10 +37,15 @@ nilas.sequence-field and nilas.aggregate.COLUMN choose other ways to fold them.`
 		}),
 	}
 	cmd.Flags().Var(textFlag("NAME", &o.OpColumn), "op-column", "the input's column that says whether a record writes its row (c r u i +I +U insert update) or removes it (d -D -U delete)")
-	a.addSourceFlags(cmd, &o.IngestOptions)
+	a.addEventFlags(cmd, &o.IngestOptions)
+	return cmd
+}
+
+// addEventFlags adds those of a command whose sources may have change events.
+func (a *app) addEventFlags(cmd *cobra.Command, o *nilas.IngestOptions) {
+	a.addSourceFlags(cmd, o)
 	cmd.Flags().Var(pairsFlag(&o.Input.DebeziumEncodings), "debezium-encoding",
 		"how events without a schema write a column: COLUMN=ms, us or ns for a time, base64:SCALE or text for a decimal; repeatable")
-	return cmd
 }
 
 func describeUpsert(rep *nilas.UpsertReport) string {

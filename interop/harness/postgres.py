@@ -21,20 +21,26 @@ USER, PASSWORD = "nilas", "test-password"
 class Postgres:
     port: int
 
-    def execute(self, statement: str) -> None:
-        command = [paths.tool("programs/bin/psql"), "-X", self.uri("postgres"), "-c", statement]
-        done = process.run(command, code=None)
+    def execute(self, statements: str, database: str = "postgres") -> str:
+        """Runs statements, each in a transaction of its own unless they say otherwise, and returns their bare rows."""
+        command = [paths.tool("programs/bin/psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", self.uri(database)]
+        done = process.run(command, code=None, stdin=statements, env={"PGCLIENTENCODING": "UTF8", "PGTZ": "UTC"})
         if done.code != 0:
             raise ConnectionError(done.stderr)
+        return done.stdout
+
+    def create_database(self) -> str:
+        database = "db" + uuid.uuid4().hex
+        self.execute(f"CREATE DATABASE {database}")
+        return database
 
     def uri(self, database: str, scheme: str = "postgresql") -> str:
         return f"{scheme}://{USER}:{PASSWORD}@{LOOPBACK}:{self.port}/{database}"
 
     def config(self, warehouse: Path) -> dict[str, str]:
         """Returns the settings of a SQL catalog in a new database."""
-        database = "db" + uuid.uuid4().hex
-        self.execute(f"CREATE DATABASE {database}")
-        return {"type": "sql", "uri": self.uri(database, "postgresql+psycopg2"), "warehouse": warehouse.as_uri()}
+        uri = self.uri(self.create_database(), "postgresql+psycopg2")
+        return {"type": "sql", "uri": uri, "warehouse": warehouse.as_uri()}
 
 
 def _install(prefix: Path) -> Path:
@@ -58,7 +64,7 @@ def serve() -> Iterator[Postgres]:
         command = [str(programs / "bin/initdb"), *initialise, "--encoding=UTF8"]
         subprocess.run(command, check=True, cwd=directory, user=user, stdout=subprocess.DEVNULL)
         postgres = Postgres(process.free_ports(1)[0])
-        settings = ["-D", "data", "-h", LOOPBACK, "-p", postgres.port, "-k", "", "-F"]
+        settings = ["-D", "data", "-h", LOOPBACK, "-p", postgres.port, "-k", "", "-F", "-c", "wal_level=logical"]
         with process.server(
             [programs / "bin/postgres", *settings], directory, lambda: postgres.execute("SELECT 1"), signal.SIGINT, user
         ):

@@ -33,6 +33,7 @@ __all__ = [
     "register",
     "relocate",
     "rename",
+    "replicate",
     "rewrite_manifests",
     "rollback",
     "scan",
@@ -788,6 +789,116 @@ def ingest(
         "warehouse": warehouse,
     }
     return _call.report("ingest", [Named(table), *sources], flags, on_report=on_report)
+
+
+def replicate(
+    namespace: str,
+    *sources: Source | list[Any],
+    commit_every: str | timedelta | None = None,
+    commit_rows: int | None = None,
+    debezium_encoding: Mapping[str, str | int] | None = None,
+    dry_run: bool = False,
+    format_version: int | None = None,
+    ignore: Sequence[str] | None = None,
+    input_format: str | None = None,
+    listen: str | None = None,
+    log_format: str | None = None,
+    max_rejects: int | None = None,
+    new_stream: bool = False,
+    no_maintain: bool = False,
+    offset_by: Sequence[str] | None = None,
+    offset_column: str | None = None,
+    rejects: Path | None = None,
+    rename: Mapping[str, str | int] | None = None,
+    schema: Sequence[str] | None = None,
+    set: Mapping[str, str | int] | None = None,
+    start: str | datetime | None = None,
+    table_name: str | None = None,
+    truncate_nanos: bool = False,
+    unsafe_trust_offsets: bool = False,
+    until_end: bool = False,
+    catalog: str | None = None,
+    config: Mapping[str, str | int] | None = None,
+    memory: int | str | None = None,
+    spill_dir: Path | None = None,
+    threads: int | None = None,
+    warehouse: Path | None = None,
+    on_report: OnReport | None = None,
+) -> list[Report]:
+    r"""Apply Debezium's change events of many tables. SOURCE is kafka://HOST:PORT/TOPIC, in which * matches several
+    topics, or else files or - for stdin, with a message a line as kcat -J prints it.
+
+    Each source table becomes a table in NAMESPACE when its first event comes. That has the event's key and
+    follows its schema. A source table without a key becomes a log with a row for each change. Each table stores
+    its offsets with its rows, so the command can be killed and started again. It commits every minute, and
+    maintains the tables.
+
+    commit_every: keep reading, and commit this long after a record arrives
+    commit_rows: keep reading, and commit after this many records
+    debezium_encoding: how events without a schema write a column: COLUMN=ms, us or ns for a time, base64:SCALE or
+        text for a decimal; repeatable
+    dry_run: show what would change, and change nothing
+    format_version: Iceberg format version: 2 (default) or 3
+    ignore: input columns to leave out
+    input_format: csv, tsv, jsonl, json, parquet, arrow or, for upsert, debezium-json (default detected)
+    listen: serve /metrics, /healthz and a health page; on loopback unless ADDR names a host
+    log_format: log to stderr as text or json (default text with --listen, else no log)
+    max_rejects: fail after all if more rows than this are bad (default 1000)
+    new_stream: start from nothing although the table has the offsets of another stream
+    no_maintain: leave compaction and expiry to another process
+    offset_by: keep an offset for each value of these columns, such as Kafka's partition
+    offset_column: store this column's highest value with each commit, and skip the rows up to it
+    rejects: set bad rows aside here, as JSON Lines with their reason, and load the rest
+    rename: give an input column another name; #3 is the third column; repeatable
+    schema: columns for every table that are filled from the event: '__source_lsn long'
+    set: a table property; repeatable
+    start: where a Kafka partition without a stored offset begins: earliest (the default), latest, or a time
+    table_name: spell each table's name with {table}, {schema}, {db} and {connector} (default {table})
+    truncate_nanos: cut nanoseconds to microseconds
+    unsafe_trust_offsets: skip by the stored offsets even if the input does not look like their stream, and go on
+        after missing records
+    until_end: stop at the offsets that Kafka's partitions have now
+    catalog: use the catalog NAME from .pyiceberg.yaml instead [$NILAS_CATALOG]
+    config: a catalog, storage or Kafka setting, such as s3.endpoint=URL; repeatable [$NILAS_CONFIG, a JSON
+        object]
+    memory: limit on peak resident memory (default 1GiB, less in a small container) [$NILAS_MEMORY]
+    spill_dir: DIR for work that does not fit in memory (default the temporary directory) [$NILAS_SPILL_DIR]
+    threads: use N cores (default all) [$NILAS_THREADS]
+    warehouse: DIR of the embedded catalog and its tables (default ./warehouse) [$NILAS_WAREHOUSE]
+    on_report: is called with each report as it is printed, on another thread
+    """
+    flags: dict[str, object] = {
+        "commit-every": commit_every,
+        "commit-rows": commit_rows,
+        "debezium-encoding": debezium_encoding,
+        "dry-run": dry_run,
+        "format-version": format_version,
+        "ignore": columns(ignore),
+        "input-format": input_format,
+        "listen": listen,
+        "log-format": log_format,
+        "max-rejects": max_rejects,
+        "new-stream": new_stream,
+        "no-maintain": no_maintain,
+        "offset-by": columns(offset_by),
+        "offset-column": offset_column,
+        "rejects": rejects,
+        "rename": rename,
+        "schema": fields(schema),
+        "set": set,
+        "start": start,
+        "table-name": table_name,
+        "truncate-nanos": truncate_nanos,
+        "unsafe-trust-offsets": unsafe_trust_offsets,
+        "until-end": until_end,
+        "catalog": catalog,
+        "config": config,
+        "memory": memory,
+        "spill-dir": spill_dir,
+        "threads": threads,
+        "warehouse": warehouse,
+    }
+    return _call.reports("replicate", [namespace, *sources], flags, on_report=on_report)
 
 
 def update(

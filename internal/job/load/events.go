@@ -22,7 +22,7 @@ func (j *Job) suit(events bool) error {
 	switch {
 	case !events:
 		return nil
-	case j.Mode != Upsert:
+	case j.Mode != Upsert && !j.Log:
 		return errs.Invalid("{InputOptions.Format} debezium-json is a log of changes: apply it with 'nilas upsert'")
 	case j.OpColumn != "":
 		return errs.Invalid("{InputOptions.Format} debezium-json has its own ops: leave out {UpsertOptions.OpColumn}")
@@ -47,6 +47,7 @@ func (a *attempt) aimEvents(properties iceberg.Properties, sc *iceberg.Schema) {
 		Sequence:  strings.TrimSpace(properties[props.SequenceFieldKey]),
 		NullKeeps: strings.EqualFold(properties[props.MergeEngineKey], props.PartialUpdate),
 		Identity:  props.List(properties, props.ReplicaIdentityKey),
+		Log:       a.Log,
 		Offsets:   append([]string{a.Offsets.Column}, a.Offsets.By...),
 	}
 	if sc != nil {

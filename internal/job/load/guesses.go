@@ -34,7 +34,7 @@ type guess struct {
 func (a *attempt) newGuesses() *guesses {
 	sc := a.target.Columns
 	g := &guesses{flattened: !a.in.HasEvents()}
-	if _, marked := sc.FindFieldByName(debezium.DeletedColumn); a.Mode != Upsert || !marked && a.OpColumn != debezium.OpColumn {
+	if _, marked := sc.FindFieldByName(debezium.DeletedColumn); a.Mode != Upsert && !a.Log || !marked && a.OpColumn != debezium.OpColumn {
 		return g
 	}
 	if g.flattened && len(a.in.Versions()) > 0 { // Avro has stated the types.

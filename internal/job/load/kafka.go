@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/rows/source"
@@ -14,45 +15,45 @@ import (
 
 // fromKafka commits the messages of a kafka:// source as they arrive. Pace.Every must be set.
 func (j *Job) fromKafka(ctx context.Context, config source.Config, names []string) (_ Result, err error) {
-	switch {
-	case len(names) > 1:
-		return Result{}, errs.Invalid("a kafka:// source must be the only one; a * in its topic matches several topics")
-	case j.Offsets.Column != "" || len(j.Offsets.By) > 0:
-		return Result{}, errs.Invalid("a kafka:// source stores its own offsets: leave out {WriteOptions.OffsetColumn} and {WriteOptions.OffsetBy}")
+	if err := j.ReadyForKafka(&config, names); err != nil {
+		return Result{}, err
 	}
 	// Half of the intake is for fetching. The rest holds two segments: one that is being loaded, and the next.
 	intake := j.Budget.Split(j.Budget.Limit() / 4).Keep()
 	defer intake.Close()
 	defer j.divide(j.Budget.Split(intake.Limit()))()
-	if config.Kafka, err = j.Catalog.KafkaSettings(); err != nil {
-		return Result{}, err
-	}
-	if config.Registry, err = avro.Open(config.Kafka); err != nil {
-		return Result{}, err
-	}
 	config.Budget = j.reading
 	inbox, err := source.NewInbox(config, names[0], intake.Limit()/4)
 	if err != nil {
 		return Result{}, err
 	}
 	defer inbox.Close()
-	warn := j.Warn // The job's own is about to leave out repeats, and every outage is worth a warning.
+	reading := j.KafkaConfig(names[0], config.Kafka, intake.Split(intake.Limit()/2))
 	if err := j.checkMessages(ctx, inbox.HasEvents()); err != nil {
 		return Result{}, err
 	}
-	opening, stop := untilStopped(ctx, j.Pace.Stop)
-	consumer, err := kafka.Open(opening, kafka.Config{
-		URL: names[0], Settings: config.Kafka, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets,
-		Budget: intake.Split(intake.Limit() / 2), Warn: warn,
-	})
-	if stopped := stop(); err != nil && stopped {
-		return Result{NothingToDo: "the stream was stopped before the brokers had answered"}, nil
+	consumer, err := j.OpenKafka(ctx, reading)
+	if errors.Is(err, ErrStoppedEarly) {
+		return Result{NothingToDo: err.Error()}, nil
 	} else if err != nil {
 		return Result{}, err
 	}
 	defer consumer.Close()
-	res, err := j.commitSegments(ctx, inbox.Follow(ctx, source.Pace(*j.Pace), config.Registry.Teach(consumer.Batches)))
+	res, err := j.commitSegments(ctx, source.Follow(ctx, source.Pace(*j.Pace), inbox, config.Registry.Teach(consumer.Batches)))
 	return res, j.AdviseRewind(ctx, err)
+}
+
+// ErrStoppedEarly is the error of a stream that is stopped while it is being opened.
+var ErrStoppedEarly = errors.New("the stream was stopped before the brokers had answered")
+
+// OpenKafka opens a consumer, unless the job is stopped first.
+func (j *Job) OpenKafka(ctx context.Context, config kafka.Config) (*kafka.Consumer, error) {
+	opening, stop := untilStopped(ctx, j.Pace.Stop)
+	consumer, err := kafka.Open(opening, config)
+	if stopped := stop(); err != nil && stopped {
+		return nil, ErrStoppedEarly
+	}
+	return consumer, err
 }
 
 // untilStopped returns a context that also ends when stop is closed. done frees it, and reports whether that happened.
@@ -74,11 +75,34 @@ func untilStopped(ctx context.Context, stop <-chan struct{}) (_ context.Context,
 	}
 }
 
+// ReadyForKafka checks the job for some sources, one of which is a kafka:// source. It gives config the client's settings
+// and the schema registry.
+func (j *Job) ReadyForKafka(config *source.Config, names []string) (err error) {
+	switch {
+	case len(names) > 1:
+		return errs.Invalid("a kafka:// source must be the only one; a * in its topic matches several topics")
+	case j.Offsets.Column != "" || len(j.Offsets.By) > 0:
+		return errs.Invalid("a kafka:// source stores its own offsets: leave out {WriteOptions.OffsetColumn} and {WriteOptions.OffsetBy}")
+	}
+	if config.Kafka, err = j.Catalog.KafkaSettings(); err == nil {
+		config.Registry, err = avro.Open(config.Kafka)
+	}
+	return err
+}
+
+// KafkaConfig says how the job reads a kafka:// source within b. It must be called before the job is opened, from when
+// on its Warn leaves out repeats, since every outage is worth a warning.
+func (j *Job) KafkaConfig(url string, settings map[string]string, b *budget.Budget) kafka.Config {
+	return kafka.Config{
+		URL: url, Settings: settings, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets, Budget: b, Warn: j.Warn,
+	}
+}
+
 // AdviseRewind adds the way on to the error of a partition that has lost its end, which is a command that moves the
 // table's offset back. It returns any other error as it is.
 func (j *Job) AdviseRewind(ctx context.Context, err error) error {
 	cut, isCut := errors.AsType[*kafka.TruncatedError](err)
-	if !isCut || j.Table == nil {
+	if !isCut || j.reload(ctx) != nil || j.Table == nil {
 		return err
 	}
 	state, unread := checkpoint.Read(ctx, j.Table)

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/ingest"
@@ -66,6 +68,10 @@ type Job struct {
 	AllowEmpty bool
 	// OpColumn is the column of an upsert's input that says what each record does.
 	OpColumn string
+	// Log lets an append take change events, as a row for each change.
+	Log bool
+	// CreateEmpty creates a missing table from any input that shows its columns, also if it leaves no row.
+	CreateEmpty bool
 
 	// IdempotencyKey and Offsets, where set, are checked against the table's and stored with the commit.
 	IdempotencyKey string
@@ -90,7 +96,9 @@ type Job struct {
 
 	// reading is the part of the budget for a pass over the input, and writing the part that sorts and writes.
 	reading, writing *budget.Budget
-	// position and sources last from one segment of a stream to the next.
+	// uuid is the table's, once a stream has seen it. It and what follows last from one segment to the next.
+	uuid     uuid.UUID
+	sums     sums
 	position position
 	sources  sourceTables
 	// topics is set if the input is messages, and messages while a segment of them is loaded.
@@ -305,7 +313,8 @@ func (a *attempt) commitsEmpty() bool {
 	if a.Mode == Overwrite {
 		return a.AllowEmpty
 	}
-	return a.target.IsNew && a.declared.Columns != nil && a.messages == nil // which will show the other columns
+	// A later message will show the columns that were not declared.
+	return a.target.IsNew && (a.CreateEmpty || a.declared.Columns != nil && a.messages == nil)
 }
 
 // empty ends an attempt whose input had no rows.

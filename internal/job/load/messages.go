@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
@@ -24,13 +25,16 @@ import (
 )
 
 // This file loads messages, whose offsets come beside their rows and not in a column. A caller that reads the messages
-// itself calls OpenMessages once, Resume for each partition, and Messages for each segment of a source.Inbox.
+// itself calls OpenEvents once, Resume for each partition, and Messages for each segment of a source.Inbox.
 
 // topics is what a job knows of the partitions of its messages.
 type topics struct {
-	// opened is what the table remembered when the job began. table is that version, or nil.
-	opened *checkpoint.State
-	table  *catalog.Table
+	// opened is what the table remembered when the job began, and unproven is why it cannot be relied on.
+	name     string
+	opened   *checkpoint.State
+	unproven error
+	// carry is set if the table had only offsets from columns. It spells the command that stores others.
+	carry func(checkpoint.State) string
 
 	// passed has the stored offset that each partition was resumed after, or that the job has since seen stored. If the
 	// table has less, messages would be missed.
@@ -43,13 +47,22 @@ func storedName(p message.Partition) string {
 	return checkpoint.Partition(p.Topic, p.TopicID, strconv.Itoa(int(p.Number)))
 }
 
-// OpenMessages readies the job for segments of messages, which are change events if events is set. It loads the table
-// Name, which may be missing if create is set, and refuses a job that could not succeed.
-func (j *Job) OpenMessages(ctx context.Context, create, events bool) error {
-	if err := j.loadTable(ctx, create); err != nil {
-		return err
+// OpenEvents readies the job for segments of change events, and refuses one that could not succeed. Table is nil if Name
+// is missing. It returns what the table remembers.
+func (j *Job) OpenEvents(ctx context.Context) (*checkpoint.State, error) {
+	defer j.shelve()
+	err := j.checkMessages(ctx, true)
+	return j.topics.opened, err
+}
+
+func (t *topics) open(table *catalog.Table, state *checkpoint.State, kafka bool) {
+	if t.opened = state; table == nil {
+		return
 	}
-	return j.checkMessages(ctx, events)
+	t.name, t.unproven = table.Name, state.Proven(table)
+	if kafka && state.Highest(checkpoint.Kafka) == nil && len(state.Streams) > 0 {
+		t.carry = func(carried checkpoint.State) string { return checkpoint.Command(table, carried) }
+	}
 }
 
 func (j *Job) checkMessages(ctx context.Context, events bool) error {
@@ -72,7 +85,7 @@ func (j *Job) Resume(_ context.Context, p message.Partition) (next int64, known 
 	case !known:
 		return 0, false, t.checkNew(p)
 	case !j.TrustOffsets:
-		err = t.opened.Proven(t.table)
+		err = t.unproven
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -82,12 +95,11 @@ func (j *Job) Resume(_ context.Context, p message.Partition) (next int64, known 
 
 // checkNew refuses a partition without a stored offset if the table has those of a stream that it seems to continue.
 func (t *topics) checkNew(p message.Partition) error {
-	highest := t.opened.Highest(checkpoint.Kafka)
-	if highest == nil && len(t.opened.Streams) > 0 {
+	if t.carry != nil {
 		return t.otherStream(p)
 	}
 	topic, current, earlier := checkpoint.Partition(p.Topic, ""), checkpoint.Partition(p.Topic, p.TopicID, ""), false
-	for name := range highest {
+	for name := range t.opened.Highest(checkpoint.Kafka) {
 		if strings.HasPrefix(name, current) {
 			return nil
 		}
@@ -97,7 +109,7 @@ func (t *topics) checkNew(p message.Partition) error {
 		return nil
 	}
 	return errs.Invalid("table %s has offsets for another topic named %s: the topic was created anew, or this is another cluster. "+
-		"To load it beside the rows of the earlier one, add {WriteOptions.NewStream}", t.table.Name, p.Topic)
+		"To load it beside the rows of the earlier one, add {WriteOptions.NewStream}", t.name, p.Topic)
 }
 
 // otherStream refuses Kafka's messages for a table that has only had offsets from columns, as it has from kcat.
@@ -107,7 +119,7 @@ func (t *topics) otherStream(p message.Partition) error {
 		others = append(others, o.String())
 	}
 	text := errs.Sprintf("table %s has offsets for %s, but none for a kafka:// source, so it could get rows again that it has. "+
-		"Add {WriteOptions.NewStream} if this is another stream", t.table.Name, strings.Join(others, " and for "))
+		"Add {WriteOptions.NewStream} if this is another stream", t.name, strings.Join(others, " and for "))
 	if only := t.opened.Streams[0]; len(others) == 1 && len(only.By) <= 2 {
 		carried := checkpoint.Offsets{Stream: checkpoint.Kafka, Highest: map[string]int64{}}
 		for name, offset := range only.Highest {
@@ -119,18 +131,25 @@ func (t *topics) otherStream(p message.Partition) error {
 		if len(carried.Highest) == len(only.Highest) {
 			state := *t.opened
 			state.Streams = []checkpoint.Offsets{carried}
-			text += fmt.Sprintf(". If those are the offsets of the topic %s, carry them over with: %s", p.Topic, checkpoint.Command(t.table, state))
+			text += fmt.Sprintf(". If those are the offsets of the topic %s, carry them over with: %s", p.Topic, t.carry(state))
 		}
 	}
 	return errs.Invalid("%s", text)
 }
 
-// Messages loads a segment of an inbox in one commit, with its offsets, and within the job's Budget as it then is. It
-// skips the messages that the table has. A segment without rows commits only offsets, and only if the table exists.
-func (j *Job) Messages(ctx context.Context, segment *source.Source) (Result, error) {
+// Messages loads a segment of an inbox within b, in one commit with its offsets, and tells Committed of that. It skips the
+// messages that the table has. A segment without rows commits only offsets, and only if the table exists.
+func (j *Job) Messages(ctx context.Context, segment *source.Source, b *budget.Budget) error {
+	defer j.shelve()
+	if err := j.reload(ctx); err != nil {
+		return err
+	}
+	if j.Budget = b; j.Table != nil {
+		j.Budget = j.Table.Metadata.Beside(b)
+	}
 	defer j.divide(j.Budget.Split(j.Budget.Limit() / 4))()
 	segment.Use(j.reading)
-	return j.runSegment(ctx, segment)
+	return j.commitSegment(ctx, segment)
 }
 
 // skipMessages makes the attempt leave out the messages that the table has. It refuses a table that has lost some.

@@ -39,7 +39,7 @@ func (j *Job) Sources(ctx context.Context, opener input.Opener, names []string, 
 		return Result{}, err
 	}
 	defer in.Close()
-	if err := j.spare(in.Source); err != nil {
+	if err := j.Rejects.Spare(in.Source); err != nil {
 		return Result{}, err
 	}
 	if err := j.suit(in.HasEvents()); err != nil {
@@ -67,21 +67,21 @@ func (j *Job) loadTable(ctx context.Context, create bool) (err error) {
 	return err
 }
 
-// spare refuses a file of rejects that is one of the input's. src may be nil.
-func (j *Job) spare(src *source.Source) error {
+// Spare refuses a file of rejects that is one of the input's. src may be nil.
+func (r Rejects) Spare(src *source.Source) error {
 	if src == nil {
 		return nil
 	}
-	name, _ := store.LocalPath(j.Rejects.Path)
+	name, _ := store.LocalPath(r.Path)
 	target, _ := os.Stat(name)
 	for _, file := range src.List() {
-		same := file.Path == j.Rejects.Path
+		same := file.Path == r.Path
 		if local, _ := store.LocalPath(file.Path); target != nil {
 			info, _ := os.Stat(local)
 			same = os.SameFile(info, target)
 		}
 		if same {
-			return errs.Invalid("{IngestOptions.Rejects} %s would replace a file of the input: name another", j.Rejects.Path)
+			return errs.Invalid("{IngestOptions.Rejects} %s would replace a file of the input: name another", r.Path)
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ func (a *attempt) rejecting(ctx context.Context, pass func(reject func(source.Re
 	}
 	defer rejects.abort()
 	err = pass(rejects.add)
-	if a.result.Rejected = rejects.count; err != nil {
+	if a.result.Rejected, a.Rejects.tentative = rejects.count, rejects.count; err != nil {
 		return err
 	}
 	return rejects.commit()

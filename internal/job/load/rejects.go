@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/source"
@@ -20,9 +22,38 @@ type Rejects struct {
 	Path  string
 	// Max is how many may be set aside before the load fails after all.
 	Max int64
-	// extend keeps what the file has, as each commit of a stream must, and earlier counts that stream's rows in it.
-	extend  bool
-	earlier int64
+	// ledger is set once the file is extended. tentative is what that counts of a segment which may be read again.
+	ledger    *ledger
+	tentative int64
+}
+
+// ledger is what the loads that extend one file have in common.
+type ledger struct {
+	// writing is held while the file is open.
+	writing sync.Mutex
+	// rows counts those of the passes that have closed the file.
+	rows atomic.Int64
+}
+
+// Extend makes each pass keep what the file has, as the commits of a stream must. Copies of r may then be used side by
+// side, and count their rows together.
+func (r *Rejects) Extend() {
+	if r.ledger == nil {
+		r.ledger = &ledger{}
+	}
+}
+
+// Add sets one row aside in a file that is extended.
+func (r Rejects) Add(ctx context.Context, row source.Reject) error {
+	f, err := r.create(ctx)
+	if err != nil {
+		return err
+	}
+	defer f.abort()
+	if err := f.add(row); err != nil {
+		return err
+	}
+	return f.commit()
 }
 
 // rejectFile holds the bad rows of one pass over the input, as JSON Lines.
@@ -33,31 +64,44 @@ type rejectFile struct {
 	file  store.Writer
 	buf   *bufio.Writer
 	lines *json.Encoder
-	count int64
+	// count is the number of rows of this pass, and earlier that of the passes before.
+	count, earlier int64
 }
 
 func (r Rejects) create(ctx context.Context) (*rejectFile, error) {
+	if r.ledger != nil {
+		r.ledger.rows.Add(-r.tentative)
+	}
 	f := &rejectFile{Rejects: r}
 	f.open = func() (err error) {
-		if r.extend {
-			f.file, err = extend(ctx, r.Store, r.Path)
-		} else {
+		if r.ledger == nil {
 			f.file, err = r.Store.Create(ctx, r.Path)
+		} else {
+			r.ledger.writing.Lock()
+			if f.file, err = extend(ctx, r.Store, r.Path); err != nil {
+				f.file = nil
+				r.ledger.writing.Unlock()
+			}
+			f.earlier = r.ledger.rows.Load()
 		}
 		f.buf = bufio.NewWriter(f.file)
 		f.lines = json.NewEncoder(f.buf)
 		f.lines.SetEscapeHTML(false)
 		return err
 	}
-	if r.extend {
+	if r.ledger != nil {
 		return f, nil
 	}
 	return f, f.open()
 }
 
 func (f *rejectFile) abort() {
-	if f.file != nil {
-		f.file.Abort()
+	if f.file == nil {
+		return
+	}
+	if f.file.Abort(); f.ledger != nil {
+		f.ledger.rows.Add(f.count)
+		f.ledger.writing.Unlock()
 	}
 }
 

@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 )
 
 // sourceTables are those that change events have come from, in the order in which they appeared. The keys of two
@@ -36,26 +36,19 @@ func (s *sourceTables) note(names *array.String, t *catalog.Table) error {
 }
 
 func (s sourceTables) check(t *catalog.Table) error {
-	allowed := props.List(t.Metadata.Properties(), props.SourceTablesKey)
-	if len(allowed) == 0 {
-		allowed = s[:1]
+	have := t.Metadata.Properties()[props.SourceTablesKey]
+	if strings.TrimSpace(have) == "" {
+		have = s[0]
 	}
 	for _, name := range s {
-		// A name has a star for each part that the table's key tells apart.
-		if slices.ContainsFunc(allowed, func(pattern string) bool { return pattern == name || matches(pattern, name) || matches(name, pattern) }) {
+		if debezium.Listed(have, name) {
 			continue
 		}
-		have := strings.Join(allowed, ",")
 		return errs.Invalid("an event comes from the source table %s, but %s takes those of %s, and rows with equal keys would replace each other. "+
 			"Send each source table's topic to a table of its own. If the source table was renamed, or no key can be in both, allow it with {Definition.Properties} or "+
 			"'nilas alter': {AlterOptions.Set} %s", name, t.Name, have, shellescape.Quote(props.SourceTablesKey+"="+have+","+name))
 	}
 	return nil
-}
-
-func matches(pattern, name string) bool {
-	match, _ := path.Match(pattern, name)
-	return match
 }
 
 // prepare checks the source tables against the version that a commit goes to, and stores the first if it has none.

@@ -1,10 +1,13 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/ingest"
@@ -22,6 +25,14 @@ const maxReruns = 20
 
 // Pace says when a stream commits.
 type Pace source.Pace
+
+// Check refuses a stream's pace, definition or offsets that no table could make right.
+func (j *Job) Check(ctx context.Context) error {
+	blank := Job{Offsets: j.Offsets, Mode: j.Mode}
+	_, offsets := blank.stored(ctx)
+	_, definition := j.Definition.Parse()
+	return cmp.Or(j.Pace.check(), definition, offsets)
+}
 
 // check may be called on nil.
 func (p *Pace) check() error {
@@ -41,27 +52,38 @@ func (j *Job) stream(ctx context.Context, segments iter.Seq2[*source.Source, err
 }
 
 func (j *Job) commitSegments(ctx context.Context, segments iter.Seq2[*source.Source, error]) (Result, error) {
-	// pending sums the segments since the last commit, and spilled is the count of spilled bytes at that commit.
-	var total, pending Result
-	var spilled int64
 	for segment, err := range segments {
 		if err != nil {
-			return j.end(total, err, "all that could be read")
+			return j.end(err, "all that could be read")
 		}
-		measured, meter := store.Measure(ctx)
-		start := time.Now()
-		res, err := j.runSegment(measured, segment)
-		if err != nil {
-			return j.end(total, err, "what comes before "+segment.Start())
-		}
-		total.add(res)
-		if pending.add(res); res.Commits > 0 {
-			pending.NothingToDo = ""
-			j.Committed(pending, Cost{Time: time.Since(start), IO: meter.Counts(), Spilled: j.Budget.Spilled() - spilled})
-			pending, spilled = Result{}, j.Budget.Spilled()
+		if err := j.commitSegment(ctx, segment); err != nil {
+			return j.end(err, "what comes before "+segment.Start())
 		}
 	}
-	return j.end(total, nil, "")
+	return j.end(nil, "")
+}
+
+// sums add up the segments of a stream.
+type sums struct {
+	// pending has those since the last commit, and spilled is the count of spilled bytes at that commit.
+	total, pending Result
+	spilled        int64
+}
+
+func (j *Job) commitSegment(ctx context.Context, segment *source.Source) error {
+	measured, meter := store.Measure(ctx)
+	start, s := time.Now(), &j.sums
+	res, err := j.runSegment(measured, segment)
+	if err != nil {
+		return err
+	}
+	s.total.add(res)
+	if s.pending.add(res); res.Commits > 0 {
+		s.pending.NothingToDo = ""
+		j.Committed(s.pending, Cost{Time: time.Since(start), IO: meter.Counts(), Spilled: j.Budget.Spilled() - s.spilled})
+		s.pending, s.spilled = Result{}, j.Budget.Spilled()
+	}
+	return nil
 }
 
 // checkStream refuses, before any input is read, a stream that could not succeed. From here on the job gives each
@@ -74,7 +96,7 @@ func (j *Job) checkStream(ctx context.Context) error {
 		return errs.Invalid("an idempotency key stands for one commit; a stream is made safe to repeat by an offset column")
 	}
 	warn, warned := j.Warn, map[string]bool{}
-	j.Rejects.extend = true
+	j.Rejects.Extend()
 	j.Warn = func(text string) {
 		if !warned[text] {
 			warned[text] = true
@@ -90,26 +112,41 @@ func (j *Job) checkStream(ctx context.Context) error {
 			"to append, leave {Definition.Key} out", d.Key)
 	}
 	if j.topics != nil {
-		j.topics.table, j.topics.opened = j.Table, state
+		j.topics.open(j.Table, state, j.Offsets.Column == "")
 	}
 	_, err = j.newSieve(state)
 	return err
 }
 
-// end completes a stream's total. held says how much of the input the commits before a failure hold.
-func (j *Job) end(total Result, err error, held string) (Result, error) {
-	if total.Commits > 0 || err != nil {
+// Total returns the sum of a stream's segments so far.
+func (j *Job) Total() Result {
+	total := j.sums.total
+	if total.Commits > 0 {
 		total.NothingToDo = ""
 	} else if total.Skipped > 0 && total.Records == 0 {
 		total.NothingToDo = replayed(total.Skipped)
 	}
-	if err == nil || total.Commits == 0 || j.DryRun {
-		return total, err
+	return total
+}
+
+// end completes a stream's total. held says how much of the input the commits before a failure hold.
+func (j *Job) end(err error, held string) (Result, error) {
+	total := j.Total()
+	if err != nil {
+		total.NothingToDo = ""
+	}
+	return total, j.AfterCommits(err, total.Commits, held)
+}
+
+// AfterCommits returns the error, if any, of a stream that has made so many commits. held says what those hold.
+func (j *Job) AfterCommits(err error, commits int64, held string) error {
+	if err == nil || commits == 0 || j.DryRun {
+		return err
 	}
 	if errors.Is(err, errs.ErrConflict) {
 		err = errors.New(err.Error()) // ErrConflict would promise that the call changed nothing.
 	}
-	return total, errs.Mark(errs.ErrPartlyDone, "%w; the earlier commits of the stream (%d) stand, and hold %s", err, total.Commits, held)
+	return errs.Mark(errs.ErrPartlyDone, "%w; the earlier commits of the stream (%d) stand, and hold %s", err, commits, held)
 }
 
 // runSegment loads one segment, which can be read again. It starts from the table as it then is, and again after a
@@ -129,7 +166,7 @@ func (j *Job) runSegment(ctx context.Context, segment *source.Source) (res Resul
 	if err != nil {
 		return Result{}, err
 	}
-	if j.Rejects.earlier += res.Rejected; res.NothingToDo == "" {
+	if j.Rejects.tentative = 0; res.NothingToDo == "" {
 		res.Commits = 1
 	}
 	if j.Table != nil {
@@ -145,17 +182,27 @@ func (j *Job) runSegment(ctx context.Context, segment *source.Source) (res Resul
 
 func (j *Job) reload(ctx context.Context) (err error) {
 	var current *catalog.Table
-	if j.Table == nil {
-		if current, err = j.Catalog.Load(ctx, j.Name); errors.Is(err, errs.ErrNotFound) {
-			return nil
-		} else if err == nil {
-			current = current.OnBranch(j.Branch)
-		}
-	} else if current, err = j.Table.Refresh(ctx); err == nil && current.Metadata.TableUUID() != j.Table.Metadata.TableUUID() {
-		return errs.Mark(errs.ErrConflict, "table %s was dropped or renamed, and another has its name: start the stream again", j.Name)
+	if j.Table != nil {
+		j.uuid = j.Table.Metadata.TableUUID()
+		current, err = j.Table.Refresh(ctx)
+	} else if current, err = j.Catalog.Load(ctx, j.Name); err == nil {
+		current = current.OnBranch(j.Branch)
+	} else if j.uuid == uuid.Nil && errors.Is(err, errs.ErrNotFound) {
+		return nil
 	}
-	if err == nil {
-		j.Table = current
+	switch {
+	case err != nil:
+		return err
+	case j.uuid != uuid.Nil && current.Metadata.TableUUID() != j.uuid:
+		return errs.Mark(errs.ErrConflict, "table %s was dropped and created again: start the stream again", j.Name)
 	}
-	return err
+	j.Table = current
+	return nil
+}
+
+// shelve lets go of the table's metadata until the next reload. That of many tables would not fit in memory.
+func (j *Job) shelve() {
+	if j.Table != nil {
+		j.uuid, j.Table = j.Table.Metadata.TableUUID(), nil
+	}
 }

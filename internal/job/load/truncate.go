@@ -77,10 +77,15 @@ func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position) er
 
 // checkSole refuses a table that may have rows of several source tables.
 func (s sourceTables) checkSole(t *catalog.Table) error {
-	names := slices.Concat(s, props.List(t.Metadata.Properties(), props.SourceTablesKey))
+	names := slices.Clone(s)
+	if list := t.Metadata.Properties()[props.SourceTablesKey]; strings.TrimSpace(list) != "" {
+		names = append(names, list) // One name may have commas of its own.
+	}
 	topic, found := t.Schema().FindFieldByName(debezium.Column("topic"))
 	if found && slices.Contains(t.Schema().IdentifierFieldIDs, topic.ID) ||
-		slices.ContainsFunc(names, func(name string) bool { return name != names[0] || strings.Contains(name, "*") }) {
+		slices.ContainsFunc(names, func(name string) bool {
+			return name != names[0] || strings.Count(name, "*") > strings.Count(name, `\*`)
+		}) {
 		return errs.Invalid("an event truncates one source table, but %s takes the events of several, whose rows would go too: delete that table's rows "+
 			"and start after the event or, if the others are its former names, leave only its own in the property %s", t.Name, props.SourceTablesKey)
 	}

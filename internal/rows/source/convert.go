@@ -110,7 +110,7 @@ func (w *converter) originAt(row, offset int) origin {
 	if m := w.source.messages; m == nil {
 		o.number = w.lineAt(offset)
 	} else if o.partition, o.number = m.Place(w.block, offset); o.partition.Topic == "" {
-		o.partition = nil
+		o.file, o.partition = o.partition.File, nil
 	}
 	return o
 }

@@ -179,12 +179,12 @@ func (c *cutter) room() int64 {
 }
 
 // stopsSoon reports whether the input ended because the stream is being stopped.
-func (c *cutter) stopsSoon() bool {
-	if c.Stop == nil {
+func (p Pace) stopsSoon() bool {
+	if p.Stop == nil {
 		return false
 	}
 	select {
-	case <-c.Stop:
+	case <-p.Stop:
 		return true
 	case <-time.After(signalLag):
 		return false

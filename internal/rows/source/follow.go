@@ -10,13 +10,30 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/message"
 )
 
-// Follow fills the inbox from batches, and yields its segments as they are due. It closes each when the next is asked
+// Collector gathers messages until they are taken as a segment of type S. Its methods are those of an Inbox.
+type Collector[S any] interface {
+	Add(context.Context, *message.Message) error
+	Pass(p message.Partition, next int64)
+	Len() int64
+	Size() int64
+	IsEmpty() bool
+	Take() (S, error)
+}
+
+// closer is a segment, which is nil if there is none.
+type closer interface {
+	comparable
+	Close()
+}
+
+// Follow fills a collector from batches, and yields its segments as they are due. It closes each when the next is asked
 // for. There is at least one, unless an error comes first, and the messages before a failure are yielded before it.
 //
 // Batches are taken while a segment is being loaded, until the next segment is full. pace.Every must be set.
-func (in *Inbox) Follow(ctx context.Context, pace Pace, batches func(context.Context) iter.Seq2[message.Batch, error]) iter.Seq2[*Source, error] {
-	return func(yield func(*Source, error) bool) {
-		f := &follower{Pace: pace, inbox: in, due: time.NewTimer(time.Hour), full: make(chan struct{}), taken: make(chan struct{}, 1)}
+func Follow[S closer](ctx context.Context, pace Pace, in Collector[S], batches func(context.Context) iter.Seq2[message.Batch, error]) iter.Seq2[S, error] {
+	return func(yield func(S, error) bool) {
+		var none S
+		f := &follower[S]{Pace: pace, inbox: in, due: time.NewTimer(time.Hour), full: make(chan struct{}), taken: make(chan struct{}, 1)}
 		f.due.Stop()
 		filling, stopFilling := context.WithCancel(ctx)
 		ended := make(chan struct{})
@@ -45,7 +62,7 @@ func (in *Inbox) Follow(ctx context.Context, pace Pace, batches func(context.Con
 			case <-ended:
 				last = true
 			}
-			var segment *Source
+			var segment S
 			err := ctx.Err()
 			if err == nil {
 				segment, err = f.take(last && !yielded && failure == nil)
@@ -53,12 +70,12 @@ func (in *Inbox) Follow(ctx context.Context, pace Pace, batches func(context.Con
 			if wasFull {
 				f.taken <- struct{}{}
 			}
-			if segment == nil && err == nil {
+			if segment == none && err == nil {
 				continue
 			}
 			yielded = true
 			more := yield(segment, err) && err == nil
-			if segment != nil {
+			if segment != none {
 				segment.Close()
 			}
 			if !more {
@@ -66,23 +83,23 @@ func (in *Inbox) Follow(ctx context.Context, pace Pace, batches func(context.Con
 			}
 		}
 		if failure != nil {
-			yield(nil, failure)
+			yield(none, failure)
 		}
 	}
 }
 
 // follower is what the goroutine that fills an inbox shares with the one that takes its segments.
-type follower struct {
+type follower[S any] struct {
 	Pace
 	// mutex guards the inbox. due runs while the inbox is not empty.
 	mutex sync.Mutex
-	inbox *Inbox
+	inbox Collector[S]
 	due   *time.Timer
 	// full tells of a segment that takes no more. Nothing is added from then until taken answers.
 	full, taken chan struct{}
 }
 
-func (f *follower) fill(ctx context.Context, batches iter.Seq2[message.Batch, error]) error {
+func (f *follower[S]) fill(ctx context.Context, batches iter.Seq2[message.Batch, error]) error {
 	for batch, err := range batches {
 		for more := true; more && err == nil; more = len(batch.Messages) > 0 {
 			var full bool
@@ -98,7 +115,7 @@ func (f *follower) fill(ctx context.Context, batches iter.Seq2[message.Batch, er
 }
 
 // add moves messages from a batch to the inbox, until the batch is empty or the segment is full.
-func (f *follower) add(ctx context.Context, batch *message.Batch) (full bool, _ error) {
+func (f *follower[S]) add(ctx context.Context, batch *message.Batch) (full bool, _ error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	in := f.inbox
@@ -117,12 +134,12 @@ func (f *follower) add(ctx context.Context, batch *message.Batch) (full bool, _ 
 	return full, nil
 }
 
-func (f *follower) isFull() bool {
+func (f *follower[S]) isFull() bool {
 	return f.Rows > 0 && f.inbox.Len() >= f.Rows || f.inbox.Size() >= maxSegment
 }
 
 // handOver waits until a full segment has been taken.
-func (f *follower) handOver(ctx context.Context) error {
+func (f *follower[S]) handOver(ctx context.Context) error {
 	select {
 	case f.full <- struct{}{}:
 		<-f.taken
@@ -133,11 +150,11 @@ func (f *follower) handOver(ctx context.Context) error {
 }
 
 // take returns nil if the inbox is empty, unless always is set.
-func (f *follower) take(always bool) (*Source, error) {
+func (f *follower[S]) take(always bool) (none S, _ error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if f.due.Stop(); f.inbox.IsEmpty() && !always {
-		return nil, nil
+		return none, nil
 	}
 	return f.inbox.Take()
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -39,6 +40,8 @@ type Inbox struct {
 	pieces      []budget.Piece
 	pending     []byte
 	count, size int64
+	// shared, if set, is the caller's stash, which takes the pieces instead.
+	shared *budget.Stash
 }
 
 // NewInbox returns an empty inbox, which errors call by name. Each segment holds so many bytes of memory, which the
@@ -60,6 +63,10 @@ func NewInbox(c Config, name string, memory int64) (*Inbox, error) {
 	}
 	return &Inbox{source: s, name: name, memory: memory, index: map[message.Partition]int{}, stash: c.Budget.Stash(memory)}, nil
 }
+
+// KeepIn makes the inbox keep the coming segment in a stash that it shares with others. The caller closes that after the
+// segment.
+func (in *Inbox) KeepIn(shared *budget.Stash) { in.shared = shared }
 
 // HasEvents reports whether the messages are change events, and not rows.
 func (in *Inbox) HasEvents() bool { return in.source.HasEvents() }
@@ -97,7 +104,7 @@ func (in *Inbox) flush() error {
 	if len(in.pending) == 0 {
 		return nil
 	}
-	piece, err := in.stash.Put(in.pending)
+	piece, err := cmp.Or(in.shared, in.stash).Put(in.pending)
 	if err != nil {
 		return err // The frames stay pending, so that no segment has their offsets without them.
 	}
@@ -137,7 +144,7 @@ func (in *Inbox) Take() (*Source, error) {
 		f.part = &part{file: f, header: &header{piece: piece{file: f}, layout: &m.Layout}, pieces: in.pieces}
 		segment.files = []*file{f}
 	}
-	in.stash, in.pieces, in.pending = s.config.Budget.Stash(in.memory), nil, nil
+	in.stash, in.shared, in.pieces, in.pending = s.config.Budget.Stash(in.memory), nil, nil, nil
 	in.count, in.size, in.moved = 0, 0, false
 	return segment, nil
 }

@@ -46,6 +46,8 @@ type Table struct {
 	Identity []string
 	// Offsets names the columns that number the events, which every one must fill.
 	Offsets []string
+	// Log is set if the table has no key, and keeps a row for each change.
+	Log bool
 }
 
 // Decoder reads one event after another. What it returns lasts until the next.
@@ -139,6 +141,8 @@ func (d *Decoder) Rows(text []byte) ([][]byte, *columns.Error) {
 		return nil, &columns.Error{Err: err}
 	case op == "m": // a message that an application wrote to the log
 		return nil, nil
+	case d.Log:
+		return d.logRows(op, from)
 	case op == "" || op == "d":
 		return d.removal(op, from)
 	}

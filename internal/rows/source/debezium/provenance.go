@@ -1,7 +1,6 @@
 package debezium
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -31,21 +30,10 @@ func Provenance(batch arrow.RecordBatch) (tables *array.String, stated bool) {
 	return batch.Column(n - 2).(*array.String), stated
 }
 
-// sourceTable returns, as JSON, the connector's name, database, schema and table, joined by dots. A part that is in
-// the key is a star, as its values cannot clash.
+// sourceTable returns the name of the event's source table as JSON, or nil if any will do.
 func (d *Decoder) sourceTable() []byte {
 	if slices.Contains(d.Key, prefix+"topic") || isNull(d.source.find("table")) {
 		return nil
 	}
-	var parts [][]byte
-	for _, field := range [...]string{"name", "db", "keyspace", "schema", "table"} {
-		part, named := unquote(d.source.find(field))
-		if slices.Contains(d.Key, prefix+"source_"+field) {
-			part = []byte("*")
-		}
-		if named {
-			parts = append(parts, part)
-		}
-	}
-	return appendQuoted(nil, bytes.Join(parts, []byte(".")))
+	return appendQuoted(nil, sourceName(d.source, d.Key))
 }

@@ -2,6 +2,7 @@ package json
 
 import (
 	"bytes"
+	"iter"
 
 	"github.com/nilas-io/nilas/internal/rows/source/format"
 	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
@@ -64,4 +65,23 @@ func (l layout) Take(text []byte, limit int64) (length int, n int64) {
 	}
 	// The line's end belongs to the record, and does not start another segment.
 	return len(text) - len(bytes.TrimLeft(text[length:], " \t\r\n")), n
+}
+
+// Records yields the offset and the text of each record in a text of a Loose layout, without judging them. Where a bad
+// one hides the start of the next, it takes the rest of the text.
+func Records(loose format.Layout, text []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		l, r := loose.(layout), jsonscan.Records{Nulls: true}
+		for r.Walk(text, l.Framing, false, false); r.Next(); {
+			end := len(r.Buf)
+			if !l.ByLine() {
+				if r.Value(); r.Err == nil {
+					end = r.Pos
+				}
+			}
+			if !yield(r.Start, text[r.Start:end]) {
+				return
+			}
+		}
+	}
 }

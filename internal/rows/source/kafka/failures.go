@@ -4,7 +4,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -84,6 +86,9 @@ func (f *failure) pause() time.Duration {
 
 // note takes the outcome of a request, and returns the error if it ends the reading.
 func (r *reading) note(broker int32, err error) error {
+	defer func() {
+		r.outage.Store(slices.ContainsFunc(slices.Collect(maps.Values(r.failing)), func(f *failure) bool { return f.warned }))
+	}()
 	f, who := r.failing[broker], r.config.URL
 	if broker != lookUps {
 		who = fmt.Sprintf("broker %d of %s", broker, who)

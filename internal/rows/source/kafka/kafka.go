@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -92,6 +93,9 @@ type Consumer struct {
 	// discovered is set once the partitions that exist at the start are known.
 	discovered bool
 
+	// outage is set while a failure that has been warned of lasts.
+	outage atomic.Bool
+
 	// mutex guards the map and the partitions' ends against Ends.
 	mutex      sync.Mutex
 	partitions map[partitionKey]*partition
@@ -148,6 +152,9 @@ func (c *Consumer) Ends() map[message.Partition]int64 {
 	}
 	return ends
 }
+
+// Failing reports whether a broker is being waited for. It may be called from any goroutine.
+func (c *Consumer) Failing() bool { return c.outage.Load() }
 
 var topicPattern = regexp.MustCompile(`^[a-zA-Z0-9._*-]{1,249}$`)
 

@@ -10,12 +10,14 @@ import (
 	"time"
 )
 
-// Partition is one log of messages. The zero value stands for a file or a pipe, whose offsets are line numbers.
+// Partition is one log of messages. One without a Topic is a file or a pipe, whose offsets are line numbers.
 type Partition struct {
 	Topic string
 	// TopicID tells the topic from an earlier one of the same name. It is empty if the broker has no ids.
 	TopicID string
 	Number  int32
+	// File is the name of a file or a pipe.
+	File string
 }
 
 func (p Partition) String() string { return fmt.Sprintf("topic %s, partition %d", p.Topic, p.Number) }

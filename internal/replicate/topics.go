@@ -1,0 +1,190 @@
+package replicate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/checkpoint"
+	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source/debezium"
+	"github.com/nilas-io/nilas/internal/rows/source/kafka"
+	"github.com/nilas-io/nilas/internal/rows/source/message"
+)
+
+// Debezium gives each table a topic, but can be told to send several tables to one. A partition resumes at the lowest
+// offset that the tables of its topic have stored, and a table that does not exist yet has none. Therefore no table may
+// store an offset beyond another's first event until that one has stored its own:
+//
+//	offset   0 1 2 3 4 5 6
+//	table    A A B A C B A     commits: A to 1, B to 2, C to 4, and then A, B and C to 6 in any order
+
+// idleCommits is how often a table without events stores the offsets of a topic that it shares. A restart reads the
+// topic again from there.
+const idleCommits = time.Hour
+
+// topic is a topic and the tables that it feeds.
+type topic struct {
+	tables []*table
+	// partitions is empty unless the source is Kafka.
+	partitions map[message.Partition]*progress
+}
+
+// progress has the offset at which the reading of a partition began, and the first that has not been dealt.
+type progress struct{ start, next int64 }
+
+func (d *dealer) topic(name string) *topic {
+	if d.topics[name] == nil {
+		d.topics[name] = &topic{partitions: map[message.Partition]*progress{}}
+	}
+	return d.topics[name]
+}
+
+func (t *topic) feed(table *table) {
+	if !slices.Contains(t.tables, table) {
+		t.tables, table.topics = append(t.tables, table), append(table.topics, t)
+	}
+}
+
+func (t *table) sharesTopic() bool {
+	return slices.ContainsFunc(t.topics, func(topic *topic) bool { return len(topic.tables) > 1 })
+}
+
+func (d *dealer) pass(p message.Partition, next int64) {
+	if d.consumer == nil {
+		return
+	}
+	t := d.topic(p.Topic)
+	if t.partitions[p] == nil {
+		t.partitions[p] = &progress{start: next}
+	}
+	t.partitions[p].next, d.moved = next, d.moved || len(t.tables) > 0
+}
+
+// survey opens the tables that earlier runs have fed, and notes their topics. It does that once. first is the first
+// event of a file or a pipe, which shows whether the events have offsets.
+func (d *dealer) survey(ctx context.Context, first *debezium.Address) error {
+	if d.surveyed {
+		return nil
+	}
+	if d.surveyed = true; d.consumer == nil && d.Model.Offsets.Column == "" {
+		if !first.Numbered {
+			d.warn("the events come without Kafka's offsets, so those that are read again are applied again: " +
+				"read them from a kafka:// source, or with kcat -J")
+			return nil
+		}
+		d.Model.Offsets = checkpoint.Stream{Column: "offset", By: []string{"topic", "partition"}}
+	}
+	names, err := d.Model.Catalog.List(ctx, d.Namespace)
+	if err != nil && !errors.Is(err, errs.ErrNotFound) {
+		return err
+	}
+	for _, name := range names {
+		stored, err := d.Model.Catalog.Load(ctx, name)
+		switch {
+		case errors.Is(err, errs.ErrNotFound):
+			continue
+		case err != nil:
+			return err
+		case !d.naming.gives(name, stored.Metadata.Properties()[props.SourceTablesKey]):
+			// Its offsets would keep the events from the table that now takes them.
+			continue
+		}
+		t, err := d.openTable(ctx, name, stored, nil)
+		if err != nil {
+			return err
+		}
+		for partition := range t.stored {
+			if topic, _, named := strings.Cut(partition, "/"); named {
+				d.topic(topic).feed(t)
+			}
+		}
+	}
+	return nil
+}
+
+// resume says where a partition starts, as kafka.Config.Resume does.
+func (d *dealer) resume(ctx context.Context, p message.Partition) (next int64, known bool, _ error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if err := d.survey(ctx, nil); err != nil {
+		return 0, false, err
+	}
+	var wanted []int64
+	for _, t := range d.topic(p.Topic).tables {
+		// A table without an offset needs all of a partition that others have one for: it was added since its last commit.
+		from, has, err := t.job.Resume(ctx, p)
+		if err != nil {
+			return 0, false, err
+		}
+		wanted, known = append(wanted, from), known || has
+	}
+	if !known {
+		return 0, false, nil
+	}
+	return slices.Min(wanted), true, nil
+}
+
+// join makes a topic feed a table that was not known to be one of its own.
+func (d *dealer) join(ctx context.Context, t *table, topic *topic) error {
+	for p, at := range topic.partitions {
+		switch next, known, err := t.job.Resume(ctx, p); {
+		case err != nil:
+			return err
+		case known && next < at.start && !d.Model.TrustOffsets:
+			return errs.Invalid("table %s has %s up to offset %d, but the reading began at %d, so it may miss events. "+
+				"To go on without them, add {WriteOptions.UnsafeTrustOffsets} for one run", t.name, p, next-1, at.start)
+		}
+	}
+	topic.feed(t)
+	return nil
+}
+
+// introduce has the latest table of a shared topic committed as far as it has come, ahead of the rest of the round.
+// The first table of a topic needs that only once there is a second.
+func (d *dealer) introduce(topic *topic) error {
+	newcomers := topic.tables[len(topic.tables)-1:]
+	switch len(topic.tables) {
+	case 1:
+		return nil
+	case 2:
+		newcomers = topic.tables
+	}
+	for _, t := range newcomers {
+		if err := d.cut(t, &d.next.first); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tombstoneFor returns the table that a tombstone is for, or nil. A tombstone names no table, so it goes by its topic and
+// the name of its key's schema. Dropping one loses nothing unless its delete was compacted away.
+func (d *dealer) tombstoneFor(a *debezium.Address) (found *table) {
+	if a.Topic == "" {
+		return nil
+	}
+	tables := d.topic(a.Topic).tables
+	for _, t := range tables {
+		if t.keyName == nil && len(tables) == 1 || t.keyName != nil && *t.keyName == a.Key.Name {
+			if found != nil {
+				return nil
+			}
+			found = t
+		}
+	}
+	return found
+}
+
+// adviseRewind adds the way on for each table to the error of a partition that has lost its end.
+func (d *dealer) adviseRewind(ctx context.Context, err error) error {
+	if cut, isCut := errors.AsType[*kafka.TruncatedError](err); isCut {
+		for _, t := range d.topic(cut.Partition.Topic).tables {
+			err = t.job.AdviseRewind(ctx, err)
+		}
+	}
+	return err
+}
