@@ -128,9 +128,11 @@ def test_table_of_spark(version, mode, partitioning, where, nilas, spark, duck):
     checks.assert_table_holds(nilas, spark, "db.t", want)
     location = Path(local(nilas.table("db.t").location()))
     assert not list(location.rglob("*.stats")) + list(location.rglob("partition-stats*"))
-    for path in nilas.data_files("db.t"):
-        probe = duck.execute("SELECT bloom_filter_excludes FROM parquet_bloom_probe(?, 'mail', ?)", [path, MAIL])
-        assert probe.fetchall() == [(True,)]
+    # Spark writes no Bloom filter for a chunk that is all in its dictionary.
+    probes = """SELECT bloom_filter_excludes FROM parquet_bloom_probe($files, 'mail', $mail)
+        JOIN parquet_metadata($files) USING (file_name, row_group_id)
+        WHERE path_in_schema = 'mail' AND bloom_filter_offset IS NOT NULL"""
+    assert set(duck.execute(probes, {"files": nilas.data_files("db.t"), "mail": MAIL}).fetchall()) == {(True,)}
     # Spark goes on writing and cleaning up.
     spark.sql("DELETE FROM db.t WHERE id = 8")
     spark.sql("CALL system.expire_snapshots('db.t', TIMESTAMP '2100-01-01 00:00:00')")

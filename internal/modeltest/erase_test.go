@@ -20,6 +20,9 @@ import (
 
 // erase removes rows by a filter or by their ids. Afterwards no snapshot has them, and no file on the disk has those ids.
 func (w *writer) erase(r *rand.Rand) *operation {
+	if (len(w.now().tags) > 0 || w.now().side != 0) && !oneIn(r, 4) {
+		return nil // Most refs hold some of the rows, so this would mostly be refused.
+	}
 	p, chosen := randomPredicate(r), []int(nil)
 	opts := nilas.EraseOptions{Where: p.text}
 	if oneIn(r, 2) {
