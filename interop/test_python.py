@@ -10,7 +10,8 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -244,6 +245,26 @@ def test_names_paths_and_values_stay_what_they_are(nilas, caplog):
     assert "bad rows.jsonl" in caplog.text
     assert py.scan("db.u", as_of=datetime.now(UTC), count=True)["rows"] == 1
     assert py.expire("db.u", older_than=timedelta(days=1))["snapshots_expired"] == 0
+
+
+def test_update_takes_python_values(nilas):
+    values = {
+        "a=b": "it's null",
+        "text": "null",
+        "at": datetime(2026, 1, 2, 3, 4, 5, 6, UTC),
+        "day": date(2026, 1, 2),
+        "price": Decimal("1E+3"),
+        "ratio": float("-inf"),
+        "raw": b"\0\xff",
+        "flag": False,
+        "n": -3,
+    }
+    rows = pa.Table.from_pylist([values]).drop("price").append_column("price", pa.nulls(1, pa.decimal128(9, 2)))
+    py.ingest("db.t", rows)
+    py.update("db.t", dict.fromkeys(values), where="true")
+    assert py.scan("db.t").read_all().to_pylist() == [dict.fromkeys(values)]
+    py.update("db.t", values, where="true")
+    assert nilas.table("db.t").scan().to_arrow().to_pylist() == [values]
 
 
 def test_tasks_and_results_pass_as_objects(nilas):

@@ -1,12 +1,12 @@
 """Spells the arguments of a function as a command line and its environment."""
 
 import json
+import numbers
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
-from decimal import Decimal
 from typing import Any, TypeGuard
 
 from nilas import _errors
@@ -125,8 +125,12 @@ def _text(value: object) -> str:
 
 def _literal(value: Value) -> str:
     """Spells a value as in a filter, where any value may stand in quotes."""
-    text = format(value, "f") if isinstance(value, Decimal) else _text(value)
-    return "null" if value is None else "'" + text.replace("'", "''") + "'"
+    if value is None:
+        return "null"
+    if not isinstance(value, Value | numbers.Number):
+        raise TypeError(f"update cannot set a column to a {type(value).__name__}")
+    text = value.hex() if isinstance(value, bytes) else _text(value)
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _quote(column: str) -> str:

@@ -34,7 +34,7 @@ Table: TypeAlias = str | IcebergTable
 Stored: TypeAlias = Path | IcebergTable
 Source: TypeAlias = Stored | ArrowStream
 # What `update` can set a column to.
-Value: TypeAlias = str | bool | int | float | Decimal | date | time | UUID | None
+Value: TypeAlias = str | bytes | bool | int | float | Decimal | date | time | UUID | None
 # Tasks or their results: a file of JSON Lines, or the objects.
 Lines: TypeAlias = Path | Iterable[Mapping[str, Any]]
 Report: TypeAlias = dict[str, Any]
