@@ -8,7 +8,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from urllib.request import urlopen
 
 import pyspark
 
@@ -59,9 +61,10 @@ def _connect_jars(directory: Path) -> None:
 def _connect(bench: Bench, broker: Kafka, topic: str, nilas: Nilas, count: int) -> Run:
     """Runs a standalone worker until the table has all rows. The times include the worker's start."""
     broker.create("control-iceberg")
+    address = f"http://{process.LOOPBACK}:{process.free_ports(1)[0]}"
     worker = {
         "bootstrap.servers": broker.address,
-        "listeners": f"http://{process.LOOPBACK}:{process.free_ports(1)[0]}",
+        "listeners": address,
         "offset.storage.file.filename": nilas.directory / "offsets",
         "plugin.discovery": "service_load",
         "key.converter": "org.apache.kafka.connect.storage.StringConverter",
@@ -84,7 +87,7 @@ def _connect(bench: Bench, broker: Kafka, topic: str, nilas: Nilas, count: int) 
     }
     for name, settings in ("worker", worker), ("sink", sink):
         (nilas.directory / name).write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    jars = sorted(bench.cached("kafka-connect-4.4.0-iceberg-1.12.0", _connect_jars).glob("*.jar"))
+    jars = sorted(bench.cached("kafka-connect-3.9.1-iceberg-1.12.0", _connect_jars).glob("*.jar"))
     jars += (Path(pyspark.__file__).parent / "jars").glob("hadoop-client-*.jar")
     java = ["java", "-Xmx2g", "-cp", os.pathsep.join(map(str, jars))]
     command = [*java, "org.apache.kafka.connect.cli.ConnectStandalone", "worker", "sink"]
@@ -94,6 +97,10 @@ def _connect(bench: Bench, broker: Kafka, topic: str, nilas: Nilas, count: int) 
         time.sleep(0.5)
         if child.poll() is not None:
             raise RuntimeError(f"Kafka Connect exited:\n{log.read_text()[-2000:]}")
+        with suppress(OSError), urlopen(f"{address}/connectors/sink/status", timeout=5) as reply:
+            for task in json.load(reply)["tasks"]:
+                if task["state"] == "FAILED":
+                    raise RuntimeError(f"a task of Kafka Connect failed:\n{task['trace']}")
         return int(nilas.run("scan", TABLE, "--count").stdout) >= count
 
     with log.open("wb") as out:
@@ -119,7 +126,7 @@ def appends(bench: Bench) -> None:
         messages = ({"topic": "appends", "partition": n % PARTITIONS, "value": v.strip()} for n, v in enumerate(lines))
         broker.send(messages, PRODUCER)
         ours, topic = _race(bench, "JSON records", count, file, url, "ingest")
-        if sys.platform != "linux":
+        if sys.platform != "linux":  # The worker's memory is read from /proc.
             return
         theirs = bench.nilas(bench.work / "connect")
         theirs.run("create", TABLE, "--like", file)
