@@ -140,8 +140,10 @@ func TestDebeziumsEventsComeFromATopic(t *testing.T) {
 	cluster.Send(event(1), event(2), event(3), keyed(`{"id":1}`, ""), keyed(`{"id":2}`, `{"op":"d","before":null}`))
 	c.ok(load...)
 	assert.Equal(t, []string{"3,a b,2"}, c.sortedRows("t"))
-	cluster.Send(keyed("", `null,"offset":1`))
+	cluster.Send(keyed(`{"id":3}`, `{"op":"d","before":null`), keyed(`{"id":3}`, `"`), keyed(`{"id":3}`, `null,`), keyed(`{"id":3}`, " "))
 	assert.Contains(t, c.fails(exitFailed, load...), "topic t, partition 0, offset 5: invalid JSON")
+	assert.Equal(t, 3.0, c.json(append(load, "--rejects", filepath.Join(c.dir, "bad"))...)["rows_rejected"])
+	assert.Equal(t, []string{"3,a b,2"}, c.sortedRows("t"))
 }
 
 func TestATopicThatWasCreatedAnewOrHasLostMessagesStopsTheStream(t *testing.T) {

@@ -79,6 +79,8 @@ type message struct {
 	body object
 	// outer is the members of what carried it, such as Kafka's offset and key.
 	outer object
+	// carrier, if set, is an object with the first of those members, which came beside the text.
+	carrier []byte
 
 	scanner jsonscan.Scanner
 	// unquoted holds the text of each wrapping that came in a string.
@@ -129,6 +131,9 @@ var errNoEvent = errs.New(`it is not a Debezium change event, which has an "op" 
 // unwrap fills m, and reports whether there is a body. isBody tells it from a wrapping.
 func (m *message) unwrap(text []byte, isBody func(object) bool) (bool, error) {
 	m.schema, m.outer, m.unquoted, m.taken, m.scanner.Envelopes = nil, m.outer[:0], m.unquoted[:0], 0, true
+	if m.carrier != nil {
+		m.parse(&m.outer, m.carrier)
+	}
 	for {
 		if m.scanner.Reset(text, 0); m.scanner.Peek() == '"' {
 			start := len(m.unquoted)

@@ -37,6 +37,9 @@ func (d *Decoder) remember(event []byte) {
 	}
 }
 
+// Carry implements json.Messages.
+func (d *Decoder) Carry(carrier []byte) { d.event.carrier = carrier }
+
 // Append implements json.Messages.
 func (d *Decoder) Append(event []byte, to *columns.Builder) (_ *columns.Error, fatal bool) {
 	if d.root == nil {

@@ -28,6 +28,8 @@ type Messages interface {
 	Note(record []byte, r *infer.Reader, shape *infer.Shape) *columns.Error
 	// Append adds the rows of a record to a builder. fatal means that no later record can be used after the fault.
 	Append(record []byte, to *columns.Builder) (fault *columns.Error, fatal bool)
+	// Carry gives the next record the members of a valid object, as if the record were that object's payload.
+	Carry(carrier []byte)
 }
 
 // Starts reports whether text starts as a file of JSON objects does.

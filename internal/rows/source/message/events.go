@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"cmp"
 	"strconv"
 	"unicode/utf8"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
 )
 
-// Events returns the decoder of messages whose values are change events in JSON. It hands each to inner in the form in
-// which kcat -J prints it, so that an event is read in one way whether it comes from a broker or a pipe.
+// Events returns the decoder of messages whose values are change events in JSON. inner gets a message's other fields as
+// kcat -J prints them, so that an event is read in one way whether it comes from a broker or a pipe.
 func Events(inner json.Messages) Decoder {
 	return &events{inner: inner, scanner: jsonscan.Scanner{Envelopes: true}}
 }
@@ -27,8 +28,8 @@ type events struct {
 }
 
 func (d *events) Note(m *Message, r *infer.Reader, shape *infer.Shape) {
-	if m.Value == nil || json.Check(&d.scanner, m.Value) == nil {
-		d.inner.Note(d.wrap(m), r, shape)
+	if event, fault := d.open(m); fault == nil {
+		d.inner.Note(event, r, shape)
 	}
 }
 
@@ -37,22 +38,38 @@ func (d *events) Append(m *Message, to *columns.Builder, r *format.Record) {
 		d.started = true
 		to.SetCommaSeparated(false)
 	}
-	if m.Value != nil {
-		if isEmpty(m.Value) {
-			r.Skipped = skippedEmpty
-			return
-		}
-		if r.Fault = json.Check(&d.scanner, m.Value); r.Fault != nil {
-			return
-		}
+	if m.Value != nil && isEmpty(m.Value) {
+		r.Skipped = skippedEmpty
+		return
 	}
-	r.Fault, r.Fatal = d.inner.Append(d.wrap(m), to)
+	var event []byte
+	if event, r.Fault = d.open(m); r.Fault != nil {
+		return
+	}
+	if r.Fault, r.Fatal = d.inner.Append(event, to); r.Fault != nil {
+		r.Fault = cmp.Or(json.Check(&d.scanner, event), r.Fault) // A fault of syntax is the more telling.
+	}
 }
 
-// wrap returns a message whose value is valid JSON, or nil, as one JSON object.
-func (d *events) wrap(m *Message) []byte {
+var tombstone = []byte("null")
+
+// open readies inner for a message, and returns its event. inner checks the syntax of an object as it reads it. Any other
+// text is checked here, lest a broken one pass for a tombstone.
+func (d *events) open(m *Message) (event []byte, fault *columns.Error) {
+	d.inner.Carry(d.carrier(m))
+	if m.Value == nil {
+		return tombstone, nil
+	}
+	if !bytes.HasPrefix(m.Value, []byte("{")) || !utf8.Valid(m.Value) {
+		fault = json.Check(&d.scanner, m.Value)
+	}
+	return m.Value, fault
+}
+
+// carrier returns all of a message but its value as a JSON object, or nil for the record of a file.
+func (d *events) carrier(m *Message) []byte {
 	if m.Topic == "" {
-		return m.Value
+		return nil
 	}
 	text := jsonscan.AppendString(append(d.text[:0], `{"topic":`...), []byte(m.Topic))
 	text = strconv.AppendInt(append(text, `,"partition":`...), int64(m.Number), 10)
@@ -70,9 +87,6 @@ func (d *events) wrap(m *Message) []byte {
 	if !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))
 	}
-	if text = append(text, `,"payload":`...); m.Value == nil {
-		text = append(text, "null"...)
-	}
-	d.text = append(append(text, m.Value...), '}')
+	d.text = append(text, '}')
 	return d.text
 }
