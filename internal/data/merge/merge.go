@@ -33,6 +33,8 @@ type Merger struct {
 	inline bool
 	// tableFiles are the writer options for files that join the table, as opposed to spilled runs.
 	tableFiles *write.Options
+	// runHabits is nil unless FormHabits was called.
+	runHabits *write.Habits
 	thresholds
 }
 
@@ -96,6 +98,9 @@ func (m *Merger) MaxRows(memory int64) int64 {
 	const pageRecord, part = 80, 8
 	return max(memory/part/pageRecord/int64(len(m.layout.Leaves)), 1) * int64(m.tableFiles.PageRows)
 }
+
+// FormHabits, before any rows are written, lets files and runs learn from earlier ones as write.Habits says.
+func (m *Merger) FormHabits() { m.tableFiles.Habits, m.runHabits = new(write.Habits), new(write.Habits) }
 
 // Layout is that of the files that the merger writes.
 func (m *Merger) Layout() *column.Layout { return m.layout }

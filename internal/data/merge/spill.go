@@ -101,7 +101,7 @@ func (m *Merger) spaceMatters(b *budget.Budget) bool { return b.Spilled() > m.ch
 // runOptions returns the options for the next run. It is read once, beside as many others as possible, so
 // its pages are small.
 func (m *Merger) runOptions(b *budget.Budget) *write.Options {
-	o := &write.Options{PageBytes: 128 << 10, PageRows: 16 << 10, DictionaryBytes: 128 << 10}
+	o := &write.Options{PageBytes: 128 << 10, PageRows: 16 << 10, DictionaryBytes: 128 << 10, Habits: m.runHabits}
 	if m.spaceMatters(b) {
 		o.Codec.ID = format.Snappy
 	}

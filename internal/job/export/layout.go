@@ -66,7 +66,7 @@ func (l *layout) partitioned() bool { return l.spec.NumFields() > 0 }
 // writing returns the settings for Parquet files. For a text format those are only a step on the way, so each partition
 // gets one, which is made with the least work.
 func (t *target) writing() write.Config {
-	const endless = 1 << 50
+	const endless, smallDictionary = 1 << 50, 8 << 10
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	p := iceberg.Properties{
 		"nilas.column-order":              "schema",
@@ -74,12 +74,12 @@ func (t *target) writing() write.Config {
 		"write.target-file-size-bytes":    number(min(cmp.Or(t.FileSize, defaultFileSize), endless)),
 	}
 	if t.Format != sink.Parquet {
-		p["write.parquet.compression-codec"] = "none"
+		p["write.parquet.compression-codec"], p["write.parquet.dict-size-bytes"] = "none", number(smallDictionary)
 		p["write.target-file-size-bytes"], p["write.parquet.row-group-size-bytes"] = number(endless), number(math.MaxInt32)
 	} else if t.MaxRowsPerFile > 0 {
 		p[props.RowCapKey] = number(t.MaxRowsPerFile)
 	}
-	return write.Config{Schema: t.written, Unwritten: t.named, Spec: t.spec, Order: t.order, Props: p}
+	return write.Config{Schema: t.written, Unwritten: t.named, Spec: t.spec, Order: t.order, Props: p, Habits: true}
 }
 
 // takesColumnsOf reports whether every column is one of sc, and no field out of a struct or fact about a file.

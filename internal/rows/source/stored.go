@@ -14,6 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/parquet"
 	"github.com/nilas-io/nilas/internal/schema"
+	"github.com/nilas-io/nilas/internal/store"
 )
 
 // Stored is a Parquet file whose pages, matched by name, are its rows as Read would give them.
@@ -64,7 +65,9 @@ func (s *Source) keyBuilder(sc *iceberg.Schema, hints map[int]columns.Hint) (*co
 }
 
 func (s *Source) stored(ctx context.Context, f *file, sc *iceberg.Schema) (Stored, error) {
-	footer, err := read.Open(ctx, read.Stored(s.config.Store, f.path, f.size), s.config.Budget)
+	from := read.Stored(s.config.Store, f.path, f.size)
+	_, from.AtHand = store.LocalPath(f.path) // A second read costs less there than a generous first.
+	footer, err := read.Open(ctx, from, s.config.Budget)
 	if err != nil {
 		return Stored{}, err
 	}

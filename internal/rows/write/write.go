@@ -47,6 +47,8 @@ type Config struct {
 	// Unwritten are further columns, which follow those of Schema in each batch. They only choose a row's partition.
 	// Props must keep the schema's order of columns.
 	Unwritten []iceberg.NestedField
+	// Habits speeds up the writing of many small files, at the price of sizes that vary a little from run to run.
+	Habits bool
 }
 
 // Open returns the two halves of writing, for a caller whose rows are not in batches.
@@ -60,6 +62,9 @@ func Open(config Config) (*merge.Merger, *Files, error) {
 		rowCap = settings.CompactRowCap
 	}
 	merger, err := merge.New(config.Schema, config.Order, settings, rowCap)
+	if err == nil && config.Habits {
+		merger.FormHabits()
+	}
 	return merger, &Files{config: config, settings: settings, id: uuid.New()}, err
 }
 

@@ -20,6 +20,8 @@ type Options struct {
 	// BloomRates has, by field id, the share of false positives of each Bloom filter. None takes over BloomBytes.
 	BloomRates map[int]float64
 	BloomBytes int
+	// Habits may be nil.
+	Habits *Habits
 }
 
 // largestSetting keeps pages and dictionaries well inside what Parquet's 32-bit sizes can describe.

@@ -35,6 +35,7 @@ type ColumnWriter struct {
 	group int
 	left  int64
 	chunk *chunk
+	habit habitKey
 	// dict is nil once the chunk is PLAIN. known is its length when the page began.
 	dict   *column.Dictionary
 	known  int
@@ -165,8 +166,8 @@ func (w *ColumnWriter) beginChunk() error {
 	g := w.draft.groups[w.group]
 	w.group++
 	w.left, w.chunk, w.dict, w.known, w.effortLeft = g.Rows, &g.chunks[w.position], nil, 0, 0
-	w.chunk.seen = w.options.newBloomFilter(w.leaf, g.Rows)
-	if w.leaf.Element.Type != format.Boolean && !w.leaf.Vector {
+	w.chunk.seen, w.habit = w.options.newBloomFilter(w.leaf, g.Rows), w.options.habitOf(w.position, g.Rows)
+	if w.leaf.Element.Type != format.Boolean && !w.leaf.Vector && w.options.Habits.triesDictionary(w.habit) {
 		if w.values == nil || w.crowded() {
 			w.values = newValueSet(w.leaf)
 		}
@@ -206,6 +207,7 @@ func (w *ColumnWriter) endPage() {
 	if w.dict != nil && len(c.pages) == 0 && !w.dictionaryPays(p) {
 		p.Buffer = w.dict.AppendPlain(p.Buffer, p.Index)
 		w.dict, w.effortLeft = nil, 0
+		w.options.Habits.noteDistinct(w.habit)
 	}
 	p.Data = p.Buffer
 	if w.dict != nil {
@@ -230,7 +232,11 @@ func (w *ColumnWriter) endPage() {
 // addPage has seal make the chunk's next page, whose values take size bytes, on another goroutine.
 func (w *ColumnWriter) addPage(size int, seal func(*codec.Effort, *storedPage) (column.Sealed, error)) {
 	if w.effortLeft == 0 {
-		w.effort, w.effortLeft = new(codec.Effort), effortPages
+		kind := plainPage
+		if w.dict != nil {
+			kind = indexPage
+		}
+		w.effort, w.effortLeft = w.options.Habits.effort(w.habit, kind), effortPages
 	}
 	w.effortLeft--
 	dst, effort := new(storedPage), w.effort
@@ -250,10 +256,11 @@ func (w *ColumnWriter) endDictionary() {
 		return
 	}
 	w.dict, w.effortLeft = nil, 0
+	effort := w.options.Habits.effort(w.habit, dictionaryPage)
 	s := w.draft.start(&w.jobs, c, &c.dictionary, len(dict.Data), func() (column.Sealed, error) {
 		c.seen.insert(w.leaf, dict.Data)
 		page := dict.Encode()
-		return page.Seal(w.options.Codec, new(codec.Effort))
+		return page.Seal(w.options.Codec, effort)
 	})
 	if flow := w.draft.flow; flow != nil {
 		flow.send(s)
