@@ -3,7 +3,6 @@ package export
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -37,81 +36,80 @@ func (e entry) encode() []byte {
 	return binary.BigEndian.AppendUint64(record, uint64(e.size))
 }
 
-func (t *target) entries(ctx context.Context) iter.Seq2[entry, error] {
-	return seq.Map(t.journal.All(ctx), func(record []byte) (entry, error) {
-		dir, rest := schema.CutKey(record)
-		end := len(rest) - 8
-		return entry{string(dir), rest[0], string(rest[1:end]), int64(binary.BigEndian.Uint64(rest[end:]))}, nil
+// entries yields those of the journal that pick chooses.
+func (t *target) entries(ctx context.Context, pick func(entry) bool) iter.Seq2[entry, error] {
+	return seq.From(func(emit func(entry) error) error {
+		return seq.Each(t.journal.All(ctx), func(record []byte) error {
+			dir, rest := schema.CutKey(record)
+			end := len(rest) - 8
+			if e := (entry{string(dir), rest[0], string(rest[1:end]), int64(binary.BigEndian.Uint64(rest[end:]))}); pick(e) {
+				return emit(e)
+			}
+			return nil
+		})
 	})
 }
 
-// batch gathers items, and hands them to use a thousand at a time.
-type batch[T any] struct {
-	items []T
-	use   func([]T) error
+func isNew(e entry) bool { return e.kind == newFile }
+
+// place returns where a file lies, or will.
+func (t *target) place(e entry) (string, error) {
+	if isNew(e) {
+		return t.root + e.dir + e.name, nil
+	}
+	return t.root + e.name, nil
 }
 
-func (b *batch[T]) add(item T) error {
+// inBatches hands items to use a thousand at a time.
+func inBatches[T any](items iter.Seq2[T, error], use func([]T) error) error {
 	const enough = 1000
-	if b.items = append(b.items, item); len(b.items) < enough {
-		return nil
+	var batch []T
+	err := seq.Each(items, func(item T) (err error) {
+		if batch = append(batch, item); len(batch) == enough {
+			err, batch = use(batch), nil
+		}
+		return err
+	})
+	if err != nil || len(batch) == 0 {
+		return err
 	}
-	return b.flush()
-}
-
-func (b *batch[T]) flush() error {
-	items := b.items
-	if b.items = nil; len(items) == 0 {
-		return nil
-	}
-	return b.use(items)
+	return use(batch)
 }
 
 // publish moves the new files to their places, and then deletes those that they replace. If a move fails, it takes the
 // new files away again. Once all are in place, a cancelled context no longer stops it.
 func (t *target) publish(ctx context.Context) error {
+	if t.local && !t.DryRun {
+		staged := seq.Map(t.entries(ctx, isNew), func(e entry) (string, error) { return t.staged(e.name), ctx.Err() })
+		if err := inBatches(staged, local.Sync); err != nil {
+			return err
+		}
+	}
 	lasting := context.WithoutCancel(ctx)
-	if err := t.moveNew(ctx); err != nil {
-		if undo := t.deleteWhere(lasting, func(e entry) (string, bool) { return e.dir + e.name, e.kind == newFile }); undo != nil {
+	if err := inBatches(t.entries(ctx, isNew), func(files []entry) error { return t.move(ctx, files) }); err != nil {
+		if undo := t.delete(lasting, seq.Map(t.entries(lasting, isNew), t.place)); undo != nil {
 			return errs.Mark(errs.ErrPartlyDone, "%w; %s may have some of the new files, which could not be deleted again (%w): "+
 				"delete the files part-* that it did not have before, or overwrite them", err, t.Dir, undo)
 		}
 		return err
 	}
 	t.published = true
-	var replaced *string
-	err := t.deleteWhere(lasting, func(e entry) (string, bool) {
-		if e.kind == newFile {
-			replaced = &e.dir
+	// filled is the latest partition that got new files.
+	var filled string
+	doomed := t.entries(lasting, func(e entry) bool {
+		if isNew(e) && e.dir != filled {
+			filled, t.result.Partitions = e.dir, t.result.Partitions+1
 		}
-		doomed := e.kind == oldFile && (t.Overwrite || replaced != nil && *replaced == e.dir)
-		if doomed {
+		replaced := e.kind == oldFile && (t.Overwrite || e.dir == filled)
+		if replaced {
 			t.result.FilesRemoved++
 		}
-		return e.name, doomed || e.kind == leftoverFile
+		return replaced || e.kind == leftoverFile
 	})
-	if err != nil {
+	if err := t.delete(lasting, seq.Map(doomed, t.place)); err != nil {
 		return errs.Mark(errs.ErrPartlyDone, "%s has all the new files, but still some old ones: %w; overwrite it again", t.Dir, err)
 	}
 	return nil
-}
-
-func (t *target) moveNew(ctx context.Context) error {
-	moves := batch[entry]{use: func(files []entry) error { return t.move(ctx, files) }}
-	var last string
-	err := seq.Each(t.entries(ctx), func(e entry) error {
-		if e.kind != newFile {
-			return nil
-		}
-		if e.dir != last {
-			last, t.result.Partitions = e.dir, t.result.Partitions+1
-		}
-		return moves.add(e)
-	})
-	if err != nil {
-		return err
-	}
-	return moves.flush()
 }
 
 // move renames local files. An object store cannot rename, so there the files are copied.
@@ -134,28 +132,15 @@ func (t *target) move(ctx context.Context, files []entry) error {
 	})
 }
 
-// deleteWhere deletes the files that pick chooses from the journal, by their paths below the root.
-func (t *target) deleteWhere(ctx context.Context, pick func(entry) (string, bool)) error {
-	return t.delete(ctx, seq.From(func(emit func(string) error) error {
-		return seq.Each(t.entries(ctx), func(e entry) error {
-			if name, picked := pick(e); picked {
-				return emit(t.root + name)
-			}
-			return nil
-		})
-	}))
-}
-
 // delete deletes files, and the local directories that they leave empty.
 func (t *target) delete(ctx context.Context, files iter.Seq2[string, error]) error {
-	deletes := batch[string]{use: func(paths []string) error {
+	return inBatches(files, func(paths []string) error {
 		err := t.store.Delete(ctx, paths...)
 		for i := 0; i < len(paths) && t.local && !t.DryRun; i++ {
 			local.Prune(t.root, paths[i])
 		}
 		return err
-	}}
-	return errors.Join(seq.Each(files, deletes.add), deletes.flush())
+	})
 }
 
 // close removes the staging directory and, if they are empty, the directories that were made for the target.

@@ -14,6 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/seq"
 	"github.com/nilas-io/nilas/internal/store"
+	"github.com/nilas-io/nilas/internal/store/local"
 )
 
 // series names the files of one partition. Names sort by the time of their export, and then in the order of their rows.
@@ -41,7 +42,7 @@ type file struct {
 func (s series) put(ctx context.Context, position int, fill func(io.Writer) (schema.DataFile, error)) (file, error) {
 	var written schema.DataFile
 	name := s.name(position)
-	err := store.Write(ctx, s.store, s.staged(name), func(w store.Writer) (err error) {
+	err := store.Write(local.Staging(ctx), s.store, s.staged(name), func(w store.Writer) (err error) {
 		written, err = fill(w)
 		return err
 	})

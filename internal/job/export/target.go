@@ -153,7 +153,7 @@ func (t *target) list(ctx context.Context) error {
 		case adds && o.Size > 0 && (!alike || o.Format != "" && !strings.HasPrefix(t.Format, o.Format)):
 			unlike = o.Name
 			return nil
-		case t.Append:
+		case t.Append || adds && !alike:
 			return nil
 		default:
 			return t.journal.Add(entry{dir: dir, kind: oldFile, name: o.Name}.encode())

@@ -17,6 +17,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/seq"
 	"github.com/nilas-io/nilas/internal/store"
+	"github.com/nilas-io/nilas/internal/store/local"
 )
 
 // textOutput takes a partition's one Parquet file, and stages its rows as text. Partitions take turns with b.
@@ -59,7 +60,7 @@ func (s *spool) Write(p []byte) (int, error) {
 
 // writeText stages the rows of one partition.
 func (t *target) writeText(ctx context.Context, b *budget.Budget, p schema.Partition, batches scan.Batches) error {
-	r := &roller{series: t.newSeries(), ctx: ctx}
+	r := &roller{series: t.newSeries(), ctx: local.Staging(ctx)}
 	defer r.abort()
 	if _, err := sink.Copy(ctx, r, sink.Config{Format: t.Format, Schema: t.written, Budget: b}, batches); err != nil {
 		return err

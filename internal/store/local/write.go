@@ -43,12 +43,15 @@ func (Store) Create(ctx context.Context, path string) (store.Writer, error) {
 			return nil, store.Failed("write", path, err)
 		}
 	}
-	w := &writer{ctx: ctx, path: path, name: name}
+	w := &writer{ctx: ctx, path: path, name: name, staged: old == nil && ctx.Value(stagingKey{}) != nil}
 	dir, mode := filepath.Dir(name), fs.FileMode(0o666)
 	if old != nil {
 		mode = old.Mode().Perm() // A private file stays private.
 	}
 	temp := unfinishedIn(dir)
+	if w.staged {
+		temp = name
+	}
 	// Another writer that aborts may remove the directory again between the two steps.
 	for range 8 {
 		if w.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); !errors.Is(err, fs.ErrNotExist) {
@@ -88,6 +91,7 @@ type writer struct {
 	path, name string
 	file       *os.File
 	made       []string // directories created for this file, outermost first
+	staged     bool     // set under a context of Staging
 	written    int64
 	flushed    int64
 	err        error // why nothing more can be written
@@ -107,7 +111,7 @@ func (w *writer) makeDirs(dir string) error {
 	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(parent)
+	return syncPath(parent)
 }
 
 func (w *writer) Write(p []byte) (int, error) {
@@ -192,21 +196,29 @@ func (w *writer) Commit() error {
 	if err := w.usable(); err != nil {
 		return err
 	}
-	if err := w.file.Sync(); err != nil {
-		return w.fail(err)
-	}
-	if err := w.file.Close(); err != nil {
-		return w.fail(err)
-	}
-	if err := os.Rename(w.file.Name(), w.name); err != nil {
-		return w.fail(err)
-	}
-	if err := syncDir(filepath.Dir(w.name)); err != nil {
-		_ = os.Remove(w.name)
+	if err := w.finish(); err != nil {
 		return w.fail(err)
 	}
 	w.err = store.Failed("write", w.path, fs.ErrClosed)
 	return nil
+}
+
+func (w *writer) finish() error {
+	if w.staged {
+		startWriteBack(w.file, w.flushed, w.written-w.flushed)
+		return w.file.Close()
+	}
+	if err := cmp.Or(w.file.Sync(), w.file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(w.file.Name(), w.name); err != nil {
+		return err
+	}
+	err := syncPath(filepath.Dir(w.name))
+	if err != nil {
+		_ = os.Remove(w.name)
+	}
+	return err
 }
 
 func (w *writer) Abort() {
@@ -235,8 +247,8 @@ func (w *writer) fail(err error) error {
 	return w.err
 }
 
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
+func syncPath(name string) error {
+	d, err := os.Open(name)
 	if err != nil {
 		return err
 	}
