@@ -174,9 +174,9 @@ func TestExportedParquetRollsBySize(t *testing.T) {
 func TestAnExportCopiesThePagesOfWholeFiles(t *testing.T) {
 	e := newExporter(t)
 	source := e.put("in.csv", numberedRows(0, 120_000))
-	_, err := e.cat.Ingest(e.Context(), "db.t", []string{source}, nilas.IngestOptions{Definition: nilas.Definition{PartitionBy: "k", MaxRowsPerFile: 20_000}})
+	_, err := e.cat.Ingest(e.Context(), "db.t", []string{source}, nilas.IngestOptions{Definition: nilas.Definition{PartitionBy: "k", MaxRowsPerFile: 30_000}})
 	require.NoError(t, err)
-	e.export(source, "small", nilas.ExportDirOptions{PartitionBy: "k", MaxRowsPerFile: 20_000, Compression: "snappy"})
+	e.export(source, "small", nilas.ExportDirOptions{PartitionBy: "k", MaxRowsPerFile: 30_000, Compression: "snappy"})
 	for i, c := range []struct {
 		source, partitionBy string
 		files               int64
@@ -184,7 +184,7 @@ func TestAnExportCopiesThePagesOfWholeFiles(t *testing.T) {
 		dir := fmt.Sprint("./big", i)
 		rep := e.export(c.source, dir, nilas.ExportDirOptions{PartitionBy: c.partitionBy})
 		assert.Equal(t, c.files, rep.FilesAdded, c)
-		assert.Positive(t, rep.IO.BytesKept, c)
+		assert.Greater(t, rep.IO.BytesKept, rep.Bytes/2, c)
 		assert.True(t, slices.Equal(e.rows(c.source, "id", "k", "noise"), e.rows(dir, "id", "k", "noise")), c)
 	}
 	rep := e.export("./small", "one", nilas.ExportDirOptions{Where: "k = 'b'", Select: []string{"noise"}})
