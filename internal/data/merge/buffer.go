@@ -73,7 +73,7 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *column.Buf
 	var recent *recentRatio
 	if raw >= worthSampling {
 		recent = &spill.largeRatio
-	} else if raw < tiny && !m.spaceMatters(b) {
+	} else if (raw < tiny || m.runHabits != nil) && !m.spaceMatters(b) {
 		recent = &spill.tinyRatio
 	}
 	ratio := recent.reuse()
