@@ -1,13 +1,14 @@
 """Nilas loads from a real broker what fastavro has encoded, and PyIceberg reads the values that went in."""
 
 import datetime as dt
+import json
 import math
 import uuid
 from decimal import Decimal
 
 import pytest
 
-from interop.harness import process
+from interop.harness import connect, debezium, process
 from interop.harness import registry as registry_server
 
 
@@ -113,3 +114,50 @@ def test_a_stream_follows_a_new_schema_through_an_outage(nilas, kafka, registry)
         *({"id": number, "total": 2**40, "gone": None, "note": "n"} for number in (4, 5)),
     ]
     assert "it ends too soon" in rejects.read_text()
+
+
+SNAPSHOT = """
+CREATE TABLE people (id int PRIMARY KEY, bio text, photo bytea, visits int, score real);
+ALTER TABLE people ALTER bio SET STORAGE EXTERNAL, ALTER photo SET STORAGE EXTERNAL;
+INSERT INTO people SELECT i, repeat('b', 3000), decode(repeat('ab', 3000), 'hex'), i, 0.1 FROM generate_series(1, 3) i;
+CREATE TABLE kinds (id uuid PRIMARY KEY, d date, t time, ts timestamp, tz timestamptz, n numeric(10, 2), free numeric,
+  j jsonb, s smallint, f float8, tags text[], p point);
+INSERT INTO kinds VALUES ('00000000-0000-0000-0000-000000000001', '2024-01-02', '12:34:56.789012',
+  '2024-01-02 03:04:05.678901', '2024-01-02 03:04:05+02', -12.34, 1.23456, '{"a":1}', 1, 1e300, '{a,NULL}', '(1,2)');
+CREATE TABLE lines (id int PRIMARY KEY);
+"""
+CHANGES = """
+UPDATE people SET visits = 7 WHERE id = 1; UPDATE people SET id = 30 WHERE id = 3; DELETE FROM people WHERE id = 2;
+ALTER TABLE people ADD credit numeric(5, 2) NOT NULL DEFAULT 2.5, ALTER visits TYPE bigint, ALTER score TYPE float8;
+INSERT INTO people (id, visits) VALUES (5, 5000000000);
+INSERT INTO kinds (id, d, ts, tz, f)
+  VALUES ('00000000-0000-0000-0000-000000000002', 'infinity', '-infinity', 'infinity', 'Infinity');
+INSERT INTO lines VALUES (1), (2); TRUNCATE lines; INSERT INTO lines VALUES (3);
+"""
+
+
+def test_debezium_events_give_the_same_tables_in_avro_as_in_json(nilas, kafka, registry, postgres, tmp_path):
+    database = postgres.create_database()
+    postgres.execute(SNAPSHOT, database)
+    with debezium.capture(tmp_path / "debezium", postgres, database) as engine:
+        postgres.execute(CHANGES, database)
+        engine.catch_up()
+    converter, tables = connect.AvroConverter(registry), ("people", "kinds", "lines")
+    for table in tables:
+        kafka.create(f"{database}.public.{table}")
+    kafka.send(
+        {"topic": m["topic"], "key": converter.convert(m["key"]), "value": converter.convert(m["payload"])}
+        for m in map(json.loads, engine.messages.read_text().splitlines())
+        if ".public." in m["topic"]
+    )
+    nilas.run("replicate", "json", engine.messages)
+    nilas.run("replicate", "avro", kafka.url(f"{database}.public.*"), "--until-end", *registry.config())
+
+    for table in tables:
+        assert nilas.table(f"avro.{table}").schema() == nilas.table(f"json.{table}").schema()
+        assert rows_of(nilas, f"avro.{table}") == rows_of(nilas, f"json.{table}")
+    people = [(row["id"], row["visits"], row["credit"], row["photo"]) for row in rows_of(nilas, "avro.people")]
+    assert people == [(1, 7, 2.5, b"\xab" * 3000), (5, 5_000_000_000, 2.5, None), (30, 3, 2.5, b"\xab" * 3000)]
+    kinds = [(row["d"], row["n"], row["free"]) for row in rows_of(nilas, "avro.kinds")]
+    assert kinds == [(dt.date(2024, 1, 2), Decimal("-12.34"), "1.23456"), (dt.date.max, None, None)]
+    assert [row["id"] for row in rows_of(nilas, "avro.lines")] == [3]

@@ -85,7 +85,7 @@ func (j *Job) ReadyForKafka(config *source.Config, names []string) (err error) {
 		return errs.Invalid("a kafka:// source stores its own offsets: leave out {WriteOptions.OffsetColumn} and {WriteOptions.OffsetBy}")
 	}
 	if config.Kafka, err = j.Catalog.KafkaSettings(); err == nil {
-		config.Registry, err = avro.Open(config.Kafka)
+		config.Registry, err = avro.Open(config.Kafka, !j.UntilEnd)
 	}
 	return err
 }

@@ -1,12 +1,14 @@
 package avro
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -210,25 +212,34 @@ func (t *transcoder) text() {
 
 const secondsPerDay = 86_400
 
-var layouts = [...]string{
-	dateKind:    `"2006-01-02"`,
-	timeKind:    `"15:04:05.999999"`,
-	localKind:   `"2006-01-02T15:04:05.999999999"`,
-	instantKind: `"2006-01-02T15:04:05.999999999Z"`,
-}
-
 func (t *transcoder) integer(n *node) {
 	v := t.long()
 	switch {
 	case v != int64(int32(v)) && n.Type == "int":
 		t.fail(errors.New("an int has more than 32 bits"))
 	case n.kind == dateKind:
-		t.out = time.Unix(v*secondsPerDay, 0).UTC().AppendFormat(t.out, layouts[dateKind])
+		t.out = appendMoment(t.out, time.Unix(v*secondsPerDay, 0), n.kind)
 	case n.perSecond == 0, n.kind == timeKind && (v < 0 || v >= secondsPerDay*n.perSecond): // which a time column refuses
 		t.out = strconv.AppendInt(t.out, v, 10)
 	default:
-		t.out = time.Unix(v/n.perSecond, v%n.perSecond*(1e9/n.perSecond)).UTC().AppendFormat(t.out, layouts[n.kind])
+		t.out = appendMoment(t.out, time.Unix(v/n.perSecond, v%n.perSecond*(1e9/n.perSecond)), n.kind)
 	}
+}
+
+// appendMoment cuts every kind out of one layout, which package time writes much faster than any other.
+func appendMoment(dst []byte, at time.Time, k kind) []byte {
+	start := len(dst) + 1
+	dst = at.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano)
+	switch k {
+	case dateKind:
+		dst = dst[:len(dst)-len("T00:00:00Z")]
+	case timeKind:
+		dst = append(dst[:start], dst[start+len("1970-01-01T"):len(dst)-1]...)
+	case localKind:
+		dst = dst[:len(dst)-1]
+	default:
+	}
+	return append(dst, '"')
 }
 
 func (t *transcoder) float(n *node) {
@@ -281,6 +292,28 @@ func (t *transcoder) binary(n *node) {
 	case n.kind == bytesKind:
 		t.out = append(hex.AppendEncode(append(t.out, '"'), data), '"')
 	default:
-		t.out = append(t.out, schema.FormatUnscaled(schema.AsBigInt(data), n.Scale)...)
+		t.out = appendDecimal(t.out, data, n.Scale)
 	}
+}
+
+// appendDecimal spells a big-endian two's complement, and allocates only for one that is no long.
+func appendDecimal(dst, data []byte, scale int) []byte {
+	if len(data) == 0 || len(data) > 8 || scale < 0 {
+		return append(dst, schema.FormatUnscaled(schema.AsBigInt(data), scale)...)
+	}
+	v := int64(int8(data[0]))
+	for _, b := range data[1:] {
+		v = v<<8 | int64(b)
+	}
+	digits := len(dst)
+	if v < 0 {
+		digits++
+	}
+	if dst = strconv.AppendInt(dst, v, 10); scale == 0 {
+		return dst
+	}
+	if lacking := scale + 1 - (len(dst) - digits); lacking > 0 {
+		dst = slices.Insert(dst, digits, bytes.Repeat([]byte("0"), lacking)...)
+	}
+	return slices.Insert(dst, len(dst)-scale, '.')
 }

@@ -129,6 +129,14 @@ func TestDamageIsNamedAndCostsLittle(t *testing.T) {
 	}
 }
 
+func TestShortDecimalsAreSpelledAsLongOnes(t *testing.T) {
+	for _, data := range [][]byte{{}, {0}, {5}, {0xff}, {0x80}, {0, 0x80}, {0xfe, 0}, {0x80, 0, 0, 0, 0, 0, 0, 0}, {0x7f, 1, 2, 3, 4, 5, 6, 7}} {
+		for scale := range 22 {
+			assert.Equal(t, "x"+schema.FormatUnscaled(schema.AsBigInt(data), scale), string(appendDecimal([]byte("x"), data, scale)))
+		}
+	}
+}
+
 func TestASchemaThatDoublesAtEachLevelIsRefused(t *testing.T) {
 	text := `{"type":"record","name":"R0","fields":[{"name":"x","type":"int"}]}`
 	for i := range 20 {

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -34,14 +35,17 @@ import (
 
 // Registry holds the schemas that messages have named so far. One goroutine teaches it, and any number decode with it.
 type Registry struct {
-	client *sr.Client
-	server *outage.Server
+	client  *sr.Client
+	server  *outage.Server
+	endless bool
 	// name is the registry's for messages, and secrets are what those must not show.
 	name    string
 	secrets []string
 
 	// schemas has a *writer for each schemaID.
 	schemas sync.Map
+	// usable is the schema that the teacher last found to be so, or nil.
+	usable *writer
 	// missing has when the registry last said that it lacks a schema.
 	missing map[schemaID]time.Time
 }
@@ -82,7 +86,8 @@ func (p part) locate(m *message.Message) (id schemaID, body []byte, named bool) 
 const prefix = "schema.registry."
 
 // Open returns the registry that Kafka's client settings name, or nil if they name none. It makes no request.
-func Open(settings map[string]string) (*Registry, error) {
+// endless is set for a stream without an end, which waits out an outage of any length.
+func Open(settings map[string]string, endless bool) (*Registry, error) {
 	own := map[string]string{}
 	for name, text := range settings {
 		if name, ok := strings.CutPrefix(name, prefix); ok {
@@ -94,7 +99,7 @@ func Open(settings map[string]string) (*Registry, error) {
 	if own["url"] == "" {
 		return nil, nil
 	}
-	r := &Registry{server: &outage.Server{}, missing: map[schemaID]time.Time{}}
+	r := &Registry{server: &outage.Server{}, endless: endless, missing: map[schemaID]time.Time{}}
 	var addresses []string
 	userInfo, token := own["basic.auth.user.info"], own["bearer.auth.token"]
 	for address := range strings.SplitSeq(own["url"], ",") {
@@ -184,10 +189,13 @@ const askAgain, mostMissing = 10 * time.Second, 1024
 // knows reports whether there is nothing to ask the registry about a part of a message.
 func (r *Registry) knows(p part, m *message.Message) bool {
 	id, _, named := p.locate(m)
-	if !named {
+	if !named || r.usable != nil && r.usable.id == id {
 		return true
 	}
 	if w := r.writer(id); w != nil {
+		if w.err == nil && p == value {
+			r.usable = w
+		}
 		return w.err == nil || p == key
 	}
 	return time.Since(r.missing[id]) < askAgain
@@ -230,6 +238,9 @@ func (r *Registry) learn(ctx context.Context, m *message.Message) error {
 
 // fetch returns nil if the registry says that it has no such schema.
 func (r *Registry) fetch(ctx context.Context, id schemaID) (*writer, error) {
+	if id.number > math.MaxInt32 { // A registry takes such a request for a wrong address.
+		return nil, nil
+	}
 	var found sr.SubjectSchema
 	err := r.ask(ctx, func() (err error) {
 		if id.guid != "" {
@@ -288,7 +299,7 @@ func (r *Registry) referred(ctx context.Context, s sr.Schema, seen map[sr.Schema
 	return append(texts, s.Schema), nil
 }
 
-// ask makes a request. Once the registry has answered, it waits for as long as an outage lasts: a stream has no end to hurry to.
+// ask makes a request. Once the registry has answered, it waits through an outage.
 func (r *Registry) ask(ctx context.Context, request func() error) error {
 	for {
 		err := r.server.Do(ctx, r.name, outage.Passing, func() error {
@@ -298,7 +309,7 @@ func (r *Registry) ask(ctx context.Context, request func() error) error {
 			}
 			return err
 		})
-		if down, ok := errors.AsType[*outage.Error](err); !ok || down.Lasted < outage.Patience || ctx.Err() != nil {
+		if down, ok := errors.AsType[*outage.Error](err); !ok || !r.endless || down.Lasted < outage.Patience || ctx.Err() != nil {
 			return err
 		}
 		r.server = outage.Known()

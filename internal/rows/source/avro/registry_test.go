@@ -32,7 +32,7 @@ func framed(id byte, body string) []byte { return append([]byte{0, 0, 0, 0, id},
 
 // teach passes a batch through a registry, and returns the JSON or the fault of each value that comes out, and the end's error.
 func teach(ctx context.Context, settings map[string]string, messages ...message.Message) (got []string, _ error) {
-	r, err := Open(settings)
+	r, err := Open(settings, true)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func TestCredentialsAreSentAndNeverShown(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter")
 	}
 	for _, settings := range []map[string]string{at("user:hunter@127.0.0.1"), at("http://user:1/hunter@127.0.0.1"), at(basic.URL(), "basic.auth.user.info", "hunter")} {
-		_, err := Open(settings)
+		_, err := Open(settings, true)
 		require.ErrorContains(t, err, "must be")
 		assert.NotContains(t, err.Error(), "hunter")
 	}
@@ -157,4 +157,7 @@ func TestAnOutageIsWaitedOutAndAWrongServerIsNot(t *testing.T) {
 	defer other.Close()
 	_, err = teach(ctx, at(other.URL), values(framed(1, "\x02"))...)
 	assert.ErrorContains(t, err, "check the setting schema.registry.url")
+	got, err = teach(ctx, at(other.URL), values([]byte{0, 0x80, 0, 0, 0})...)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"the schema registry at " + other.URL + " has no schema 2147483648"}, got)
 }

@@ -2,7 +2,6 @@ package columns
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -103,7 +102,7 @@ func (r *rest) store(row int) *Error {
 	}
 	// A variant holds neither a key twice nor every number, but it holds the object's text.
 	c.truncate(row)
-	return c.AppendText(appendQuoted(nil, r.text))
+	return c.AppendText(jsonscan.AppendString(nil, r.text))
 }
 
 // object is Column.appendObject that adds to the text an object of what the struct cannot hold, if there is any.
@@ -120,7 +119,7 @@ func (r *rest) object(c *Column, s *jsonscan.Scanner) *Error {
 		if r.text = append(r.text, ','); bytes.Equal(key, written) {
 			r.text = append(r.text, s.Buf[from:s.Pos]...)
 		} else {
-			r.text = append(appendQuoted(r.text, key), ':')
+			r.text = append(jsonscan.AppendString(r.text, key), ':')
 		}
 		named := len(r.text)
 		var fault *Error
@@ -247,7 +246,7 @@ func (b *Builder) SetAside(name string, text []byte, c *Column, fault *Error) *E
 	} else if errors.Is(fault.Err, errUTF8) || errors.Is(fault.Err, literal.ErrAmbiguous) || !r.void(c, b.root.n, fault) {
 		return fault // The first two are faults of the whole file.
 	}
-	r.text = appendQuoted(append(appendQuoted(append(r.text, ','), []byte(name)), ':'), text)
+	r.text = jsonscan.AppendString(append(jsonscan.AppendString(append(r.text, ','), []byte(name)), ':'), text)
 	return nil
 }
 
@@ -255,13 +254,4 @@ func (b *Builder) SetAside(name string, text []byte, c *Column, fault *Error) *E
 func (b *Builder) EndRest() *Error {
 	b.rest.enclose(0)
 	return b.rest.store(b.root.n)
-}
-
-// appendQuoted adds valid UTF-8 as a JSON string.
-func appendQuoted(dst, text []byte) []byte {
-	out := bytes.NewBuffer(dst)
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(string(text)) // A string always encodes.
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }

@@ -8,7 +8,6 @@ package debezium
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
 	"github.com/nilas-io/nilas/internal/errs"
@@ -47,7 +46,8 @@ func scanMembers(o object, s *jsonscan.Scanner, value func(name []byte) []byte) 
 	return o
 }
 
-var errNoObject = errors.New("the message is not a JSON object; the connector must use Kafka Connect's JsonConverter")
+var errNoObject = errs.New("the message is not a JSON object; the connector must use Kafka Connect's JsonConverter, " +
+	"or else Avro from a kafka:// source with {Options.Config} schema.registry.url=URL")
 
 // find returns nil for a member that is missing.
 func (o object) find(name string) []byte {
