@@ -4,6 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/store"
+	"github.com/nilas-io/nilas/internal/store/router"
+	"github.com/nilas-io/nilas/internal/store/storetest"
 )
 
 func TestNothingThatErasePrintsHasTheValues(t *testing.T) {
@@ -24,4 +29,21 @@ func TestNothingThatErasePrintsHasTheValues(t *testing.T) {
 		assert.NotContains(t, out, "zzsecret")
 	}
 	assert.Equal(t, []string{"1,ann"}, c.sortedRows("t"))
+}
+
+func TestErasingOnS3(t *testing.T) {
+	c, server := newCLI(t), storetest.StartS3(t)
+	flags := []string{"--config", "warehouse=s3://one/lake"}
+	for key, value := range server.Props {
+		flags = append(flags, "--config", key+"="+value)
+	}
+	c.ok(append(flags, "ingest", "t", c.file("a.csv", "id,mail\n1,ann\n2,zzsecret\n"), "--partition-by", "mail")...)
+	assert.Subset(t, c.json(append(flags, "erase", "t", "--where", "id = 2")...), map[string]any{"complete": true, "rows_removed": 1.0})
+	var paths []string
+	for file, err := range router.New(store.Config{Props: server.Props}).List(t.Context(), "s3://one/lake/default/t/data/", true) {
+		require.NoError(t, err)
+		paths = append(paths, file.Path)
+	}
+	require.Len(t, paths, 1)
+	assert.Contains(t, paths[0], "mail=ann")
 }

@@ -36,10 +36,11 @@ func (w *writer) erase(r *rand.Rand) *operation {
 	}
 	const heldByRef, leftInOrphans = "cannot be erased", "files that it does not use may hold them"
 	op, began := &operation{text: p.text, stepwise: true, refusals: []string{heldByRef, leftInOrphans}}, len(w.history)
+	var left []string
 	op.change = func(s *state) { s.remove(func(r row) bool { return p.holds(r.cells) }) }
 	op.call = func(ctx context.Context) error {
 		receipt, err := w.table.Erase(ctx, opts)
-		op.report = &receipt.Report
+		op.report, left = &receipt.Report, receipt.FilesLeft
 		return err
 	}
 	// A commit removes all chosen rows or none.
@@ -49,6 +50,9 @@ func (w *writer) erase(r *rand.Rand) *operation {
 		}
 	}
 	op.done = func(a *attempt, err error) {
+		for _, path := range left {
+			w.expect(strings.HasSuffix(path, ".parquet") || strings.HasSuffix(path, ".puffin"), "%s is reported, and cannot hold a row", path)
+		}
 		switch alone := !slices.ContainsFunc(w.history[began:], func(s *state) bool { return s.by != a }); {
 		case !alone || a.struck:
 		case err == nil:

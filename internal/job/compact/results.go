@@ -160,7 +160,7 @@ func discardRowMaps(ctx context.Context, t *catalog.Table, results []*Result, la
 	var paths []string
 	owns := t.Owner()
 	for _, r := range results {
-		if done[r.ID] && strings.HasSuffix(r.RowMap, rowMapSuffix) && owns(r.RowMap) {
+		if done[r.ID] && strings.HasSuffix(r.RowMap, RowMapSuffix) && owns(r.RowMap) {
 			paths = append(paths, r.RowMap)
 		}
 	}

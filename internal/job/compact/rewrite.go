@@ -25,8 +25,8 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// rowMapSuffix ends the name of a row map's file.
-const rowMapSuffix = ".rowmap"
+// RowMapSuffix ends the name of a row map's file.
+const RowMapSuffix = ".rowmap"
 
 // newRowMaps returns a stash for row maps, what that leaves of b, and a function that frees both.
 func newRowMaps(b *budget.Budget) (maps *budget.Stash, rest *budget.Budget, release func()) {
@@ -47,7 +47,7 @@ func (t *Task) Run(ctx context.Context, s store.Store, b *budget.Budget, progres
 	if err != nil {
 		return nil, err
 	}
-	rowMap := settings.FilePath(t.Location, "", uuid.NewString()+rowMapSuffix)
+	rowMap := settings.FilePath(t.Location, "", uuid.NewString()+RowMapSuffix)
 	used, err := catalog.StorageOf(ctx, s, rowMap)
 	if err != nil {
 		return nil, err

@@ -318,6 +318,6 @@ func (r *run) finish(ctx context.Context, f *findings) error {
 	}
 	r.changed = false // The advice is another than to run it again at once.
 	return errs.Mark(errs.ErrPartlyDone, "%s no longer has the rows, but files that it does not use may hold them: %s. Delete any that lie outside "+
-		"its location yourself. The others are younger than 24h and may belong to a running write: run this again later, or stop all writers "+
-		"and add {EraseOptions.UnsafeRecent}", r.Job.Table.Name, list)
+		"its location yourself. The others are younger than 24h and may belong to a running write: run this again once that has ended "+
+		"or a day has passed, or stop all writers and add {EraseOptions.UnsafeRecent}", r.Job.Table.Name, list)
 }

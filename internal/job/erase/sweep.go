@@ -14,6 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/job/cleanup"
+	"github.com/nilas-io/nilas/internal/job/compact"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
@@ -159,6 +160,7 @@ func (s *sweeper) examine(ctx context.Context, file store.Info) (_ trace, dead b
 	switch {
 	case local.IsUnfinished(base):
 		return hinted, file.Modified.Before(s.start) && !local.BeingWritten(file.Path), nil
+	case strings.HasSuffix(base, compact.RowMapSuffix): // It has only positions.
 	case metadata.IsFile(base):
 		dead, err = s.deadVersion(ctx, file.Path)
 	case rank(base) == 3:

@@ -23,8 +23,8 @@ func (t *Tree) Entries(ctx context.Context, f File) iter.Seq2[Entry, error] {
 	}
 }
 
-// read visits entries until visit returns false. It fills in the length, spec and counts of f where they are negative,
-// which means unknown.
+// read visits entries until visit returns false. It fills in the length, spec, content and counts of f where the length
+// or the counts are negative, which means unknown.
 func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error {
 	if len(f.KeyMetadata) > 0 {
 		return errs.Unsupported("manifest %s is encrypted, which is not supported", f.Path)
@@ -36,6 +36,9 @@ func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error
 	defer r.object.Close()
 	if f.Length < 0 {
 		f.Length, f.SpecID = r.object.Size, headerSpec(r.Header)
+		if r.Header["content"] == iceberg.ManifestContentDeletes.String() {
+			f.Content = iceberg.ManifestContentDeletes
+		}
 	}
 	// Tools that rewrite paths leave stale lengths behind, so the length decides only where there are no counts.
 	if slices.Min(f.Files[:]) < 0 && r.object.Size < f.Length {
