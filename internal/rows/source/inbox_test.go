@@ -78,7 +78,7 @@ func TestMessagesAreTakenInWhileASegmentIsLoadedAndBeforeAFailure(t *testing.T) 
 		}
 	}
 	var got []string
-	for segment, err := range newInbox(t, config(t, nil, Options{})).Follow(t.Context(), Pace{Every: time.Hour, Rows: 3}, batches) {
+	for segment, err := range Follow(t.Context(), Pace{Every: time.Hour, Rows: 3}, newInbox(t, config(t, nil, Options{})), batches) {
 		if err != nil {
 			got = append(got, fmt.Sprint(errors.Is(err, assert.AnError)))
 			continue
@@ -100,7 +100,7 @@ func TestNoSegmentHasTheOffsetsOfMessagesThatCouldNotBeKept(t *testing.T) {
 		return func(yield func(message.Batch, error) bool) { yield(numberedBatch(0, 9000), nil) }
 	}
 	var failures int
-	for segment, err := range in.Follow(t.Context(), Pace{Every: time.Hour}, batches) {
+	for segment, err := range Follow(t.Context(), Pace{Every: time.Hour}, in, batches) {
 		assert.Nil(t, segment)
 		assert.ErrorContains(t, err, "missing")
 		failures++
