@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/data/parquet/read"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/write"
@@ -46,14 +47,15 @@ func sortRows(ctx context.Context, b *budget.Budget, fields []iceberg.NestedFiel
 	if err != nil {
 		return nil, err
 	}
+	output := func(_ context.Context, _ int, emit func(io.Writer) (schema.DataFile, error)) (err error) {
+		if s.file, err = b.Spill(); err == nil {
+			_, err = emit(s.file)
+		}
+		return err
+	}
 	w, err := write.New(write.Config{
 		Schema: s.schema, Spec: *iceberg.UnpartitionedSpec, Order: order, Props: scratchProps, Budget: b,
-		Output: func(_ context.Context, _ int, emit func(io.Writer) (schema.DataFile, error)) (err error) {
-			if s.file, err = b.Spill(); err == nil {
-				_, err = emit(s.file)
-			}
-			return err
-		},
+		Outputs: func(schema.Partition) merge.Output { return output },
 	})
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"os"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -156,7 +157,7 @@ func (t *target) close(ctx context.Context) {
 		t.Opener.Warn(fmt.Sprintf("%s may still have temporary files, which readers skip and you can delete: %v", t.staging, err))
 	}
 	if t.local {
-		local.Prune(t.root, t.staging+"x")
+		_ = os.Remove(t.staging) // It is gone already if it had files.
 	}
 	if t.result.Files == 0 || !t.published {
 		t.tidy()

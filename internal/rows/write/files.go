@@ -38,9 +38,6 @@ type writtenFile struct {
 
 // Output returns the destination for some rows of a partition, which must be in the table's sort order.
 func (f *Files) Output(partition schema.Partition) merge.Output {
-	if f.config.Output != nil {
-		return f.config.Output
-	}
 	if f.config.Outputs != nil {
 		return f.config.Outputs(partition)
 	}

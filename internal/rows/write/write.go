@@ -39,10 +39,8 @@ type Config struct {
 	Progress func(read, more int64)
 	// Origin is that of all the rows that will be written, for a caller that wants to know where they go.
 	Origin *rowmap.Rows
-	// Output, if set, takes the files instead of Store, and Close returns none.
-	Output merge.Output
-	// Outputs is Output for each partition by itself. The writer then keeps no record of files or origins, and so
-	// takes any number of partitions within its budget.
+	// Outputs, if set, says what takes a partition's files instead of Store. Close then returns none and Origin is of no
+	// use, which lets the writer take any number of partitions within its budget.
 	Outputs func(schema.Partition) merge.Output
 	// Unwritten are further columns, which follow those of Schema in each batch. They only choose a row's partition.
 	// Props must keep the schema's order of columns.
