@@ -1,9 +1,13 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -140,19 +144,87 @@ func TestATableEqualsItsSourceWhereverTheStreamIsCut(t *testing.T) {
 	}
 }
 
+// mixed returns the messages of all partitions, which take turns of any length.
+func (s *connector) mixed(r *rand.Rand) (messages []string) {
+	for left := slices.Clone(s.partitions); slices.ContainsFunc(left, func(p []string) bool { return len(p) > 0 }); {
+		p := r.IntN(len(left))
+		n := min(len(left[p]), r.IntN(20))
+		messages, left[p] = append(messages, left[p][:n]...), left[p][n:]
+	}
+	return messages
+}
+
 func TestPartitionsMayInterleaveInAnyWayWithinACommit(t *testing.T) {
 	for seed := range uint64(6) {
 		r, c, s := rand.New(rand.NewPCG(seed, 1)), newCLI(t), newConnector(3, seed%2 == 0)
 		for range 3 {
 			s.churn(r, 40)
-			var mixed []string
-			for left := slices.Clone(s.partitions); slices.ContainsFunc(left, func(p []string) bool { return len(p) > 0 }); {
-				p := r.IntN(len(left))
-				n := min(len(left[p]), r.IntN(20))
-				mixed, left[p] = append(mixed, left[p][:n]...), left[p][n:]
-			}
-			c.consume(mixed)
+			c.consume(s.mixed(r))
 			s.check(c)
+		}
+	}
+}
+
+func TestPartitionsMayInterleaveInAnyWayAcrossCommits(t *testing.T) {
+	for seed := range uint64(6) {
+		r, c, s := rand.New(rand.NewPCG(seed, 2)), newCLI(t), newConnector(3, true)
+		flags := [][]string{nil, {"--format-version", "3", "--partition-by", "bucket(2, n)"}, {"--set", "nilas.sequence-field=__source_lsn"}}[seed%3]
+		flags = append(flags, "--key", "id", "--offset-column", "offset", "--offset-by", "partition", "--schema", "__source_lsn long")
+		for range 3 {
+			s.churn(r, 25)
+			topic, pace := s.mixed(r), append(flags, "--commit-rows", strconv.Itoa(2+r.IntN(12)))
+			c.ok(c.applying(topic[:len(topic)-r.IntN(20)], pace...)...)
+			c.run("compact", "t", "--rewrite-all")
+			assert.NotContains(t, c.run(c.applying(topic, pace...)...).stderr, "no longer", seed)
+			s.check(c)
+		}
+		c.ok("verify", "t")
+	}
+}
+
+func TestAKeyChangeGetsTheLastValuesOfItsOldKeyFromALaterCommit(t *testing.T) {
+	for _, headers := range []bool{true, false} {
+		c, s := newCLI(t), newConnector(2, headers)
+		s.set(0, `"older"`)
+		s.set(2, `"older"`)
+		c.consume(s.partitions[0])
+		s.set(0, `"newer"`)
+		s.set(2, `"newer"`)
+		s.move(0, 1)
+		s.move(2, 3)
+		s.set(1, unavailable)
+		s.set(3, `"older"`)
+		for _, partition := range []int{1, 0} {
+			c.ok(c.applying(s.partitions[partition], "--offset-column", "offset", "--offset-by", "partition", "--commit-rows", "1")...)
+		}
+		s.check(c)
+	}
+}
+
+func TestARowThatDepartsInItsFirstCommitIsOnlyInAFileThatEraseFinds(t *testing.T) {
+	const secret = "a private matter"
+	for _, version := range []string{"2", "3"} {
+		for _, erased := range []bool{false, true} {
+			c, s := newCLI(t), newConnector(2, true)
+			s.set(2, `"stays"`)
+			s.set(0, strconv.Quote(secret))
+			s.move(0, 1)
+			c.consume(s.partitions[0], "--format-version", version)
+			assert.Equal(t, []string{"2"}, c.sortedRows("t", "--select", "id"))
+			if erased {
+				c.ok("erase", "t", "--where", "id = 0")
+			}
+			require.NoError(t, filepath.WalkDir(c.warehouse, func(path string, _ fs.DirEntry, err error) error {
+				if data, _ := os.ReadFile(path); erased || strings.HasSuffix(path, ".json") {
+					assert.NotContains(t, string(data), secret, path)
+					assert.NotContains(t, string(data), base64.StdEncoding.EncodeToString([]byte(secret)), path)
+				}
+				return err
+			}))
+			if !erased {
+				c.consume(s.partitions[1])
+				s.check(c)
+			}
 		}
 	}
 }

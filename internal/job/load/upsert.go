@@ -59,10 +59,7 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	if a.trail = nil; res == nil || res.Snapshot == nil {
 		a.trail = u.Trail()
 	}
-	if lost := u.Lost(); lost.Rows > 0 {
-		a.Warn(fmt.Sprintf("column %s is null in rows whose updates left it unchanged, because the table had no earlier version of them (%d, such as %s): "+
-			"have Debezium take an incremental snapshot of the source table", syntax.Quote(lost.Column), lost.Rows, lost.Key))
-	}
+	a.warnOf(u.Lost())
 	keys, marked := u.Counts()
 	if res != nil && res.Removed.DataFiles > 0 {
 		truncated = max(res.Removed.Rows-res.Removed.PositionDeletes, 0)
@@ -74,6 +71,23 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	r.KeysInserted, r.KeysUpdated, r.KeysDeleted, r.KeysUnchanged = keys.Inserted, keys.Updated, keys.Deleted, keys.Unchanged
 	r.RowsRemoved += marked
 	return nil
+}
+
+// warnOf tells of the unchanged values that an upsert could not keep.
+func (a *attempt) warnOf(lost upsert.Lost) {
+	const way = "have Debezium take an incremental snapshot of the source table"
+	if lost.Rows > 0 {
+		unless := ""
+		if lost.Awaited {
+			unless = "that row's key has changed, so it gets the value if its old key's events are still to come from another partition; otherwise "
+		}
+		a.Warn(fmt.Sprintf("column %s is null in rows whose updates left it unchanged, because the table had no earlier version of them (%d, such as %s): %s",
+			syntax.Quote(lost.Column), lost.Rows, lost.Key, unless+way))
+	}
+	if lost.Unsure > 0 {
+		a.Warn(fmt.Sprintf("rows whose key has changed (%d) can wait no longer for their old keys' events from other partitions, "+
+			"and may have older large values than the source: %s", lost.Unsure, way))
+	}
 }
 
 // badRecord is the error of a record that was read, and that the upsert refused.

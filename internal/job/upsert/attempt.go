@@ -74,7 +74,7 @@ func (u *Upsert) settle(ctx context.Context, t *catalog.Table, change *commit.Ch
 	if change.RemoveWhere = nil; emptied && t.Metadata.CurrentSnapshot() != nil {
 		change.RemoveWhere, change.PlannedOn = []*filter.Filter{nil}, t.Metadata.CurrentSnapshot()
 	}
-	u.input.events.store(t, change)
+	change.Summary = u.Trail().Summary()
 	for _, m := range u.marks.files {
 		d := u.deletes[m.file.File.Path]
 		change.Added, change.Removed = append(change.Added, d.added...), append(change.Removed, d.superseded...)
@@ -90,8 +90,10 @@ func (u *Upsert) refold(ctx context.Context, t *catalog.Table, first bool) error
 	}
 	if !first {
 		before := u.digest
-		if err := u.pass(ctx, nil); err != nil || u.digest == before {
+		if err := u.pass(ctx, nil); err != nil {
 			return err
+		} else if u.digest == before {
+			return u.closeNotes()
 		}
 	}
 	w, err := u.newRowWriter(t)
@@ -107,7 +109,13 @@ func (u *Upsert) refold(ctx context.Context, t *catalog.Table, first bool) error
 	for _, f := range u.data {
 		u.written[f.Path] = true
 	}
-	return err
+	if err == nil {
+		err = u.placeNotes(ctx, t)
+	}
+	if err != nil {
+		return err
+	}
+	return u.closeNotes()
 }
 
 // pass folds once, and hands the new rows to w unless that is nil.
@@ -132,6 +140,9 @@ func (u *Upsert) pass(ctx context.Context, w *rowWriter) (err error) {
 			return w.add(ctx, cells, rowID)
 		},
 	})
+	for _, n := range u.unplaced() {
+		maphash.WriteComparable(&digest, [2]uint64{n.key, n.digest})
+	}
 	if u.digest = digest.Sum64(); err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package upsert
 
 import (
 	"bytes"
+	"hash/maphash"
+	"slices"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
@@ -15,12 +17,12 @@ const unchangedCell = "\x80\x00"
 
 func isUnchanged(cells []byte) bool { return bytes.HasPrefix(cells, []byte(unchangedCell)) }
 
-// inherit adds a row's cells to dst, with those of an earlier row in place of the unchanged ones.
-func inherit(dst, cells, earlier []byte) []byte {
-	for len(cells) > 0 {
+// inherit adds a row's cells to dst, with those of an earlier row in place of the unchanged ones and at some places.
+func inherit(dst, cells, earlier []byte, places []int) []byte {
+	for i := 0; len(cells) > 0; i++ {
 		_, rest := schema.CutKey(cells)
 		_, earlierRest := schema.CutKey(earlier)
-		if isUnchanged(cells) && len(earlier) > 0 {
+		if (isUnchanged(cells) || slices.Contains(places, i)) && len(earlier) > 0 {
 			dst = append(dst, earlier[:len(earlier)-len(earlierRest)]...)
 		} else {
 			dst = append(dst, cells[:len(cells)-len(rest)]...)
@@ -35,10 +37,20 @@ func inherit(dst, cells, earlier []byte) []byte {
 type Lost struct {
 	Rows        int64
 	Column, Key string
+	// Awaited is set if the first row's key has changed, and its old key's events may be still to come.
+	Awaited bool
+	// Unsure counts the rows that no longer wait for their old key's events, and may have older values than the source.
+	Unsure int64
 }
 
 // Lost returns what the latest attempt could not keep.
-func (u *Upsert) Lost() Lost { return u.lost }
+func (u *Upsert) Lost() Lost {
+	lost := u.lost
+	if e := u.input.events; e != nil {
+		lost.Unsure += e.abandoned
+	}
+	return lost
+}
 
 // chooser is the engine that keeps one version: the last, or the first. The last takes the values that it leaves
 // unchanged from those before it.
@@ -49,9 +61,10 @@ type chooser struct {
 	// exists is set if the key has a row after the versions so far. place is empty unless that is a live row.
 	exists       bool
 	place, cells []byte
-	// origin is the key change that made the row, if the row's unchanged values are to come from the old key.
-	origin *move
-	spare  []byte
+	// claim is the row's to values of its old key. keyHash is set only with a claim.
+	claim   claim
+	keyHash uint64
+	spare   []byte
 }
 
 func (c *chooser) add(v *version) (err error) {
@@ -73,38 +86,71 @@ func (c *chooser) add(v *version) (err error) {
 		return err
 	case v.kind == removes:
 	case c.exists && c.input.unchanged != nil:
-		c.cells, c.spare = inherit(c.spare[:0], v.cells, c.cells), c.cells
+		c.cells, c.spare = inherit(c.spare[:0], v.cells, c.cells, nil), c.cells
 	default:
-		c.cells, c.origin = append(c.cells[:0], v.cells...), c.input.events.moveOf(v)
+		c.cells = append(c.cells[:0], v.cells...)
+	}
+	if e := c.input.events; e != nil && v.kind == writes {
+		earlier := &c.claim
+		if !c.exists {
+			earlier = nil
+		}
+		if c.claim = e.claimOf(v, earlier); c.claim.move != 0 {
+			c.keyHash = maphash.Bytes(seed, v.key)
+		}
 	}
 	c.exists, c.place = v.kind == writes, append(c.place[:0], v.place...)
 	return err
 }
 
 func (c *chooser) end() (cells []byte, stays bool, err error) {
-	if stays = len(c.place) > 0; c.exists && !stays && !c.tracing {
-		if c.input.unchanged != nil {
-			if err = c.complete(); err == nil {
-				err = c.checkLost()
-			}
-		}
-		cells = c.cells
+	if c.exists && !c.tracing {
+		cells, err = c.finish()
 	}
+	stays = len(c.place) > 0
 	c.exists, c.place = false, c.place[:0]
 	return cells, stays, err
 }
 
-// complete takes unchanged values from the row's earlier keys, latest first.
-func (c *chooser) complete() error {
-	var scratch []byte
-	for steps := 0; c.origin != nil && steps < len(c.input.events.moves); steps++ {
-		earlier, err := c.origin.cells.Bytes(&scratch)
-		if err != nil {
-			return err
-		}
-		c.cells, c.spare, c.origin = inherit(c.spare[:0], c.cells, earlier), c.cells, c.origin.origin
+// finish returns the cells of the key's new row, or nil if a live row stays.
+func (c *chooser) finish() (cells []byte, err error) {
+	changed, err := c.complete()
+	if err == nil && changed && len(c.place) > 0 {
+		err, c.place = c.mark(c.place), c.place[:0]
 	}
-	return nil
+	if len(c.place) == 0 {
+		if cells = c.cells; err == nil && c.input.unchanged != nil {
+			err = c.checkLost()
+		}
+	}
+	if c.claim.move != 0 {
+		c.noteDebt()
+	}
+	return cells, err
+}
+
+// complete takes the claimed values from the row's earlier keys, latest first, and reports whether that changed any. It
+// leaves the claim to the first key whose delete is still to come.
+func (c *chooser) complete() (changed bool, _ error) {
+	var scratch []byte
+	next := c.claim
+	c.claim = claim{}
+	for steps := 0; next.move != 0 && steps <= len(c.input.events.moves); steps++ {
+		m := c.input.events.moves[next.move]
+		if c.claim.move == 0 && next.move > 0 && (m == nil || !m.ended) {
+			c.claim = next
+		}
+		if m == nil {
+			break
+		}
+		earlier, err := m.cells.Bytes(&scratch)
+		if err != nil {
+			return false, err
+		}
+		c.cells, c.spare = inherit(c.spare[:0], c.cells, earlier, next.places), c.cells
+		changed, next = changed || !bytes.Equal(c.cells, c.spare), m.claim.within(next.places)
+	}
+	return changed, nil
 }
 
 // checkLost notes a row that still has an unchanged cell, and refuses it if the column cannot be null.
@@ -118,7 +164,7 @@ func (c *chooser) checkLost() error {
 				syntax.Quote(f.Name), c.describeRow(c.cells))
 		case i != c.sequence && !counted:
 			if counted, c.lost.Rows = true, c.lost.Rows+1; c.lost.Rows == 1 {
-				c.lost.Column, c.lost.Key = f.Name, c.describeRow(c.cells)
+				c.lost.Column, c.lost.Key, c.lost.Awaited = f.Name, c.describeRow(c.cells), c.claim.move != 0
 			}
 		}
 		_, cells = schema.CutKey(cells)

@@ -2,13 +2,11 @@ package upsert
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
-	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 )
@@ -32,8 +30,9 @@ type Trail struct {
 	// Reached is the position of the latest event so far, and Truncated that of the latest truncate.
 	Reached   debezium.Position `json:"reached"`
 	Truncated debezium.Position `json:"truncated,omitzero"`
-	// Departures are only those of this commit.
-	Departures []departure `json:"departures,omitempty"`
+	// Departures are only those of this commit, and Debts all that are open.
+	Departures []note `json:"departures,omitempty"`
+	Debts      []note `json:"debts,omitempty"`
 }
 
 // TrailOf returns the trail of a snapshot, or nil if it has none that can be read.
@@ -50,7 +49,7 @@ func (t *Trail) Summary() iceberg.Properties {
 	if t == nil || t.Reached.LSN == 0 {
 		return nil
 	}
-	text, _ := json.Marshal(t) // numbers, strings and bytes always encode
+	text, _ := json.Marshal(t) // numbers and strings always encode
 	return iceberg.Properties{trailKey: string(text)}
 }
 
@@ -58,26 +57,32 @@ func (t *Trail) Summary() iceberg.Properties {
 type events struct {
 	// earlier is the trail that the upsert starts from, and trail the one that it leaves.
 	earlier, trail Trail
+	// indebted is the snapshot that has the earlier debts, and abandoned counts those that were given up.
+	indebted  int64
+	abandoned int64
 	// truncation is the arrival of the truncate that counts, or 0 if there is none.
 	truncation int64
 	keyChanges
 }
 
 func newEvents(t *catalog.Table, unsaved *Trail, moving bool, moveMemory int64) *events {
-	e := &events{keyChanges: keyChanges{moving: moving, limit: moveMemory, moves: map[int64]*move{}, leaving: map[int64]bool{}}}
-	if unsaved != nil {
-		const mostUnsaved = 16
-		e.earlier = *unsaved
-		e.earlier.Departures = unsaved.Departures[max(0, len(unsaved.Departures)-mostUnsaved):]
-	} else {
-		for s := range t.Metadata.Ancestry(t.Metadata.CurrentSnapshot()) {
-			if stored := TrailOf(s); stored != nil {
-				e.earlier.Reached, e.earlier.Truncated = stored.Reached, stored.Truncated
-				break
-			}
+	e := &events{keyChanges: keyChanges{
+		moving: moving, limit: moveMemory,
+		moves: map[int64]*move{}, leaving: map[int64]bool{}, awaited: map[int64]bool{}, debts: map[uint64]claim{},
+	}}
+	for s := range t.Metadata.Ancestry(t.Metadata.CurrentSnapshot()) {
+		if stored := TrailOf(s); stored != nil {
+			e.earlier, e.indebted = Trail{Reached: stored.Reached, Truncated: stored.Truncated, Debts: stored.Debts}, s.SnapshotID
+			break
 		}
 	}
-	e.trail = e.earlier
+	if unsaved != nil {
+		e.earlier.Reached, e.earlier.Truncated = unsaved.Reached, unsaved.Truncated
+	}
+	for _, debt := range e.earlier.Debts {
+		e.awaited[debt.Awaits] = true
+	}
+	e.trail = Trail{Reached: e.earlier.Reached, Truncated: e.earlier.Truncated}
 	return e
 }
 
@@ -124,23 +129,9 @@ func (u *Upsert) Trail() *Trail {
 	return new(u.input.events.trail)
 }
 
-// store adds the trail to a change of a version of the table. It may be called on nil.
-func (e *events) store(t *catalog.Table, change *commit.Change) {
-	if e == nil {
-		return
-	}
-	own := e.trail.Departures[len(e.earlier.Departures):]
-	for i := range own {
-		if s := t.Metadata.CurrentSnapshot(); s != nil && own[i].live {
-			own[i].Snapshot = s.SnapshotID
-		}
-	}
-	change.Summary = e.trail.Summary()
-}
-
 // reserve splits off the memory for key changes if there are any, and returns how much that is. It may be called on nil.
 func (e *events) reserve(b *budget.Budget) int64 {
-	if e == nil || len(e.moves)+len(e.leaving) == 0 {
+	if e == nil || len(e.moves)+len(e.leaving)+len(e.awaited) == 0 && e.lastDelete == 0 {
 		return 0
 	}
 	e.memory = b.Split(e.limit)
@@ -155,6 +146,3 @@ func (e *events) close() {
 		e.memory.Close()
 	}
 }
-
-// restart forgets the departures of an earlier fold.
-func (e *events) restart() { e.trail.Departures, e.departed = slices.Clip(e.earlier.Departures), 0 }

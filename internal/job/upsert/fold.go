@@ -54,7 +54,7 @@ func (u *Upsert) fold(ctx context.Context, out outcome) (counts Counts, err erro
 		for rows.more && bytes.Compare(rows.key, key) < 0 {
 			rows.next()
 		}
-		existed := false
+		existed, named := false, false
 		for {
 			from := records
 			isRecord, isRow := records.has(key), rows.has(key)
@@ -65,8 +65,11 @@ func (u *Upsert) fold(ctx context.Context, out outcome) (counts Counts, err erro
 			} else if done++; done%(1<<16) == 0 {
 				u.Progress("merging", records.size, u.input.size)
 			}
-			if err := e.add(&from.version); err != nil {
-				return counts, err
+			if from.kind != visits {
+				named = named || from == records
+				if err := e.add(&from.version); err != nil {
+					return counts, err
+				}
 			}
 			from.next()
 		}
@@ -80,7 +83,9 @@ func (u *Upsert) fold(ctx context.Context, out outcome) (counts Counts, err erro
 		if err != nil {
 			return counts, err
 		}
-		counts.add(existed, cells != nil, stays)
+		if named || cells != nil {
+			counts.add(existed, cells != nil, stays)
+		}
 	}
 	return counts, records.err
 }

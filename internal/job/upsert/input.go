@@ -32,6 +32,8 @@ const (
 	// The other kinds are those of change events. A record that probes looks up the row that the next one was moved from.
 	probes
 	truncates
+	// A record that visits is no event. It only brings the fold to a row that has a debt.
+	visits
 )
 
 // kinds has every value of an op column in lower case.

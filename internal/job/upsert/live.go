@@ -110,5 +110,7 @@ func (l *live) add(f *lookup.File, batch arrow.RecordBatch, rows []int, position
 	return nil
 }
 
+func positionAt(place []byte) int64 { return int64(binary.BigEndian.Uint64(place[fileIDSize:])) }
+
 // fileAt returns the file of a place, or nil if the row no longer counts.
 func (l *live) fileAt(place []byte) *lookup.File { return l.File(int(binary.BigEndian.Uint32(place))) }

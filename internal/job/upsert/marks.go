@@ -3,7 +3,6 @@ package upsert
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"hash/maphash"
 	"sync"
 
@@ -56,7 +55,7 @@ func (u *Upsert) gather(ctx context.Context, places *sort.Records) error {
 		if next := u.live.fileAt(place); next != file {
 			err, file = m.add(file, positions), next
 		}
-		positions.Add(binary.BigEndian.Uint64(place[fileIDSize:]))
+		positions.Add(uint64(positionAt(place)))
 		return err
 	})
 	if err != nil {

@@ -4,13 +4,9 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
-	"maps"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/nilas-io/nilas/internal/budget"
-	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -20,16 +16,47 @@ import (
 //
 //   - in the same upsert, and a first fold that only traces the deletes finds the row;
 //   - in an earlier commit, whose trail has a departure that says where the row is; or
-//   - still to come, and the first fold finds the row by a probe with the key that the create's header names.
+//   - still to come. The first fold finds the old row as it is so far, by a probe with the key that the create's header
+//     names. The trail keeps a debt for the new row, and the commit that has the delete corrects that row.
 
 // move is a key change whose new row leaves values unchanged.
 type move struct {
-	// cells are those of the row under its old key, and origin is the move that made that row, if there is one.
-	cells  budget.Piece
-	origin *move
+	// cells are those of the row under its old key, and claim is that row's own.
+	cells budget.Piece
+	claim claim
+	// ended is set if the delete has been seen, so that no later event can change the old row.
+	ended bool
 	// found says where the cells are from. key is a hash of the old key.
 	found evidence
 	key   uint64
+}
+
+// claim says which cells of a row are still those of its old key. The zero value has none.
+type claim struct {
+	// move is the id of the key change, and age counts the commits that have waited for its delete.
+	move   int64
+	age    int
+	places []int
+}
+
+// within returns the claim to those of its cells that are among some places.
+func (c claim) within(places []int) claim {
+	c.places = slices.DeleteFunc(slices.Clone(c.places), func(place int) bool { return !slices.Contains(places, place) })
+	if len(c.places) == 0 {
+		return claim{}
+	}
+	return c
+}
+
+// unchangedPlaces returns the places of the cells that a record leaves as they are.
+func unchangedPlaces(cells []byte) (places []int) {
+	for i := 0; len(cells) > 0; i++ {
+		if isUnchanged(cells) {
+			places = append(places, i)
+		}
+		_, cells = schema.CutKey(cells)
+	}
+	return places
 }
 
 // evidence is a way to find the old row of a move. A higher one is the surer.
@@ -55,8 +82,9 @@ type keyChanges struct {
 	lastDelete int64
 	// afterMoved is set if the latest record was the old key of an update.
 	afterMoved bool
-	// departed is the size of the trail's departures.
-	departed int
+	// awaited has the LSNs of the deletes that the table's rows have debts for, and debts their claims by a hash of the key.
+	awaited map[int64]bool
+	debts   map[uint64]claim
 
 	limit  int64
 	memory *budget.Budget
@@ -73,6 +101,8 @@ func (k *keyChanges) noteMove(r *record, arrival int64) (folded bool, _ error) {
 	}
 	lsn, id := r.at.LSN, int64(0)
 	switch _, known := k.leaving[lsn]; {
+	case r.kind == removes && k.awaited[lsn]:
+		id = lsn
 	case r.op == debezium.Left && !known, r.op == debezium.Origin:
 		if known || int64(len(k.leaving))*leavingSize < k.limit/4 {
 			k.leaving[lsn] = r.op == debezium.Left
@@ -96,15 +126,25 @@ func (k *keyChanges) noteMove(r *record, arrival int64) (folded bool, _ error) {
 	return r.kind != probes || len(r.unchanged) > 0, nil
 }
 
-// moveOf returns the move that a version completes, or nil. It may be called on nil.
-func (e *events) moveOf(v *version) *move {
-	if e == nil || len(e.moves) == 0 || v.place != nil {
-		return nil
+// claimOf returns the claim of a key's row after a version that writes it. earlier is nil if the key had no row.
+func (k *keyChanges) claimOf(v *version, earlier *claim) claim {
+	switch {
+	case len(k.moves)+len(k.debts) == 0:
+	case v.place != nil:
+		return k.debts[maphash.Bytes(seed, v.key)]
+	case earlier != nil:
+		if earlier.move != 0 {
+			return earlier.within(unchangedPlaces(v.cells))
+		}
+	default:
+		for _, id := range [...]int64{-v.arrival, v.at.LSN} {
+			if k.moves[id] != nil {
+				places := unchangedPlaces(v.cells)
+				return claim{move: id, places: places}.within(places)
+			}
+		}
 	}
-	if m := e.moves[-v.arrival]; m != nil {
-		return m
-	}
-	return e.moves[v.at.LSN]
+	return claim{}
 }
 
 // trace finds the old row of each move among the records and the live rows.
@@ -123,170 +163,23 @@ func (u *Upsert) trace(ctx context.Context) error {
 		if m == nil {
 			m = e.moves[v.at.LSN]
 		}
+		if m == nil {
+			return nil
+		}
 		if v.kind == probes {
 			found = byProbe
+		} else {
+			m.ended = true
 		}
 		switch {
-		case m == nil || !row.exists:
+		case !row.exists:
 		case m.found < found:
-			*m = move{origin: row.origin, found: found, key: key}
+			*m = move{claim: row.claim, ended: m.ended, found: found, key: key}
 			m.cells, err = e.stash.Put(row.cells)
 		case m.found == byDelete && found == byDelete && m.key != key:
-			*m = move{found: conflicting}
+			*m = move{ended: true, found: conflicting}
 		}
 		return err
 	}})
 	return err
-}
-
-// departure is a row that a commit has deleted for what may be a key change, while the create was still to come.
-type departure struct {
-	LSN int64 `json:"lsn"`
-	// Snapshot has the row, and Values are its key. If the same commit wrote the row, no snapshot has it. Values are then
-	// those that can be large.
-	Snapshot int64 `json:"snapshot,string,omitempty"`
-	// Values holds each under its column's id and type.
-	Values map[string]schema.Value `json:"values"`
-	// live is set until Snapshot is.
-	live bool
-}
-
-// maxDeparted bounds the bytes of a commit's departures, and maxLookBack the commits in which one is looked for.
-const maxDeparted, maxLookBack = 1 << 20, 1000
-
-func valueName(f iceberg.NestedField) string {
-	return fmt.Sprintf("%d %s", f.ID, schema.TypeName(f.Type))
-}
-
-// departures returns what notes the departures of a fold in the trail, or nil if there can be none.
-func (u *Upsert) departures() func(*version, *chooser) error {
-	e := u.input.events
-	if e == nil || !e.moving {
-		return nil
-	}
-	e.restart()
-	return func(v *version, row *chooser) error {
-		lsn := v.at.LSN
-		if lsn == 0 || !row.exists || lsn != e.lastDelete && !e.leaving[lsn] {
-			return nil
-		}
-		d, cells, size := departure{LSN: lsn, Values: map[string]schema.Value{}, live: len(row.place) > 0}, v.cells, 64
-		if !d.live {
-			if err := row.complete(); err != nil {
-				return err
-			}
-			cells = row.cells
-		}
-		for _, f := range u.fields {
-			var value schema.Value
-			value, cells = schema.CutKey(cells)
-			kind := schema.KindOf(f.Type)
-			if value != nil && (d.live || kind == schema.String || kind == schema.Binary || kind == schema.Other) {
-				d.Values[valueName(f)], size = value, size+32+len(value)
-			}
-		}
-		if e.departed+size <= maxDeparted {
-			for name, value := range d.Values {
-				d.Values[name] = slices.Clone(value)
-			}
-			e.trail.Departures, e.departed = append(e.trail.Departures, d), e.departed+size
-		}
-		return nil
-	}
-}
-
-// wanted has, for each earlier snapshot, the moves whose old rows it holds, by their old keys.
-type wanted map[int64]map[string]*move
-
-// findDepartures looks for the moves in the trails of earlier commits. It adds the keys that recall needs to the input's.
-func (u *Upsert) findDepartures() (wanted, error) {
-	e, want := u.input.events, wanted{}
-	if e == nil || len(e.moves) == 0 {
-		return nil, nil
-	}
-	take := func(departures []departure) (err error) {
-		for _, d := range departures {
-			if m := e.moves[d.LSN]; m != nil && err == nil {
-				err = u.follows(m, d, want)
-			}
-		}
-		return err
-	}
-	err, commits := take(e.earlier.Departures), 0
-	for s := range u.Table.Metadata.Ancestry(u.Table.Metadata.CurrentSnapshot()) {
-		if commits++; err != nil || commits > maxLookBack {
-			break
-		}
-		if trail := TrailOf(s); trail != nil {
-			err = take(trail.Departures)
-		}
-	}
-	return want, err
-}
-
-// follows gives a move the values of its departure, or adds it to those that an earlier snapshot has the values for.
-func (u *Upsert) follows(m *move, d departure, want wanted) (err error) {
-	var cells []byte
-	for _, f := range u.fields {
-		value := d.Values[valueName(f)]
-		if value != nil && schema.KindOf(f.Type) != schema.Other && !schema.Valid(f.Type, value) {
-			return nil
-		}
-		cells = schema.AppendKey(cells, value)
-	}
-	if d.Snapshot == 0 {
-		m.found = byDeparture
-		m.cells, err = u.input.events.stash.Put(cells)
-		return err
-	}
-	batch, err := u.batchOf(cells)
-	if err != nil {
-		return err
-	}
-	key, whole := u.key.In(batch).Append(nil, 0)
-	if !whole || u.Table.Metadata.SnapshotByID(d.Snapshot) == nil {
-		return nil
-	}
-	if want[d.Snapshot] == nil {
-		want[d.Snapshot] = map[string]*move{}
-	}
-	want[d.Snapshot][string(key)] = m
-	return u.input.keys.Add(batch)
-}
-
-// recall reads the old rows of moves from earlier snapshots.
-func (u *Upsert) recall(ctx context.Context, want wanted) error {
-	for _, id := range slices.Sorted(maps.Keys(want)) {
-		if err := u.recallFrom(ctx, id, want[id]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (u *Upsert) recallFrom(ctx context.Context, snapshot int64, moves map[string]*move) error {
-	at, err := scan.At(u.Table, scan.Version{SnapshotID: &snapshot})
-	if err != nil {
-		return err
-	}
-	at.Columns = u.Table.Schema()
-	l, err := u.newLive(false)
-	if err != nil {
-		return err
-	}
-	defer l.close()
-	if _, err := l.Look(ctx, at); err != nil {
-		return err
-	}
-	rows := l.versions(ctx)
-	defer rows.stop()
-	for ; rows.more; rows.next() {
-		if m := moves[string(rows.key)]; m != nil {
-			m.found = byDeparture
-			if m.cells, err = u.input.events.stash.Put(rows.cells); err != nil {
-				return err
-			}
-		}
-	}
-	return rows.err
 }

@@ -12,7 +12,7 @@
 // written again only if their contents would differ.
 //
 // Records that are change events may also truncate the table (events.go), and bring values from one key to another
-// (moves.go).
+// (moves.go, notes.go, recall.go).
 package upsert
 
 import (
@@ -91,6 +91,9 @@ type Upsert struct {
 	digest uint64
 	data   []schema.DataFile
 	marks  *marks
+	// spots has those of the noted rows in data. buried is how many files at the end of data have only deleted rows.
+	spots  []spot
+	buried int
 	// deletes has the latest delete files for each data file, by path.
 	deletes map[string]*deleteFiles
 	// written has the path of every file of every attempt.
@@ -148,12 +151,9 @@ func (u *Upsert) Records() int64 { return u.input.kept }
 func (u *Upsert) Change(ctx context.Context) (commit.Change, error) {
 	change := commit.Change{Operation: commit.Overwrite, Prepare: u.prepare}
 	u.work = u.Budget.Split(u.share(workShare) - u.input.events.reserve(u.Budget))
-	earlier, err := u.findDepartures()
+	err := u.recall(ctx)
 	if err == nil {
 		err = u.input.keys.Finish()
-	}
-	if err == nil {
-		err = u.recall(ctx, earlier)
 	}
 	if err != nil {
 		return change, err
