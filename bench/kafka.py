@@ -106,7 +106,7 @@ def _connect(bench: Bench, broker: Kafka, topic: str, nilas: Nilas, count: int) 
     with log.open("wb") as out:
         child = subprocess.Popen(command, stdout=out, stderr=out, cwd=nilas.directory, env=process.environment())
     try:
-        process.wait_until(loaded, "Kafka Connect to commit all rows", timeout=300)
+        process.wait_until(loaded, "Kafka Connect to commit all rows", timeout=600)
         wall = time.monotonic() - began
         peak = next(line for line in Path(f"/proc/{child.pid}/status").read_text().splitlines() if "VmHWM" in line)
     finally:
@@ -119,7 +119,7 @@ def _connect(bench: Bench, broker: Kafka, topic: str, nilas: Nilas, count: int) 
 
 
 def appends(bench: Bench) -> None:
-    count, file = bench.scaled(1_000_000), bench.work / "rows.jsonl"
+    count, file = bench.scaled(500_000), bench.work / "rows.jsonl"
     duck.connect().register("generated", telemetry.generate(count)).execute(f"COPY generated TO '{file}' (FORMAT json)")
     with kafka.serve(bench.work) as broker, file.open("rb") as lines:
         url = broker.create("appends", PARTITIONS)

@@ -66,7 +66,8 @@ class Kafka:
         report = {"on_delivery": lambda error, _: failures.append(error), "delivery.report.only.error": True}
         producer = self.producer(report | dict(settings or {}))
         for message in messages:
-            fields = dict(message) | {"value": encode(message["value"]), "key": encode(message.get("key"))}
+            fields = dict(message)
+            fields.update(value=encode(message["value"]), key=encode(message.get("key")))
             try:
                 producer.produce(**fields)
             except BufferError:
