@@ -279,19 +279,35 @@ func TestATruncateAcrossPartitionsAndCommits(t *testing.T) {
 		s.check(c)
 	}
 
-	// The other partition's later events come early.
+	// The other partition's later events come early, and one is a read without a position of its own.
 	c, s := newCLI(t), history(0)
-	c.consume(slices.Concat(s.partitions[1], s.partitions[0]), "--commit-rows", "1", "--schema", "__source_lsn long")
+	s.set(5, `"read"`)
+	early := slices.Clone(s.partitions[1])
+	read := strings.NewReplacer(`"op":"c"`, `"op":"r"`, `"lsn":6`, `"lsn":null,"sequence":"[\"5\",\"6\"]"`)
+	early[2] = kcatMessage(1, 2, `{"id":5}`, withSchema(noteFields, read.Replace(changeEvent("c", "null", `{"id":5,"n":6,"big":"read"}`, 6))))
+	c.consume(slices.Concat(early, s.partitions[0]), "--commit-rows", "1")
 	s.check(c)
 
-	c = newCLI(t)
+	// Rows that were written before the table had the column cannot be told apart, even once it has.
+	c, s = newCLI(t), history(0)
+	c.ok("create", "t", "--key", "id", "--schema", "id int, n int, big string")
 	c.consume(s.partitions[1], "--commit-rows", "1")
-	refusal := c.fails(exitFailed, c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition")...)
+	var refusal string
+	for _, evolve := range []string{"--evolve-schema=false", "--evolve-schema"} {
+		refusal = c.fails(exitFailed, c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition", evolve)...)
+		c.run("alter", "t", "--add-column", "__source_lsn long")
+	}
 	_, snapshot, _ := strings.Cut(refusal, "back to snapshot ")
 	require.Equal(t, []string{"1", "3"}, c.sortedRows("t", "--select", "id"), refusal)
 	c.ok("rollback", "t", "--snapshot", strings.Fields(snapshot)[0])
-	c.ok("alter", "t", "--add-column", "__source_lsn long")
-	c.consume(slices.Concat(s.partitions[1], s.partitions[0]), "--commit-rows", "1")
+	c.consume(slices.Concat(s.partitions[1], s.partitions[0]), "--commit-rows", "1", "--evolve-schema", "--schema", "__source_lsn long")
+	s.check(c)
+
+	// A table that may evolve gets the column when a second partition shows.
+	c, s = newCLI(t), history(0)
+	c.consume(s.partitions[0][:1])
+	require.Equal(t, []string{"0,1,old"}, c.sortedRows("t"))
+	c.consume(slices.Concat(s.partitions[1], s.partitions[0]), "--commit-rows", "1", "--evolve-schema")
 	s.check(c)
 }
 
@@ -408,6 +424,20 @@ func TestTheTableFollowsTheTypesOfItsSource(t *testing.T) {
 			}, c.sortedRows("t"), flags)
 		}
 		c.ok("verify", "t")
+	}
+}
+
+func TestARealInADoubleColumnKeepsItsDigitsUnlessTheSourceWidensIt(t *testing.T) {
+	const single, double = keyField + `,{"field":"x","type":"float"}`, keyField + `,{"field":"x","type":"double"}`
+	messages := altered(single, `{"id":1,"x":0.1}`, double, `{"id":2,"x":0.1}`, single, `{"id":3,"x":0.1}`)
+	for _, rows := range []string{"1", "2", "3"} {
+		for want, schema := range map[string]string{"0.1": "id int, x double", "0.10000000149011612": "id int"} {
+			c := newCLI(t)
+			for _, rows := range []string{rows, "1"} {
+				c.consume(messages, "--evolve-schema", "--schema", schema, "--commit-rows", rows)
+				assert.Equal(t, []string{"1," + want, "2,0.1", "3," + want}, c.sortedRows("t"), rows)
+			}
+		}
 	}
 }
 

@@ -17,6 +17,9 @@ const (
 // DefaultsKey holds, as a JSON object by field id, the values of the columns that a source table's earlier events lack.
 const DefaultsKey = "nilas.debezium.defaults"
 
+// WidenedKey holds, as a JSON array, the field ids of the doubles that a source table has widened from floats.
+const WidenedKey = "nilas.debezium.widened"
+
 // List returns the items of a property that separates them by commas.
 func List(p iceberg.Properties, key string) (items []string) {
 	for item := range strings.SplitSeq(p[key], ",") {

@@ -84,6 +84,7 @@ var known = map[string]setting{
 	SourceTablesKey:      {},
 	ReplicaIdentityKey:   {},
 	DefaultsKey:          {},
+	WidenedKey:           {},
 
 	"write.format.default":                   {"parquet", formats},
 	"write.delete.format.default":            {"", formats},

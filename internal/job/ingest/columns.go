@@ -37,7 +37,11 @@ func checkCase(sc, old *iceberg.Schema) error {
 // Unused names the declared columns that got no value in a new table's files, if other columns were inferred. A
 // misspelt name makes such a column, and leaves the one that was meant to inference.
 func (d Declared) Unused(sc *iceberg.Schema, files []schema.DataFile) (names []string) {
-	if d.Columns == nil || d.Columns.NumFields() == sc.NumFields() || len(files) == 0 {
+	count := sc.NumFields()
+	if d.Positions {
+		count--
+	}
+	if d.Columns == nil || d.Columns.NumFields() == count || len(files) == 0 {
 		return nil
 	}
 	for _, said := range d.Columns.Fields() {

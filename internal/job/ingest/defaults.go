@@ -3,6 +3,7 @@ package ingest
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -27,13 +28,30 @@ func storedDefaults(t *catalog.Table) map[int]string {
 	return latest
 }
 
-// newDefaults returns the property to set, or nil if the table has all the defaults.
-func (t *Target) newDefaults() iceberg.Properties {
-	if maps.Equal(t.defaults, storedDefaults(t.Table)) {
+func storedWidened(t *catalog.Table) (ids []int) {
+	if json.Unmarshal([]byte(t.Metadata.Properties()[props.WidenedKey]), &ids) != nil {
 		return nil
 	}
-	text, _ := json.Marshal(t.defaults) // strings always encode
-	return iceberg.Properties{props.DefaultsKey: string(text)}
+	return ids
+}
+
+// Widened returns the ids of the doubles that the source of change events has widened from floats.
+func (t *Target) Widened() []int { return t.widened }
+
+// newProperties returns those with the defaults and the widened columns, as far as the table lacks them.
+func (t *Target) newProperties() iceberg.Properties {
+	properties := iceberg.Properties{}
+	set := func(key string, value any) {
+		text, _ := json.Marshal(value) // numbers and strings always encode
+		properties[key] = string(text)
+	}
+	if !maps.Equal(t.defaults, storedDefaults(t.Table)) {
+		set(props.DefaultsKey, t.defaults)
+	}
+	if !slices.Equal(t.widened, storedWidened(t.Table)) {
+		set(props.WidenedKey, t.widened)
+	}
+	return properties
 }
 
 // EventColumns returns Columns with a write default for each that earlier change events lack.

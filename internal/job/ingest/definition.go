@@ -30,7 +30,7 @@ func Describe(t *catalog.Table) Definition {
 	sc, properties := t.Schema(), maps.Clone(t.Metadata.Properties())
 	maps.DeleteFunc(properties, func(key, _ string) bool { // These say what was loaded, not what the table is.
 		plain, _ := props.CutBranch(key)
-		return plain == props.CheckpointKey || plain == props.DefaultsKey || plain == props.ForkKey
+		return plain == props.CheckpointKey || plain == props.DefaultsKey || plain == props.WidenedKey || plain == props.ForkKey
 	})
 	clusterBy := properties[props.ClusterByKey]
 	if keys, err := props.ClusterKeys(properties, sc, t.Metadata.Schemas()...); err == nil && clusterBy != "" {
@@ -56,6 +56,8 @@ type Declared struct {
 	properties iceberg.Properties
 	// Rest names the column for what no other can hold, which is added if the table lacks it.
 	Rest string
+	// Positions adds debezium.LSNColumn, which the table must lack.
+	Positions bool
 }
 
 // Parse checks what can be checked of a definition without a table.

@@ -15,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/input"
+	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -34,9 +35,13 @@ type Target struct {
 	budget  *budget.Budget
 	// defaults has the values of the columns that earlier change events lack, by field id.
 	defaults map[int]string
+	// widened has the ids of the doubles that the source of change events has widened from floats.
+	widened []int
 	// unstage removes the directories of a staged table.
 	unstage func()
 }
+
+var positionField = iceberg.NestedField{Name: debezium.LSNColumn, Type: iceberg.PrimitiveTypes.Int64}
 
 // New stages a table with the input's columns. If the input has none, the error matches source.ErrEmpty.
 // The caller closes the target.
@@ -44,6 +49,9 @@ func New(ctx context.Context, cat *catalog.Catalog, name string, d Declared, in 
 	sc, err := newColumns(ctx, in, d)
 	if err == nil {
 		sc, err = d.withRest(sc)
+	}
+	if err == nil && d.Positions {
+		sc, err = schema.New(append(sc.Fields(), positionField))
 	}
 	if err != nil {
 		return nil, err
@@ -54,15 +62,20 @@ func New(ctx context.Context, cat *catalog.Catalog, name string, d Declared, in 
 	} else if err != nil {
 		return nil, err
 	}
-	t.Columns, t.defaults = t.Table.Schema(), storedDefaults(t.Table)
+	t.Columns, t.defaults, t.widened = t.Table.Schema(), storedDefaults(t.Table), storedWidened(t.Table)
 	return t, nil
 }
 
 // Existing checks a table against what was declared. With evolve, the input's unknown columns are to be added.
 func Existing(ctx context.Context, table *catalog.Table, d Declared, in input.Input, b *budget.Budget, evolve, dryRun bool) (*Target, error) {
-	t := &Target{Table: table, Columns: table.Schema(), dryRun: dryRun, budget: b, defaults: storedDefaults(table)}
+	t := &Target{Table: table, Columns: table.Schema(), dryRun: dryRun, budget: b, defaults: storedDefaults(table), widened: storedWidened(table)}
 	if err := t.evolve(ctx, in, d, evolve); err != nil {
 		return nil, err
+	}
+	if d.Positions {
+		if err := t.add(append(t.Columns.Fields(), positionField)); err != nil {
+			return nil, err
+		}
 	}
 	return t, d.agrees(table, t.Columns)
 }
@@ -77,9 +90,9 @@ func (t *Target) Close(err error) {
 // Commit applies a change together with the new table or the new columns. If another writer has created the table
 // meanwhile, a joinable change goes to that table instead.
 func (t *Target) Commit(ctx context.Context, change commit.Change, joinable bool) (res *commit.Result, err error) {
-	if defaults := t.newDefaults(); defaults != nil {
-		maps.Copy(defaults, change.Properties)
-		change.Properties = defaults
+	if properties := t.newProperties(); len(properties) > 0 {
+		maps.Copy(properties, change.Properties)
+		change.Properties = properties
 	}
 	if !t.IsNew {
 		if change.DryRun = t.dryRun; !t.Columns.Equals(t.Table.Schema()) {

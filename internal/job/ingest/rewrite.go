@@ -25,7 +25,7 @@ func (t *Target) rewrite(ctx context.Context, filled *iceberg.Schema, b *budget.
 		return err
 	}
 	res, err := commit.Snapshot(ctx, t.Table, t.guarded(commit.Change{
-		Operation: commit.Overwrite, Added: files, RemoveWhere: []*filter.Filter{nil}, Schema: t.Columns, Properties: t.newDefaults(),
+		Operation: commit.Overwrite, Added: files, RemoveWhere: []*filter.Filter{nil}, Schema: t.Columns, Properties: t.newProperties(),
 	}))
 	if err != nil && !errors.Is(err, errs.ErrCommitUnknown) {
 		paths := make([]string, len(files))

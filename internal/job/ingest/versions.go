@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -25,7 +27,7 @@ type Versions []*iceberg.StructType
 // Follow gives the target what the versions ask for beyond new columns: wider types, dropped NOT NULL and defaults.
 // What changes the rows that the table has is committed at once, since it holds whatever becomes of the events.
 func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *budget.Budget, warn func(string)) error {
-	if t.IsNew {
+	if t.findWidened(versions, d); t.IsNew {
 		t.findDefaults(versions, warn)
 		return nil
 	}
@@ -57,12 +59,40 @@ func (t *Target) alter(ctx context.Context, sc *iceberg.Schema) error {
 		return nil
 	}
 	altered, err := commit.Metadata(ctx, t.Table, func(current *catalog.Table) ([]metadata.Update, error) {
-		return commit.SetSchema(t.Table.Metadata, current, sc)
+		updates, err := commit.SetSchema(t.Table.Metadata, current, sc)
+		// The ids of new columns are stored only with those columns.
+		if widened := slices.DeleteFunc(slices.Clone(t.widened), func(id int) bool { return id > t.Table.Metadata.LastColumnID() }); len(widened) > 0 {
+			text, _ := json.Marshal(widened) // numbers always encode
+			updates = append(updates, metadata.SetProperties{Updates: iceberg.Properties{props.WidenedKey: string(text)}})
+		}
+		return updates, err
 	})
 	if err == nil {
 		t.Table = altered
 	}
 	return err
+}
+
+// findWidened notes the floats that the versions make doubles, and the new doubles that are floats in some of them.
+func (t *Target) findWidened(versions Versions, d Declared) {
+	var visit func(f iceberg.NestedField, stated iceberg.Type)
+	visit = func(f iceberg.NestedField, stated iceberg.Type) {
+		_, had := t.Table.Schema().FindFieldByID(f.ID)
+		own, given := schema.KindOf(f.Type), schema.KindOf(stated)
+		if (own == schema.Float && given == schema.Double || own == schema.Double && given == schema.Float && (t.IsNew || !had)) && !slices.Contains(t.widened, f.ID) {
+			t.widened = append(t.widened, f.ID)
+		}
+		for _, child := range schema.Children(f.Type) {
+			if other, found := find(schema.Children(stated), child.Name); found {
+				visit(child, other.Type)
+			}
+		}
+	}
+	versions.each(t.Columns, d, func(f, stated *iceberg.NestedField) {
+		if stated != nil {
+			visit(*f, stated.Type)
+		}
+	})
 }
 
 // find returns the field of a version that fills a column.

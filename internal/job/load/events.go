@@ -50,6 +50,9 @@ func (a *attempt) aimEvents(properties iceberg.Properties, sc *iceberg.Schema) {
 		Log:       a.Log,
 		Offsets:   append([]string{a.Offsets.Column}, a.Offsets.By...),
 	}
+	if a.target != nil {
+		t.Widened = a.target.Widened()
+	}
 	if sc != nil {
 		if column, err := schema.Find(sc, t.Sequence); err == nil {
 			t.Sequence = column.Name

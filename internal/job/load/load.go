@@ -122,15 +122,23 @@ func (j *Job) run(ctx context.Context, in input.Input) (Result, error) {
 			return j.repeated(), nil
 		}
 	}
-	a := &attempt{Job: j, in: in, declared: d}
-	err = a.run(ctx, state)
-	if errors.Is(err, source.ErrRetry) {
+	var a *attempt
+	try := func() error {
+		a = &attempt{Job: j, in: in, declared: d}
+		return a.run(ctx, state)
+	}
+	if err = try(); errors.Is(err, source.ErrRetry) {
 		j.Progress("checking every row", 0, -1)
 		if err := in.Survey(ctx); err != nil {
 			return Result{}, err
 		}
-		a = &attempt{Job: j, in: in, declared: d}
-		err = a.run(ctx, state)
+		err = try()
+	}
+	if errors.Is(err, errNoPositions) {
+		d.Positions = true
+		if err = in.Survey(ctx); err == nil {
+			err = try()
+		}
 	}
 	if errors.Is(err, checkpoint.ErrRepeat) {
 		return j.repeated(), nil

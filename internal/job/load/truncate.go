@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,59 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
+// errNoPositions asks for another attempt, which gives the table debezium.LSNColumn.
+var errNoPositions = errors.New("the table needs a column for the positions of its rows")
+
+// checkPositions returns errNoPositions if the events so far are PostgreSQL's from a topic of several partitions, and the
+// commit could add the column by which a truncate that is overtaken tells the rows apart.
+func (a *attempt) checkPositions(u *upsert.Upsert) error {
+	if !a.in.HasEvents() || !a.target.IsNew && !a.EvolveSchema || u.Trail().Reached.LSN == 0 {
+		return nil
+	}
+	if _, err := schema.Find(a.target.Columns, debezium.LSNColumn); err == nil {
+		return nil
+	}
+	if a.messages != nil {
+		for p := range a.messages.Reached {
+			if p.Number > 0 {
+				return errNoPositions
+			}
+		}
+	}
+	if at := slices.Index(a.Offsets.By, debezium.Column("partition")); at >= 0 {
+		for name := range a.sieve.partitions {
+			if strings.Split(name, "/")[at] != "0" {
+				return errNoPositions
+			}
+		}
+	}
+	return nil
+}
+
+// hasPositions reports whether every event after a truncate has left its position in its row.
+func hasPositions(t *catalog.Table, truncate debezium.Position) bool {
+	column, found := t.Schema().FindFieldByName(debezium.LSNColumn)
+	if !found || schema.KindOf(column.Type) != schema.Long {
+		return false
+	}
+	for s := range t.Metadata.Ancestry(t.Metadata.CurrentSnapshot()) {
+		trail := upsert.TrailOf(s)
+		if trail == nil {
+			continue
+		} else if !truncate.Before(trail.Reached) {
+			break
+		}
+		then, err := scan.At(t, scan.Version{SnapshotID: &s.SnapshotID})
+		if err != nil {
+			return false
+		}
+		if _, had := then.Columns.FindFieldByID(column.ID); !had {
+			return false
+		}
+	}
+	return true
+}
+
 // admitTruncate refuses a truncate that would remove other rows than its own. If later events have overtaken it, it
 // removes the rows before it in a commit of their own, which is harmless to repeat, and returns how many those were.
 func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed int64, _ error) {
@@ -28,7 +82,7 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 	if err := a.sources.checkSole(t); err != nil || !overtaken {
 		return 0, err
 	}
-	if column, found := t.Schema().FindFieldByName(debezium.LSNColumn); !found || schema.KindOf(column.Type) != schema.Long {
+	if !hasPositions(t, at) {
 		return 0, a.checkEmpty(ctx, at)
 	}
 	before, err := filter.Parse(fmt.Sprintf("%s < %d OR %[1]s IS NULL", debezium.LSNColumn, at.LSN), t.Schema(), nil)
@@ -64,12 +118,12 @@ func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position) er
 		way := errs.Sprintf("load the topic into a new table with {Definition.Schema} '%s long'", debezium.LSNColumn)
 		for s := range t.Metadata.Ancestry(at.Snapshot) {
 			if trail := upsert.TrailOf(s); trail != nil && !truncate.Before(trail.Reached) {
-				way = errs.Sprintf("roll the table back to snapshot %d with 'nilas rollback', add the column with {alter AlterOptions.AddColumns} '%s long', "+
-					"and start the stream again", s.SnapshotID, debezium.LSNColumn)
+				way = errs.Sprintf("roll the table back to snapshot %d with 'nilas rollback', and start the stream again with "+
+					"{WriteOptions.EvolveSchema} {Definition.Schema} '%s long'", s.SnapshotID, debezium.LSNColumn)
 				break
 			}
 		}
-		return errs.Invalid("the source table was truncated at LSN %d, but %s has later events from other partitions already, and no column that tells "+
+		return errs.Invalid("the source table was truncated at LSN %d, but %s has later events from other partitions already, and had no column that tells "+
 			"their rows from the truncated ones: %s", truncate.LSN, t.Name, way)
 	}
 	return nil

@@ -1,12 +1,14 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/errs"
@@ -34,7 +36,10 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	}
 	var res *commit.Result
 	defer func() { u.Close(ctx, res, err) }()
-	if err := a.read(ctx, u.Columns(), u.Write); err != nil {
+	err = a.read(ctx, u.Columns(), func(ctx context.Context, batch arrow.RecordBatch, reject func(source.Reject) error) error {
+		return cmp.Or(u.Write(ctx, batch, reject), a.checkPositions(u))
+	})
+	if err != nil {
 		return a.blameOpColumn(ctx, err)
 	}
 	r := &a.result

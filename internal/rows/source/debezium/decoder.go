@@ -46,6 +46,8 @@ type Table struct {
 	Identity []string
 	// Offsets names the columns that number the events, which every one must fill.
 	Offsets []string
+	// Widened has the ids of the doubles whose source was a float and has become a double.
+	Widened []int
 	// Log is set if the table has no key, and keeps a row for each change.
 	Log bool
 }
@@ -276,6 +278,10 @@ func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([
 			value = strconv.AppendBool(nil, d.event.schema != nil)
 		default:
 			value = d.extra(t.Name)
+		}
+		// A truncate must know which reads are after it. As a sequence field, the position would misplace them.
+		if t.Name == LSNColumn && isNull(value) && t.Name != d.Sequence && !slices.Contains(d.Offsets, t.Name) {
+			value = d.lsn()
 		}
 		if isNull(value) && slices.Contains(d.Offsets, t.Name) {
 			return buf, &columns.Error{Err: fmt.Errorf("the event has no field %q to take its offset from; kcat -J gives it topic, partition and offset", t.Name[len(prefix):])}

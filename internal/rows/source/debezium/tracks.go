@@ -82,15 +82,23 @@ func (t Tracks) Unchanged(row int) []int32 {
 	return t.unchanged.ListValues().(*array.Int32).Int32Values()[from:to]
 }
 
-// appendTracks adds the event's tracks to a row, each with a comma after it.
-func (d *Decoder) appendTracks(row []byte) []byte {
-	lsn, time := d.source.find("lsn"), d.source.find("ts_ms")
+// lsn returns the event's place in PostgreSQL's log, or nil.
+func (d *Decoder) lsn() []byte {
+	lsn := d.source.find("lsn")
 	if isNull(lsn) {
 		// An incremental snapshot gives the position only as the second of a pair, such as "[\"10\",\"12\"]".
 		_, lsn, _ = bytes.Cut(d.source.find("sequence"), []byte(","))
 		lsn = bytes.Trim(lsn, `\"]`)
 	}
-	if isCount(lsn) {
+	if !isCount(lsn) {
+		return nil
+	}
+	return lsn
+}
+
+// appendTracks adds the event's tracks to a row, each with a comma after it.
+func (d *Decoder) appendTracks(row []byte) []byte {
+	if lsn, time := d.lsn(), d.source.find("ts_ms"); lsn != nil {
 		if !isCount(time) {
 			time = []byte("0")
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -97,8 +98,8 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 		return d.appendString(dst, value, from, to)
 	case to.kind == schema.Float:
 		return append(dst, value...), checkFloat(value, from)
-	case to.kind == schema.Double && from != nil && plainTypes[from.Type] == iceberg.PrimitiveTypes.Float32:
-		// A float gets the value that it has in the source and in earlier files once its column is a double.
+	case to.kind == schema.Double && from != nil && plainTypes[from.Type] == iceberg.PrimitiveTypes.Float32 && slices.Contains(d.Widened, to.ID):
+		// The source has widened the float exactly, as readers of earlier files do. Any other keeps the digits that it shows.
 		if x, err := strconv.ParseFloat(string(value), 32); err == nil && value[len(value)-1] <= '9' {
 			return strconv.AppendFloat(dst, x, 'g', -1, 64), nil
 		}
