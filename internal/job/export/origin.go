@@ -86,6 +86,18 @@ func (o *tableOrigin) checkApart(ctx context.Context, t *target) error {
 	if o.table.Owner()(t.root + "x") {
 		return t.insideSource()
 	}
+	// A filter may spare the export most manifests, so they are read only if the directory has anything in it.
+	for _, err := range t.store.List(ctx, t.root, false) {
+		if err != nil {
+			return err
+		}
+		return o.checkFiles(ctx, t)
+	}
+	return nil
+}
+
+// checkFiles refuses a target that holds a file of the exported snapshot, or of the current one.
+func (o *tableOrigin) checkFiles(ctx context.Context, t *target) error {
 	current, err := scan.At(o.table.Table, scan.Version{})
 	if err != nil {
 		return err
