@@ -54,7 +54,7 @@ func (d *dealer) prepare(name string) error {
 	d.name, d.config = name, d.Opener.Config
 	d.config.Budget, d.config.Warn = d.work.Split(d.share(maxTables)/4), d.warn
 	d.config.Budget.Close()
-	d.avro = d.config.Registry.Events(int(d.memory))
+	d.avro = d.config.Registry.Events(int(d.work.Limit() / 16))
 	inbox, err := source.NewInbox(d.config, name, 0)
 	if err == nil && !inbox.HasEvents() {
 		return errs.Invalid("{InputOptions.Format} is %s, but only Debezium's events can be replicated: leave it out", d.config.Format)

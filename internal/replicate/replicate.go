@@ -89,16 +89,15 @@ func (j *Job) Run(ctx context.Context, sources []string) (Result, error) {
 	if err := r.check(ctx); err != nil {
 		return Result{}, err
 	}
-	// Half of the intake is for reading. The rest holds two rounds: one that is being committed, and the next.
 	intake := j.Model.Budget.Split(j.Model.Budget.Limit() / 4).Keep()
 	defer intake.Close()
 	r.work = j.Model.Budget.Rest()
 	defer r.work.Close()
-	r.dealer = newDealer(r, intake.Limit()/4)
+	r.dealer = newDealer(r, load.SegmentMemory(intake))
 	defer r.dealer.close()
 
 	pace := source.Pace(*j.Model.Pace)
-	read, closeSource, err := r.open(ctx, intake.Split(intake.Limit()/2), sources, &pace)
+	read, closeSource, err := r.open(ctx, intake, sources, &pace)
 	if errors.Is(err, load.ErrStoppedEarly) {
 		return Result{}, nil
 	} else if err != nil {
@@ -137,8 +136,8 @@ func (r *run) check(ctx context.Context) (err error) {
 	return r.Model.Check(ctx)
 }
 
-// open starts on the sources, which are read within b. A pipe is drained when it is stopped, and so takes the Stop of pace.
-func (r *run) open(ctx context.Context, b *budget.Budget, names []string, pace *source.Pace) (_ avro.Batches, closeSource func(), err error) {
+// open starts on the sources, which are read within the intake. A pipe is drained when it is stopped, and so takes the Stop of pace.
+func (r *run) open(ctx context.Context, intake *budget.Budget, names []string, pace *source.Pace) (_ avro.Batches, closeSource func(), err error) {
 	if slices.ContainsFunc(names, kafka.IsURL) {
 		if err := r.Model.ReadyForKafka(&r.Opener.Config, names); err != nil {
 			return nil, nil, err
@@ -146,14 +145,14 @@ func (r *run) open(ctx context.Context, b *budget.Budget, names []string, pace *
 		if err := r.dealer.prepare(names[0]); err != nil {
 			return nil, nil, err
 		}
-		reading := r.Model.KafkaConfig(names[0], r.Opener.Kafka, b)
+		reading := r.Model.KafkaConfig(names[0], r.Opener.Kafka, intake, true)
 		reading.Resume = r.dealer.resume
 		if r.consumer, err = r.Model.OpenKafka(ctx, reading); err != nil {
 			return nil, nil, err
 		}
 		return r.Opener.Registry.Teach(r.consumer.Batches), r.consumer.Close, nil
 	}
-	src, err := r.Opener.Files(ctx, b, false, names...)
+	src, err := r.Opener.Files(ctx, intake.Split(intake.Limit()/2), false, names...)
 	if err != nil {
 		return nil, nil, err
 	}

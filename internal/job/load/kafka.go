@@ -18,17 +18,16 @@ func (j *Job) fromKafka(ctx context.Context, config source.Config, names []strin
 	if err := j.ReadyForKafka(&config, names); err != nil {
 		return Result{}, err
 	}
-	// Half of the intake is for fetching. The rest holds two segments: one that is being loaded, and the next.
 	intake := j.Budget.Split(j.Budget.Limit() / 4).Keep()
 	defer intake.Close()
 	defer j.divide(j.Budget.Split(intake.Limit()))()
 	config.Budget = j.reading
-	inbox, err := source.NewInbox(config, names[0], intake.Limit()/4)
+	inbox, err := source.NewInbox(config, names[0], SegmentMemory(intake))
 	if err != nil {
 		return Result{}, err
 	}
 	defer inbox.Close()
-	reading := j.KafkaConfig(names[0], config.Kafka, intake.Split(intake.Limit()/2))
+	reading := j.KafkaConfig(names[0], config.Kafka, intake, inbox.HasEvents())
 	if err := j.checkMessages(ctx, inbox.HasEvents()); err != nil {
 		return Result{}, err
 	}
@@ -90,12 +89,21 @@ func (j *Job) ReadyForKafka(config *source.Config, names []string) (err error) {
 	return err
 }
 
-// KafkaConfig says how the job reads a kafka:// source within b. It must be called before the job is opened, from when
-// on its Warn leaves out repeats, since every outage is worth a warning.
-func (j *Job) KafkaConfig(url string, settings map[string]string, b *budget.Budget) kafka.Config {
-	return kafka.Config{
-		URL: url, Settings: settings, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets, Budget: b, Warn: j.Warn,
+// SegmentMemory is the part of an intake that a segment of messages holds. There are two at a time: one that is being
+// loaded, and the next. Half of the intake is for reading, and a quarter for putting change events in order.
+func SegmentMemory(intake *budget.Budget) int64 { return intake.Limit() / 8 }
+
+// KafkaConfig says how the job reads a kafka:// source, which has change events if events is set. It must be called before
+// the job is opened, from when on its Warn leaves out repeats, since every outage is worth a warning.
+func (j *Job) KafkaConfig(url string, settings map[string]string, intake *budget.Budget, events bool) kafka.Config {
+	config := kafka.Config{
+		URL: url, Settings: settings, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets,
+		Budget: intake.Split(intake.Limit() / 2), Warn: j.Warn,
 	}
+	if events {
+		config.Ordering = intake.Limit() / 4
+	}
+	return config
 }
 
 // AdviseRewind adds the way on to the error of a partition that has lost its end, which is a command that moves the

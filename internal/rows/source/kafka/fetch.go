@@ -35,6 +35,12 @@ var errStopped = final{errors.New("the reading was stopped")}
 func (c *Consumer) Batches(ctx context.Context) iter.Seq2[message.Batch, error] {
 	return func(yield func(message.Batch, error) bool) {
 		r := &reading{Consumer: c, yield: yield, busy: map[int32]bool{}, responses: make(chan response), failing: map[int32]*failure{}}
+		r.waiting = map[*partition]*waiting{}
+		defer func() {
+			for _, w := range r.waiting {
+				w.stop()
+			}
+		}()
 		fetching, cancel := context.WithCancel(ctx)
 		err := r.run(fetching)
 		cancel()
@@ -56,8 +62,11 @@ type reading struct {
 	refreshAt time.Time
 	// failing has the brokers whose last request failed, and under the id -1 the look-ups.
 	failing map[int32]*failure
-	// turn counts the responses of partitions that had records.
-	turn int64
+	// turn counts the responses of partitions that had records, and answers all responses.
+	turn, answers int64
+	// waiting has the partitions whose messages wait for their turn, and held is their memory.
+	waiting map[*partition]*waiting
+	held    int64
 }
 
 type response struct {
@@ -86,7 +95,9 @@ func (r *reading) run(ctx context.Context) error {
 		case resp := <-r.responses:
 			err = r.note(resp.broker, r.take(ctx, resp))
 		}
-		err = cmp.Or(ctx.Err(), err)
+		if err = cmp.Or(ctx.Err(), err); err == nil {
+			err = r.release()
+		}
 	}
 	return err
 }
@@ -141,7 +152,7 @@ func (r *reading) fetch(ctx context.Context, partitions []*partition) {
 	slices.SortStableFunc(partitions, func(a, b *partition) int { return cmp.Compare(a.served, b.served) })
 	byLeader := map[int32][]*partition{}
 	for _, p := range partitions {
-		if p.placed && p.leader >= 0 && !r.gone[p.Topic] {
+		if p.placed && p.leader >= 0 && !r.gone[p.Topic] && r.waiting[p] == nil {
 			byLeader[p.leader] = append(byLeader[p.leader], p)
 		}
 	}
@@ -172,7 +183,10 @@ func (r *reading) fetch(ctx context.Context, partitions []*partition) {
 func (r *reading) request(partitions []*partition, size int32) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel, req.MaxWaitMillis, req.MinBytes, req.MaxBytes = readCommitted, int32(maxWait.Milliseconds()), 1, size
-	places := map[string]int{}
+	if len(r.waiting) > 0 {
+		req.MaxWaitMillis = int32(waitingWait.Milliseconds())
+	}
+	places, share := map[string]int{}, r.orderedShare()
 	for _, p := range partitions {
 		if _, listed := places[p.Topic]; !listed {
 			places[p.Topic] = len(req.Topics)
@@ -180,6 +194,9 @@ func (r *reading) request(partitions []*partition, size int32) *kmsg.FetchReques
 		}
 		asked, t := kmsg.NewFetchRequestTopicPartition(), &req.Topics[places[p.Topic]]
 		asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = p.Number, p.next, max(size/4, size/int32(len(partitions)))
+		if r.ordered(p) {
+			asked.PartitionMaxBytes = min(asked.PartitionMaxBytes, share)
+		}
 		asked.CurrentLeaderEpoch, asked.LastFetchedEpoch = p.leaderEpoch, p.lastEpoch
 		t.Partitions, p.fetching = append(t.Partitions, asked), true
 	}
@@ -188,7 +205,7 @@ func (r *reading) request(partitions []*partition, size int32) *kmsg.FetchReques
 
 // take yields the messages of a response. A partition whose error may pass does not hold up the others.
 func (r *reading) take(ctx context.Context, resp response) error {
-	r.busy[resp.broker] = false
+	r.busy[resp.broker], r.answers = false, r.answers+1
 	names := map[[16]byte]string{}
 	for _, p := range resp.partitions {
 		p.fetching, names[r.topicIDs[p.Topic]] = false, p.Topic
@@ -228,29 +245,45 @@ func (r *reading) takePartition(ctx context.Context, p *partition, got *kmsg.Fet
 		p.lastEpoch = -1
 	}
 	r.mutex.Lock()
-	p.end = max(got.LastStableOffset, p.end)
+	p.end, p.answered = max(got.LastStableOffset, p.end), r.answers
 	r.mutex.Unlock()
 	if p.until == p.next+1 && p.until > p.end {
 		p.until = p.next // The partition was resumed beyond what is committed, and has that offset.
 	}
-	for batch, err := range r.decoder.batches(p.Partition, p.next, got) {
+	if r.ordered(p) && len(got.RecordBatches) > 0 {
+		return r.hold(p, got)
+	}
+	for batch, err := range r.unread(p, got) {
+		if err == nil {
+			err = r.pass(p, batch)
+		}
 		if err != nil {
-			return err
-		}
-		if r.config.UntilEnd && batch.Next > p.until {
-			batch.Next = p.until
-			batch.Messages = slices.DeleteFunc(batch.Messages, func(m message.Message) bool { return m.Offset >= p.until })
-		}
-		if batch.Next <= p.next {
-			break
-		}
-		r.turn++
-		p.next, p.lastEpoch, p.served, p.anchored = batch.Next, batch.epoch, r.turn, true
-		if err := r.send(p, batch.Messages); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// unread yields the record batches of a response as far as the reading goes. Each is to be passed before the next is asked for.
+func (r *reading) unread(p *partition, got *kmsg.FetchResponseTopicPartition) iter.Seq2[decoded, error] {
+	return func(yield func(decoded, error) bool) {
+		for batch, err := range r.decoder.batches(p.Partition, p.next, got) {
+			if r.config.UntilEnd && batch.Next > p.until {
+				batch.Next = p.until
+				batch.Messages = slices.DeleteFunc(batch.Messages, func(m message.Message) bool { return m.Offset >= p.until })
+			}
+			if err == nil && batch.Next <= p.next || !yield(batch, err) {
+				return
+			}
+		}
+	}
+}
+
+// pass yields a batch, and moves its partition past it.
+func (r *reading) pass(p *partition, batch decoded) error {
+	r.turn++
+	p.next, p.lastEpoch, p.served, p.anchored = batch.Next, batch.epoch, r.turn, true
+	return r.send(p, batch.Messages)
 }
 
 func (r *reading) send(p *partition, messages []message.Message) error {

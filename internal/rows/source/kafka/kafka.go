@@ -49,7 +49,10 @@ type Config struct {
 	AcceptLoss bool
 	// Budget bounds the responses that wait to be read, which get a quarter, and the record batch that is being read.
 	Budget *budget.Budget
-	Warn   func(string)
+	// Ordering, if not 0, has the partitions of each topic read in the order of their messages' times. It is the memory in
+	// which messages wait for their turn, which the caller has set aside.
+	Ordering int64
+	Warn     func(string)
 }
 
 // Start is where a partition begins that has no stored offset. The zero value is its earliest message.
@@ -99,6 +102,7 @@ type Consumer struct {
 	// mutex guards the map and the partitions' ends against Ends.
 	mutex      sync.Mutex
 	partitions map[partitionKey]*partition
+	byTopic    map[string][]*partition
 }
 
 // Open asks the brokers for the topics. Brokers that do not answer now are an error, since the address or the settings may
@@ -110,7 +114,7 @@ func Open(ctx context.Context, config Config) (*Consumer, error) {
 	}
 	c := &Consumer{
 		config: config, topic: topic, decoder: &decoder{limit: config.Budget.Limit() / 4 * 3},
-		topicIDs: map[string][16]byte{}, gone: map[string]bool{}, partitions: map[partitionKey]*partition{},
+		topicIDs: map[string][16]byte{}, gone: map[string]bool{}, partitions: map[partitionKey]*partition{}, byTopic: map[string][]*partition{},
 	}
 	s := newSettings(config.Settings)
 	options, err := s.clientOptions(ctx)

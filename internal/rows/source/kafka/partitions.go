@@ -41,6 +41,8 @@ type partition struct {
 	// fetching is set while a request for the partition is under way. served orders the partitions by their last records.
 	fetching bool
 	served   int64
+	// answered numbers the latest response that told the partition's end.
+	answered int64
 }
 
 // discover brings the list of partitions and their leaders up to date.
@@ -107,6 +109,7 @@ func (c *Consumer) noteTopic(t kmsg.MetadataResponseTopic) error {
 			c.partitions[key] = &partition{
 				Partition: message.Partition{Topic: name, TopicID: id, Number: listed.Partition}, original: !c.discovered, lastEpoch: -1,
 			}
+			c.byTopic[name] = append(c.byTopic[name], c.partitions[key])
 		}
 		if p := c.partitions[key]; p != nil {
 			p.leader, p.leaderEpoch = listed.Leader, listed.LeaderEpoch
