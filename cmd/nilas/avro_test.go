@@ -132,6 +132,8 @@ func TestChangeEventsMayBeAvro(t *testing.T) {
 	a.send(key(fields{"id": 2}), nil)
 	a.ok(a.load("upsert", "t", "--key", "id", "--input-format", "debezium-json")...)
 	assert.Equal(t, []string{`{"id":0,"day":"2024-01-01","at":"1970-01-01T00:00:00.000001+00:00","price":-0.05}`}, a.rows("t"))
+	a.ok(a.load("replicate", "db")...)
+	assert.Equal(t, a.rows("t"), a.rows("db.t"))
 }
 
 func TestAvroSchemasThatDisagreeAskForTheColumnsType(t *testing.T) {
