@@ -59,6 +59,10 @@ its rows, so the command can be killed and started again. It commits every minut
 			f.AddFlag(flag)
 		}
 	})
+	f.Lookup("input-format").Hidden = true // There is only one.
+	f.Lookup("commit-every").Usage = "commit this long after an event arrives (default 1m)"
+	f.Lookup("commit-rows").Usage = "commit after this many events of all tables, if that is sooner"
+	f.Lookup("offset-column").Usage = "the field that numbers the events of a file or a pipe (default offset, by topic and partition)"
 	return cmd
 }
 

@@ -163,6 +163,12 @@ func TestReplicateTakesTablesAsTheyAreOrSaysWhyNot(t *testing.T) {
 	assert.Contains(t, c.fails(exitFailed, "replicate", "db", "-"), "has neither a key nor the column __op")
 	c.ok("alter", "db.orders", "--key", "id")
 
+	// The table's lack of a key makes it a log.
+	c.ok("create", "log.orders", "--schema", "__op string")
+	c.stdin = printed(sourceOrders.insert(1, 1), sourceOrders.remove(1), sourceOrders.tombstone(1))
+	assert.Empty(t, c.run("replicate", "log", "-").stderr)
+	assert.Equal(t, []string{"c,1,1", "d,1,0"}, c.sortedRows("log.orders"))
+
 	// An event alone has neither a key nor an offset.
 	c.stdin = sourceOrders.insert(1, 1).value + "\n" + sourceItems.insert(1, 1).value
 	r := c.run("replicate", "db", "-", "--schema", "__source_table string")

@@ -800,7 +800,6 @@ def replicate(
     dry_run: bool = False,
     format_version: int | None = None,
     ignore: Sequence[str] | None = None,
-    input_format: str | None = None,
     listen: str | None = None,
     log_format: str | None = None,
     max_rejects: int | None = None,
@@ -833,21 +832,20 @@ def replicate(
     its offsets with its rows, so the command can be killed and started again. It commits every minute, and
     maintains the tables.
 
-    commit_every: keep reading, and commit this long after a record arrives
-    commit_rows: keep reading, and commit after this many records
+    commit_every: commit this long after an event arrives (default 1m)
+    commit_rows: commit after this many events of all tables, if that is sooner
     debezium_encoding: how events without a schema write a column: COLUMN=ms, us or ns for a time, base64:SCALE or
         text for a decimal; repeatable
     dry_run: show what would change, and change nothing
     format_version: Iceberg format version: 2 (default) or 3
     ignore: input columns to leave out
-    input_format: csv, tsv, jsonl, json, parquet, arrow or, for upsert, debezium-json (default detected)
     listen: serve /metrics, /healthz and a health page; on loopback unless ADDR names a host
     log_format: log to stderr as text or json (default text with --listen, else no log)
     max_rejects: fail after all if more rows than this are bad (default 1000)
     new_stream: start from nothing although the table has the offsets of another stream
     no_maintain: leave compaction and expiry to another process
     offset_by: keep an offset for each value of these columns, such as Kafka's partition
-    offset_column: store this column's highest value with each commit, and skip the rows up to it
+    offset_column: the field that numbers the events of a file or a pipe (default offset, by topic and partition)
     rejects: set bad rows aside here, as JSON Lines with their reason, and load the rest
     rename: give an input column another name; #3 is the third column; repeatable
     schema: columns for every table that are filled from the event: '__source_lsn long'
@@ -874,7 +872,6 @@ def replicate(
         "dry-run": dry_run,
         "format-version": format_version,
         "ignore": columns(ignore),
-        "input-format": input_format,
         "listen": listen,
         "log-format": log_format,
         "max-rejects": max_rejects,

@@ -229,7 +229,7 @@ func renamedFrom(table, version []iceberg.NestedField, place int) (name string, 
 // of each new column whose values in the earlier rows cannot be known.
 func (t *Target) findDefaults(versions Versions, warn func(string)) map[int]string {
 	old := t.Table.Schema().Fields()
-	if t.IsNew && len(versions) > 0 {
+	if t.Table.Metadata.CurrentSnapshot() == nil && len(versions) > 0 { // Only the events have earlier rows.
 		old = slices.MinFunc(versions, func(a, b *iceberg.StructType) int { return len(a.FieldList) - len(b.FieldList) }).FieldList
 	}
 	had, added, seen := columns.NewNames(old), map[int]string{}, map[int]bool{}
