@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
 	"github.com/nilas-io/nilas/internal/schema"
 )
@@ -32,7 +33,7 @@ type transcoder struct {
 
 var (
 	errShort = errors.New("it ends too soon")
-	errLarge = errors.New("it is too large for its size, or for {Options.Memory}")
+	errLarge = errs.New("it is too large for its size, or for {Options.Memory}")
 )
 
 // A message may claim any number of items that take no bytes, so its text is held in proportion to its length.
