@@ -272,6 +272,11 @@ func (s *Catalog) Others(ctx context.Context, id driver.Name) (map[string]string
 	if _, err := s.ready(ctx, false); err != nil {
 		return nil, err
 	}
+	return s.others(ctx, id)
+}
+
+// others is Others once the layout is known to exist. It takes no lock.
+func (s *Catalog) others(ctx context.Context, id driver.Name) (map[string]string, error) {
 	const separator = "\n" // Names cannot hold it.
 	rows, err := s.column(ctx, "SELECT table_namespace || '.' || table_name || CAST($4 AS TEXT) || metadata_location FROM iceberg_tables WHERE NOT ("+byName+")",
 		s.name, id.Namespace, id.Table, separator)
