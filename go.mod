@@ -34,7 +34,6 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-
 require (
 	cloud.google.com/go v0.123.0 // indirect
 	cloud.google.com/go/compute/metadata v0.9.0 // indirect
