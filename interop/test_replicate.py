@@ -18,7 +18,7 @@ TABLES = {
     "eu_lines": "eu.lines",
     "public_Odd_x2Ename_x2Fé": ODD,
 }
-PARTITIONS = {"public.customers": 3, "public.kinds": 1, "public.lines": 1, "eu.lines": 2, "public.Odd.name__": 1}
+PARTITIONS = {"public.customers": 3, "public.kinds": 1, "public.lines": 2, "eu.lines": 2, "public.Odd.name__": 1}
 PARTITIONS |= {"public.audit": 1, "transaction": 1, "message": 1}
 
 SNAPSHOT = """
