@@ -24,6 +24,10 @@ var frames = sync.Pool{New: func() any { return &frame{huffman: huff0.Scratch{Re
 
 const (
 	blockSize = 128 << 10
+	// usualWindow is the most history that the RFC asks every decoder to keep. One that reads a stream, as Spark's does,
+	// refuses a frame that asks for far more.
+	windowBits  = 23
+	usualWindow = 1 << windowBits
 
 	rawBlock, compressedBlock, blockHeader = 0, 2, 3
 	// rawLiterals have a size of 20 bits, and codedLiterals four Huffman streams with two sizes of 18.
@@ -59,9 +63,15 @@ func (f *frame) begin(size int) {
 		magic         = 0xFD2FB528
 		singleSegment = 1 << 5
 		fourByteSize  = 2 << 6
+		window        = (windowBits - 10) << 3
 	)
 	f.put(magic, 4)
-	f.put(singleSegment|fourByteSize, 1)
+	if size <= usualWindow {
+		f.put(singleSegment|fourByteSize, 1) // Its window is its size.
+	} else {
+		f.put(fourByteSize, 1)
+		f.put(window, 1)
+	}
 	f.put(size, 4)
 }
 
@@ -128,7 +138,8 @@ func looksRandom(block []byte) bool {
 func (f *frame) records(block []byte, r records, offset int) {
 	f.literals = r.appendOwn(f.literals[:0], block)
 	f.sequences = r.appendSequences(f.sequences[:0], len(block)/r.stride(), offset)
-	// A block of one record is larger than the record, but it has to state the offset.
+	// A block of one record is larger than the record, but it has to state the offset. No block reaches the limit, since
+	// a sequence takes less than the bytes that it repeats.
 	f.compressed(f.literals, f.sequences, blockSize, false)
 }
 

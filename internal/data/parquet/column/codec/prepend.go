@@ -27,7 +27,7 @@ func Prepend(id format.Codec, dst, head, src []byte, size int) ([]byte, bool) {
 	case format.Zstd:
 		// Not every reader takes two frames for a page. Matches count backwards, so raw blocks in front do not disturb them.
 		blocks := zstdBlocks(src)
-		if blocks == nil {
+		if blocks == nil || size > usualWindow && windowOf(src) > usualWindow {
 			return dst, false
 		}
 		f := frame{out: dst}

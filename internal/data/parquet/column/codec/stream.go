@@ -33,10 +33,15 @@ func StreamMemory(id format.Codec, src *bufio.Reader) int64 {
 }
 
 func zstdWindow(src *bufio.Reader) int64 {
-	const largest = 1 << 31 // no page is larger
-	var h zstd.Header
 	// Decoding the frame reports whatever is wrong with its header.
 	start, _ := src.Peek(zstd.HeaderMaxSize)
+	return windowOf(start)
+}
+
+// windowOf returns how far back the matches of a zstd frame may reach, given its start.
+func windowOf(start []byte) int64 {
+	const largest = 1 << 31 // no page is larger
+	var h zstd.Header
 	if _ = h.Decode(start); h.SingleSegment {
 		h.WindowSize = h.FrameContentSize
 	}
@@ -63,7 +68,6 @@ func stream(id format.Codec, dst File, src *bufio.Reader, size int64) (int64, er
 	case format.Uncompressed:
 		r = src
 	case format.Zstd:
-		const usualWindow = 8 << 20
 		d, err := zstd.NewReader(src, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true),
 			zstd.WithDecoderMaxWindow(uint64(max(zstdWindow(src), usualWindow))))
 		if err != nil {

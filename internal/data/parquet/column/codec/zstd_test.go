@@ -70,6 +70,36 @@ func TestOurReaderTakesADamagedFrameOnlyAsTheLibraryDoes(t *testing.T) {
 	}
 }
 
+func FuzzReadUnsearched(f *testing.F) {
+	for _, page := range [][]byte{numbers(1203, 7<<40, 17), prefixed(900, 17), hexIDs(400)} {
+		f.Add(unsearched(nil, page), uint16(len(page)))
+	}
+	f.Fuzz(func(t *testing.T, stored []byte, size uint16) {
+		if got := make([]byte, size); readUnsearched(got, stored) {
+			requireTheLibraryReads(t, got, stored)
+		}
+		requireReadBothWays(t, stored)
+	})
+}
+
+func TestALargeFrameAsksForNoMoreThanTheUsualWindow(t *testing.T) {
+	for _, size := range []int{usualWindow, usualWindow + 1} {
+		page := numbers(size, 0, 18)
+		requireReadBothWays(t, page)
+		require.EqualValues(t, usualWindow, windowOf(unsearched(nil, page)))
+
+		joined, ok := Prepend(format.Zstd, nil, page[:9], unsearched(nil, page[9:]), size)
+		require.True(t, ok)
+		require.EqualValues(t, usualWindow, windowOf(joined))
+		requireTheLibraryReads(t, page, joined)
+	}
+	// The matches of another writer's frame may reach further back.
+	wide, err := zstd.NewWriter(nil, zstd.WithSingleSegment(true), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	require.NoError(t, err)
+	_, ok := Prepend(format.Zstd, nil, []byte{1}, wide.EncodeAll(make([]byte, usualWindow+1), nil), usualWindow+2)
+	require.False(t, ok)
+}
+
 func unsearched(dst, page []byte) []byte { return appendUnsearched(dst, page, findRecords(page)) }
 
 // numbers returns n bytes that end with PLAIN longs, which differ from base in so many of their lowest bits.
