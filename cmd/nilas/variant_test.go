@@ -87,6 +87,67 @@ func TestWhatAnOpaqueColumnCannotHoldIsABadRow(t *testing.T) {
 	assert.Equal(t, slices.Repeat([]string{good}, len(bad)), c.jsonRows("t"))
 }
 
+// encodedVariants returns an Arrow file of variants, each given as its metadata and its value.
+func (c *cli) encodedVariants(parts ...string) string {
+	var rows []string
+	for pair := range slices.Chunk(parts, 2) {
+		row, err := json.Marshal(map[string][]byte{"metadata": []byte(pair[0]), "value": []byte(pair[1])})
+		require.NoError(c.t, err)
+		rows = append(rows, string(row))
+	}
+	return c.typedFile("in.arrows", extensions.NewDefaultVariantType().StorageType(), rows...)
+}
+
+func TestALoadStoresOnlyVariantsThatOtherEnginesCanRead(t *testing.T) {
+	c := newCLI(t)
+	c.createV3("v variant")
+	const keysBA = "\x01\x02\x00\x01\x02ba"
+	for value, message := range map[string]string{
+		"\x02\x03\x00\x01\x00\x00\x01\x02\x03\x00\x00\x00": `the key "b" twice`,
+		"\x44" + strings.Repeat("\xff", 8):                 "not within a day",
+		"\x28\x00" + strings.Repeat("\x00", 15) + "\x80":   "more than 38 digits",
+	} {
+		said := c.fails(1, "ingest", "t", c.encodedVariants(keysBA, value))
+		assert.Contains(t, said, message)
+		assert.NotContains(t, said, "retype")
+	}
+	assert.NotContains(t, c.fails(1, "ingest", "t", c.file("in.jsonl", `{"v":1e400}`)), "retype")
+
+	c.ok("ingest", "t", c.encodedVariants(keysBA, "\x02\x02\x00\x01\x00\x01\x02\x04\x08"))
+	assert.Equal(t, []string{`{"v":{"a":false,"b":true}}`}, c.jsonRows("t"))
+}
+
+func TestASmallVariantCannotFillTheMemoryWithItsJSON(t *testing.T) {
+	var b variant.Builder
+	require.NoError(t, b.Append(slices.Repeat([]any{map[string]any{strings.Repeat("k", 50_000): nil}}, 2000)))
+	v, err := b.Build()
+	require.NoError(t, err)
+	c := newCLI(t)
+	c.createV3("v variant")
+	c.ok("ingest", "t", c.encodedVariants(string(v.Metadata().Bytes()), string(v.Bytes())))
+	assert.Contains(t, c.fails(1, "scan", "t", "--output-format", "jsonl"), "write parquet or arrow")
+	c.ok("scan", "t", "-o", c.dir+"/out.parquet")
+}
+
+func TestGeometriesAreNotLoadedIntoAColumnOfAnotherCRS(t *testing.T) {
+	c := newCLI(t)
+	row := c.file("in.csv", "g\n0101000000000000000000f03f0000000000000040\n")
+	for name, crs := range map[string]string{"web": "EPSG:3857", "same": "srid:3857", "degrees": "OGC:CRS84", "gps": "EPSG:4326", "own": "projjson:p"} {
+		c.ok("ingest", name, row, "--format-version", "3", "--schema", "g geometry('"+crs+"')")
+	}
+	for _, extension := range []string{".parquet", ".arrows"} {
+		web, gps := c.dir+"/web"+extension, c.dir+"/gps"+extension
+		c.ok("scan", "web", "-o", web)
+		c.ok("scan", "gps", "-o", gps)
+		assert.Contains(t, c.fails(1, "ingest", "degrees", web), "in EPSG:3857, but the table's column is in OGC:CRS84")
+		assert.Contains(t, c.fails(1, "ingest", "same", gps), "in EPSG:4326, but the table's column is in srid:3857")
+		c.ok("ingest", "same", web)
+		c.ok("ingest", "own", web)
+		c.ok("ingest", "degrees", gps)
+	}
+	assert.Contains(t, c.ok("ingest", "plain", c.dir+"/web.parquet"), "g binary")
+}
+
 func TestOpaqueColumnsGoThroughEveryVerb(t *testing.T) {
 	c := newCLI(t)
 	c.createV3("id int, s struct<v variant, u unknown>, m map<string, list<variant>>, g geography, u unknown", "--key", "id")

@@ -129,12 +129,10 @@ func fromGeoArrow(metadata string) (iceberg.Type, error) {
 		return nil, errs.Invalid("its GeoArrow metadata is malformed: %w", err)
 	}
 	crs, named := described.CRS.(string)
-	if object, _ := described.CRS.(map[string]any); !named && described.CRS != nil {
-		id, ok := object["id"].(map[string]any)
-		if !ok {
+	if !named && described.CRS != nil {
+		if crs, named = crsID(described.CRS); !named {
 			return nil, errs.Unsupported("its coordinate reference system has no authority and code, by which an Iceberg type could name it")
 		}
-		crs = fmt.Sprintf("%v:%v", id["authority"], id["code"])
 	}
 	if described.Edges == "planar" {
 		described.Edges = ""

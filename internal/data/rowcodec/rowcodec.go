@@ -49,7 +49,8 @@ func (w *Writer) Append(dst []byte, arr arrow.Array, i int) []byte {
 	switch arr := arr.(type) {
 	case *array.Struct:
 		if w.Variants != nil && arr.DataType() == arrow.DataType(schema.ArrowVariant) {
-			metadata, value := w.Variants.Normal(arr.Field(0).(*array.Binary).Value(i), arr.Field(1).(*array.Binary).Value(i))
+			// A malformed variant is compared by its bytes.
+			metadata, value, _ := w.Variants.Normal(arr.Field(0).(*array.Binary).Value(i), arr.Field(1).(*array.Binary).Value(i))
 			dst = schema.AppendKey(schema.AppendKey(dst, metadata), value)
 			break
 		}

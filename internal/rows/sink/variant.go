@@ -2,6 +2,7 @@ package sink
 
 import (
 	"encoding/hex"
+	"fmt"
 	"math"
 	"strconv"
 	"unsafe"
@@ -14,13 +15,21 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/variant"
 )
 
+// A variant stores each key once, so a small one can stand for any amount of JSON. Beyond longVariant bytes, the JSON may
+// be at most variantGrowth times the size of the variant.
+const longVariant, variantGrowth = 16 << 20, 64
+
 // variant writes variants as JSON. What JSON lacks, such as a date, is spelled as in a column of its type.
 func (e *jsonEncoder) variant(f iceberg.NestedField, arr *array.Struct) appender {
 	metadata, values := arr.Field(0).(*array.Binary), arr.Field(1).(*array.Binary)
 	return func(dst []byte, i int) []byte {
 		keys, value, err := variant.Check(metadata.Value(i), values.Value(i))
 		if err == nil {
-			return appendVariant(dst, &keys, value)
+			limit := len(dst) + max(longVariant, variantGrowth*(len(metadata.Value(i))+len(value)))
+			if out := appendVariant(dst, &keys, value, limit); len(out) <= limit {
+				return out
+			}
+			err = fmt.Errorf("a variant repeats long keys so often that its JSON is over %d times its size", variantGrowth)
 		}
 		if e.err == nil {
 			e.err = errs.Invalid("column %q cannot be written as JSON: %w; write parquet or arrow to get its bytes", f.Name, err)
@@ -29,8 +38,8 @@ func (e *jsonEncoder) variant(f iceberg.NestedField, arr *array.Struct) appender
 	}
 }
 
-// appendVariant takes a value that has been checked.
-func appendVariant(dst []byte, keys *variant.Metadata, value []byte) []byte {
+// appendVariant takes a value that has been checked. It gives up once dst is longer than limit.
+func appendVariant(dst []byte, keys *variant.Metadata, value []byte, limit int) []byte {
 	c, ok := variant.Open(value)
 	if !ok {
 		return appendVariantPrimitive(dst, value)
@@ -40,7 +49,7 @@ func appendVariant(dst []byte, keys *variant.Metadata, value []byte) []byte {
 		brackets = "{}"
 	}
 	dst = append(dst, brackets[0])
-	for i := range c.Len {
+	for i := 0; i < c.Len && len(dst) <= limit; i++ {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
@@ -48,7 +57,7 @@ func appendVariant(dst []byte, keys *variant.Metadata, value []byte) []byte {
 		if c.Object {
 			dst = append(appendCheckedText(dst, keys.Key(id)), ':')
 		}
-		dst = appendVariant(dst, keys, member)
+		dst = appendVariant(dst, keys, member, limit)
 	}
 	return append(dst, brackets[1])
 }

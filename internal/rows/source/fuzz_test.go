@@ -6,11 +6,15 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/source/textio"
+	"github.com/nilas-io/nilas/internal/schema/variant"
 	"github.com/nilas-io/nilas/internal/store"
 	"github.com/nilas-io/nilas/internal/store/storetest"
 )
@@ -66,6 +70,28 @@ func FuzzJSON(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) { checkAnyText(t, "in.json", text) })
+}
+
+// FuzzVariantText checks that whatever JSON a variant column takes is encoded soundly.
+func FuzzVariantText(f *testing.F) {
+	for _, seed := range []string{`{"b":[1,{"a":null}],"a":"\u00e9\ud83d\ude00"}`, `{"a":1,"a":2}`, `[-0.0,1.50,1e-400,NaN,99999999999999999999]`, `["\ud83d",`} {
+		f.Add([]byte(seed))
+	}
+	sc := iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "v", Type: iceberg.VariantType{}})
+	f.Fuzz(func(t *testing.T, text []byte) {
+		c, err := NewConformer(sc)
+		require.NoError(t, err)
+		b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{field("v", texts)}, nil))
+		b.Field(0).(*array.StringBuilder).Append(string(text))
+		rows, err := c.Conform(b.NewRecordBatch())
+		if err != nil {
+			require.True(t, isRefusal(err), "%v", err)
+		} else if v := rows.Column(0).(*array.Struct); v.IsValid(0) {
+			keys, _, err := variant.Check(v.Field(0).(*array.Binary).Value(0), v.Field(1).(*array.Binary).Value(0))
+			require.NoError(t, err)
+			require.False(t, keys.Disordered)
+		}
+	})
 }
 
 func FuzzArrow(f *testing.F) {

@@ -1,6 +1,10 @@
 package variant
 
-import "github.com/apache/iceberg-go"
+import (
+	"bytes"
+
+	"github.com/apache/iceberg-go"
+)
 
 // Normalizer gives one encoding to variants that differ only in how their writers laid them out: in the keys that their
 // metadata lists, the order in which members are stored, and the widths of lengths and offsets.
@@ -10,15 +14,23 @@ type Normalizer struct {
 	metadata []byte
 }
 
-// Normal returns that encoding, which lasts until the next call. It returns a malformed variant as it is.
-func (n *Normalizer) Normal(metadata, value []byte) (_, _ []byte) {
+// Normal returns that encoding, which lasts until the next call. It returns a variant that is malformed, or has a
+// key twice, as it is and with an error.
+func (n *Normalizer) Normal(metadata, value []byte) (_, _ []byte, _ error) {
 	m, cut, err := Check(metadata, value)
 	n.builder.Reset(n.builder.Bytes[:0])
-	if n.keys.Reset(); err != nil || n.add(&m, cut) != nil {
-		return metadata, value
+	if n.keys.Reset(); err == nil {
+		err = n.add(&m, cut)
+	}
+	if err != nil {
+		return metadata, value, err
 	}
 	n.metadata = n.keys.AppendMetadata(n.metadata[:0])
-	return n.metadata, n.builder.Bytes
+	if m.Disordered {
+		// The members and their keys were laid out in the order in which they were listed, which only now is the right one.
+		return n.Normal(bytes.Clone(n.metadata), bytes.Clone(n.builder.Bytes))
+	}
+	return n.metadata, n.builder.Bytes, nil
 }
 
 func (n *Normalizer) add(m *Metadata, value []byte) error {

@@ -8,11 +8,15 @@
 package variant
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 	"unicode/utf8"
 
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/schema"
@@ -95,7 +99,10 @@ func unsigned(list []byte, width, i int) (n int) {
 // Metadata is the list of a variant's keys.
 type Metadata struct {
 	// Len is the number of keys.
-	Len           int
+	Len int
+	// Disordered is set by Check if an object's keys do not ascend, so that a binary search could miss one. The format
+	// forbids that, but Java orders keys by UTF-16 and not by their bytes.
+	Disordered    bool
 	width         int
 	offsets, text []byte
 }
@@ -248,7 +255,8 @@ func Check(metadata, value []byte) (m Metadata, cut []byte, err error) {
 	if cut, err = Cut(value); err != nil {
 		return m, nil, err
 	}
-	return m, cut, m.check(cut, 0)
+	err = m.check(cut, 0)
+	return m, cut, err
 }
 
 func (m *Metadata) check(value []byte, depth int) error {
@@ -260,9 +268,9 @@ func (m *Metadata) check(value []byte, depth int) error {
 		return fmt.Errorf("a variant nests more than %d deep, which is the limit", maxDepth)
 	}
 	// Members that share their bytes would let a small value stand for an enormous one.
-	left := len(c.values)
+	left, previous := len(c.values), 0
 	for i := range c.Len {
-		_, member, err := c.At(m, i)
+		id, member, err := c.At(m, i)
 		if left -= len(member); left < 0 {
 			return errValue
 		}
@@ -272,6 +280,10 @@ func (m *Metadata) check(value []byte, depth int) error {
 		if err != nil {
 			return err
 		}
+		if c.Object && i > 0 && bytes.Compare(m.Key(previous), m.Key(id)) >= 0 {
+			m.Disordered = true
+		}
+		previous = id
 	}
 	return nil
 }
@@ -280,8 +292,16 @@ func checkPrimitive(value []byte) error {
 	switch t, short := Type(value[0]>>2), value[0]&3 == basicShortString; {
 	case short && !utf8.Valid(value[1:]), !short && t == String && !utf8.Valid(value[5:]):
 		return errText
-	case !short && t >= Decimal4 && t <= Decimal16 && value[1] > MaxDigits:
+	case short:
+	case t >= Decimal4 && t <= Decimal16 && value[1] > MaxDigits:
 		return errValue
+	case t == Decimal16:
+		n := decimal128.New(int64(binary.LittleEndian.Uint64(value[10:])), binary.LittleEndian.Uint64(value[2:]))
+		if limit := decimal128.GetMaxValue(MaxDigits); n.Greater(limit) || n.Less(limit.Negate()) {
+			return fmt.Errorf("a variant holds a decimal of more than %d digits", MaxDigits)
+		}
+	case t == Time && binary.LittleEndian.Uint64(value[1:]) >= uint64(24*time.Hour/time.Microsecond):
+		return errors.New("a variant holds a time that is not within a day")
 	}
 	return nil
 }

@@ -60,22 +60,56 @@ func TestAVariantThatIsCutShortOrOverlapsIsMalformed(t *testing.T) {
 	require.ErrorIs(t, err, errValue)
 }
 
-func FuzzCheck(f *testing.F) {
-	metadata, value, _ := object(f, 3, 2)
-	f.Add(metadata, value)
-	f.Add(metadata, []byte{basicArray, 1, 0, 6, byte(Decimal4) << 2, 2, 1, 0, 0, 0})
-	f.Fuzz(func(t *testing.T, metadata, value []byte) {
-		m, value, err := Check(metadata, value)
-		for pending := [][]byte{value}; err == nil && len(pending) > 0; pending = pending[1:] {
-			c, ok := Open(pending[0])
-			if !ok {
-				Primitive(new([16]byte), pending[0])
-			}
-			for i := range c.Len {
-				_, member, err := c.At(&m, i)
-				require.NoError(t, err)
-				pending = append(pending, member)
+// seeds returns sound variants: each primitive type, and objects and arrays within each other.
+func seeds(t testing.TB) (all [][2][]byte) {
+	for kind, p := range primitives {
+		all = append(all, [2][]byte{{version, 0, 0}, append([]byte{byte(kind) << 2}, make([]byte, p.size)...)})
+	}
+	for _, text := range []string{`{"b":[1,{"a":null,"é":[]}],"a":{},"":"x"}`, `[[1.5,300],"` + strings.Repeat("y", 70) + `",{"k":{"k":true}}]`} {
+		v, err := peer.ParseJSON(text, false)
+		require.NoError(t, err)
+		all = append(all, [2][]byte{v.Metadata().Bytes(), v.Bytes()})
+	}
+	return all
+}
+
+// checkAnyBytes reports whether a variant has a normal form. If so, that is its own normal form, arrow-go reads it, and
+// arrow-go finds in it what it finds in the original.
+func checkAnyBytes(t *testing.T, metadata, value []byte) bool {
+	normalMetadata, normal, err := new(Normalizer).Normal(metadata, value)
+	if err != nil {
+		return false
+	}
+	againMetadata, again, err := new(Normalizer).Normal(normalMetadata, normal)
+	require.NoError(t, err)
+	require.Equal(t, [][]byte{normalMetadata, normal}, [][]byte{againMetadata, again})
+	const peerDepth = 1024
+	if len(normal) < peerDepth {
+		got, err := peer.New(normalMetadata, normal)
+		require.NoError(t, err)
+		if want, err := peer.New(metadata, value); err == nil {
+			require.Equal(t, want.String(), got.String())
+		}
+	}
+	return true
+}
+
+func TestADamagedVariantIsRefusedOrReadAsArrowGoReadsIt(t *testing.T) {
+	for _, seed := range seeds(t) {
+		require.True(t, checkAnyBytes(t, seed[0], seed[1]), "%x", seed[1])
+		for _, part := range seed {
+			for bit := range 8 * len(part) {
+				part[bit/8] ^= 1 << (bit % 8)
+				checkAnyBytes(t, seed[0], seed[1])
+				part[bit/8] ^= 1 << (bit % 8)
 			}
 		}
-	})
+	}
+}
+
+func FuzzCheck(f *testing.F) {
+	for _, seed := range seeds(f) {
+		f.Add(seed[0], seed[1])
+	}
+	f.Fuzz(func(t *testing.T, metadata, value []byte) { checkAnyBytes(t, metadata, value) })
 }

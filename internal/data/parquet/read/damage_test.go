@@ -7,7 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/variant"
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,25 +104,53 @@ func FuzzFile(f *testing.F) {
 			parquet.WithEncodingFor("i", parquet.Encodings.DeltaBinaryPacked), parquet.WithEncodingFor("s", parquet.Encodings.DeltaByteArray),
 			parquet.WithEncodingFor("f", parquet.Encodings.ByteStreamSplit)))
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := open(t, data)
-		if err != nil {
-			require.ErrorContains(t, err, "some.parquet")
-			return
+	f.Add(shreddedFile(f))
+	f.Fuzz(readAnyFile)
+}
+
+// shreddedFile has variants that fit their shredding wholly, in part and not at all. Its pages have no checksums.
+func shreddedFile(t testing.TB) []byte {
+	shape := arrow.StructOf(arrow.Field{Name: "a", Type: arrow.PrimitiveTypes.Int8}, arrow.Field{Name: "l", Type: arrow.ListOf(arrow.BinaryTypes.String)})
+	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "v", Type: extensions.NewShreddedVariantType(shape), Nullable: true}}, nil))
+	for _, text := range []string{`{"a":1,"l":["x","y"]}`, `{"a":"x","l":[7,"z"],"z":{"a":[]}}`, `{}`, `[1]`} {
+		v, err := variant.ParseJSON(text, false)
+		require.NoError(t, err)
+		b.Field(0).(*extensions.VariantBuilder).Append(v)
+	}
+	b.Field(0).AppendNull()
+	return foreign(t, b.NewRecordBatch(), parquet.WithDictionaryDefault(false), parquet.WithStats(false))
+}
+
+func TestADamagedShreddedVariantNeverLosesRowsSilently(t *testing.T) {
+	data := shreddedFile(t)
+	require.Len(t, mustRead(t, data, read.Options{Schema: parse(t, "v variant"), ByName: true, Audit: true}), 5)
+	for i := range data {
+		for _, bits := range []byte{1, 2, 4, 0xff} {
+			damaged := bytes.Clone(data)
+			damaged[i] ^= bits
+			readAnyFile(t, damaged)
 		}
-		sc, err := file.Schema()
-		if err != nil || file.Rows() > 100_000 {
-			return
+	}
+}
+
+func readAnyFile(t *testing.T, data []byte) {
+	file, err := open(t, data)
+	if err != nil {
+		require.ErrorContains(t, err, "some.parquet")
+		return
+	}
+	sc, err := file.Schema()
+	if err != nil || file.Rows() > 100_000 {
+		return
+	}
+	rows, _, err := collect(t, file, read.Options{Schema: sc, ByName: true})
+	if err == nil {
+		require.Len(t, rows, int(file.Rows()))
+	}
+	for c := range schema.Columns(sc) {
+		if where, err := filter.Parse(c.FullName()+" IS NULL", sc, nil); err == nil {
+			some, _, _ := collect(t, file, read.Options{Schema: sc, ByName: true, Filter: where})
+			require.LessOrEqual(t, int64(len(some)), file.Rows())
 		}
-		rows, _, err := collect(t, file, read.Options{Schema: sc, ByName: true})
-		if err == nil {
-			require.Len(t, rows, int(file.Rows()))
-		}
-		for c := range schema.Columns(sc) {
-			if where, err := filter.Parse(c.FullName()+" IS NULL", sc, nil); err == nil {
-				some, _, _ := collect(t, file, read.Options{Schema: sc, ByName: true, Filter: where})
-				require.LessOrEqual(t, int64(len(some)), file.Rows())
-			}
-		}
-	})
+	}
 }

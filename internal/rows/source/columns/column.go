@@ -160,7 +160,8 @@ func (c *Column) refuse(value []byte, err error) *Error {
 	case errors.Is(err, literal.ErrInexact):
 		err = fmt.Errorf("%s cannot hold all of its digits%s", name, errs.Spell(nanosAdvice[c.kind]))
 	}
-	return &Error{Column: c.path, Value: append([]byte{}, value...), Err: err, Surprise: surprise, Settled: settled && !surprise}
+	settled = settled && !surprise && !schema.IsOpaque(c.field.Type) // An opaque type converts to no other.
+	return &Error{Column: c.path, Value: append([]byte{}, value...), Err: err, Surprise: surprise, Settled: settled}
 }
 
 // AppendNull adds a null, unless the column is required.

@@ -30,6 +30,10 @@ func (b *Builder) BindArrow(sc *arrow.Schema) ([]Binding, *Error) {
 		}
 		if f := sc.Field(i); binding.Column != nil && hasPeriods(f) {
 			return nil, &Error{Column: f.Name, Err: errPeriods}
+		} else if binding.Column != nil {
+			if err := schema.CheckCRS(f, binding.Column.field.Type); err != nil {
+				return nil, &Error{Column: f.Name, Err: err}
+			}
 		}
 	}
 	return bindings, err

@@ -23,6 +23,17 @@ type variantEncoder struct {
 	variant.Builder
 	keys     variant.Keys
 	metadata []byte
+	// normalizer sorts the keys of other writers' variants.
+	normalizer variant.Normalizer
+}
+
+// admit checks another writer's variant, and returns it as the format asks: with the keys of each object in order.
+func (e *variantEncoder) admit(metadata, value []byte) (_, _ []byte, _ error) {
+	keys, value, err := variant.Check(metadata, value)
+	if err == nil && keys.Disordered {
+		return e.normalizer.Normal(metadata, value)
+	}
+	return metadata, value, err
 }
 
 // appendVariantJSON consumes any JSON value. A fault of syntax is left in the scanner, and outranks the result.
@@ -157,12 +168,12 @@ func (c *Column) castVariant(arr arrow.Array, i int) *Error {
 	case *array.Struct:
 		metadata, value, err := variantAt(a, i)
 		if err == nil {
-			_, value, err = variant.Check(metadata, value)
+			metadata, value, err = c.variant.admit(metadata, value)
 		}
 		if err == nil {
 			return c.appendVariant(metadata, value)
 		} else if !errors.Is(err, errCast) {
-			return c.refuse(nil, err)
+			return &Error{Column: c.path, Err: err}
 		}
 	case interface{ Value(int) string }:
 		text := a.Value(i)

@@ -113,18 +113,24 @@ func (f *File) AsStored() bool {
 	return !f.calendar.old()
 }
 
-// ArrowSchema is that of the batches of Read, if it reads all columns.
+// ArrowSchema is that of the batches of Read, if it reads all columns. It also tells the CRS of a geometry.
 func (f *File) ArrowSchema() (*arrow.Schema, error) {
-	stored, err := schema.ToArrow(f.Own)
-	if err != nil || len(f.Meant) == 0 {
-		return stored, err
-	}
-	b := array.NewRecordBuilder(memory.DefaultAllocator, stored)
-	empty, err := f.restoreBatch(f.Own.Fields(), b.NewRecordBatch())
+	sc, err := schema.ToArrow(f.Own)
 	if err != nil {
 		return nil, err
 	}
-	return empty.Schema(), nil
+	if len(f.Meant) > 0 {
+		empty, err := f.restoreBatch(f.Own.Fields(), array.NewRecordBuilder(memory.DefaultAllocator, sc).NewRecordBatch())
+		if err != nil {
+			return nil, err
+		}
+		sc = empty.Schema()
+	}
+	fields := sc.Fields()
+	for i, own := range f.Own.Fields() {
+		fields[i].Metadata = schema.WithCRS(fields[i].Metadata, f.Storage[own.ID].Spatial)
+	}
+	return arrow.NewSchema(fields, nil), nil
 }
 
 // Fields returns the columns as schema.Declared does for an Arrow file.
