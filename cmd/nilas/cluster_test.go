@@ -86,10 +86,8 @@ func TestMaintainClustersNewFilesAndMergesRunsOnlyOnceTheyHaveGrown(t *testing.T
 		c.ok("maintain", "t")
 		assert.Equal(t, after, c.dataFiles(), "a second pass")
 	}
-	// New files go alone, except once, when four or five runs of two have outgrown the largest of them.
-	slices.Sort(rewritten)
-	assert.Equal(t, slices.Repeat([]int{2}, 7), rewritten[:7])
-	assert.Contains(t, []int{8, 10}, rewritten[7])
+	// New files go alone, until four or five runs of two, as their sizes fall, have outgrown the largest of them.
+	assert.Contains(t, [][]int{{2, 2, 2, 8, 2, 2, 2, 8}, {2, 2, 2, 8, 2, 2, 2, 2}, {2, 2, 2, 2, 10, 2, 2, 2}}, rewritten)
 
 	// A small file waits for others, as it does in any table. Compact does not wait, and merges all runs of similar size.
 	c.payments(9, 10)
