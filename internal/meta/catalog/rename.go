@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog/driver"
-	"github.com/nilas-io/nilas/internal/outage"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -104,12 +104,12 @@ func (t *Table) occupied(ctx context.Context) (bool, error) {
 			return true, nil
 		}
 	}
-	// S3 denies a request for a missing file to those who may not list, so only an outage leaves the question open.
+	// An object store may deny a request for a missing file to those who may not list.
 	_, err = t.Store.Stat(ctx, t.Marker())
-	if _, down := errors.AsType[*outage.Error](err); down {
-		return false, err
+	if errors.Is(err, errs.ErrNotFound) || errors.Is(err, fs.ErrPermission) {
+		return false, nil
 	}
-	return err == nil, ctx.Err()
+	return err == nil, err
 }
 
 // stageApart stages a table in the directory that the catalog chooses or, if that is occupied, in the first free one of

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"strings"
 	"sync"
@@ -219,7 +220,7 @@ func (p location) Failed(verb string, err error) error {
 	case errorCode(err) == "InvalidPart" && !p.equalParts:
 		err = fmt.Errorf("%w; if the server wants parts of one size, set s3.equal-parts=true", api)
 	case refused && status == http.StatusForbidden:
-		err = fmt.Errorf("%w; check the credentials and what they may do", api)
+		err = errs.Mark(fs.ErrPermission, "%w; check the credentials and what they may do", api)
 	case refused:
 		err = api
 	case unreachable:
