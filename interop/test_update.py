@@ -1,12 +1,14 @@
 """Updated and retyped tables, as Spark and PyIceberg read them."""
 
 import datetime
+import random
 import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg import types
+from pyiceberg.io.pyarrow import _dataframe_to_data_files
 
 from interop.harness import checks
 from interop.harness.nilas import Nilas
@@ -104,3 +106,23 @@ def test_a_key_and_a_default_are_retyped_on_a_rest_catalog(tmp_path, rest):
     assert table.schema().identifier_field_names() == {"id"}
     assert table.schema().find_field("n").write_default == 7.0
     assert table.scan().to_arrow().to_pylist() == [{"id": 1, "n": 7.0}]
+
+
+def test_on_s3_a_retype_is_repeated_for_a_file_that_another_engine_was_writing(nilas_s3):
+    rows = 300_000  # The server copies the parts of a file that are large enough.
+    noise = list(map(random.Random(1).randbytes, [80] * rows))
+    nilas_s3.ingest("db.t", pa.table({"id": range(rows), "n": ["10"] * rows, "noise": noise}))
+    assert nilas_s3.json("update", "db.t", "n='11'", "--where=id = 1")["io"]["bytes_copied"] > 0
+    table = nilas_s3.table("db.t")
+    (late,) = _dataframe_to_data_files(table.metadata, pa.table({"id": [-1], "n": ["20"], "noise": [b""]}), table.io)
+    nilas_s3.run("alter", "db.t", "--retype=n long")
+    with table.refresh().transaction() as change, change.update_snapshot().fast_append() as append:
+        append.append_data_file(late)
+
+    nilas_s3.run("verify", "db.t", code=6)
+    nilas_s3.run("compact", "db.t", "--rewrite-all", code=1)
+    assert nilas_s3.json("alter", "db.t", "--retype=n long")["files_removed"] == 1
+    nilas_s3.run("verify", "db.t", "--deep")
+    got = table.refresh().scan().to_arrow().sort_by("id")
+    assert got["n"].to_pylist() == [20, 10, 11] + [10] * (rows - 2)
+    assert got["noise"].to_pylist() == [b"", *noise]

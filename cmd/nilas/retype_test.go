@@ -173,3 +173,63 @@ func TestAStreamIsReplayedAcrossARetype(t *testing.T) {
 	c.ok("ingest", "db.t", "-", "--offset-column", "seq")
 	assert.Equal(t, []string{"1,10.0", "2,20.0", "3,30.5"}, c.sortedCSV("scan", "db.t"))
 }
+
+// missRetype retypes a table, and then brings the files of a snapshot from before that back, as another engine could.
+func (c *cli) missRetype(snapshot, retyped string, flags ...string) {
+	c.ok(append([]string{"alter", "db.t"}, flags...)...)
+	c.ok("alter", "db.t", "--unset", "nilas.retyped-fields")
+	c.ok("rollback", "db.t", "--snapshot", snapshot)
+	c.ok("alter", "db.t", "--set", "nilas.retyped-fields="+retyped)
+}
+
+func TestAFileThatMissedARetypeKeepsItsValuesUntilItIsConverted(t *testing.T) {
+	for _, version := range []string{"2", "3"} {
+		c := newCLI(t)
+		c.loadJSON("id long, n string, s struct<a string>", `{"id": 1, "n": "10", "s": {"a": "5"}}`+"\n"+`{"id": 2, "n": "x"}`+"\n"+`{"id": 3}`,
+			"--format-version", version, "--set", "write.delete.mode=merge-on-read")
+		before := c.json("delete", "db.t", "--where", "id = 2")["snapshot_id"].(string)
+		c.missRetype(before, `{"2":5,"4":6}`, "--retype", "n long", "--retype", "s.a int")
+		c.stdin = "id,n\n4,40\n5,50\n"
+		c.ok("ingest", "db.t", "-")
+		c.ok("delete", "db.t", "--where", "id = 5")
+
+		for _, args := range [][]string{
+			{"scan", "db.t"}, {"compact", "db.t", "--rewrite-all"}, {"update", "db.t", "id=7", "--where", "id = 1"},
+			{"delete", "db.t", "--where", "n is null"}, {"export", "db.t", t.TempDir()},
+		} {
+			assert.Contains(t, c.fails(1, args...), "repeating alter --retype", args)
+		}
+		damage := c.run("verify", "db.t")
+		assert.Equal(t, 6, damage.code)
+		assert.Contains(t, damage.stdout+damage.stderr, "repeating alter --retype")
+		assert.Equal(t, []string{"1", "3", "4"}, c.sortedCSV("scan", "db.t", "--select", "id"))
+
+		for _, flag := range []string{"--dry-run=true", "--dry-run=false"} {
+			assert.Equal(t, []any{"convert 1 file that still had an earlier type"}, c.json("alter", "db.t", "--retype", "n long", flag)["changes"])
+		}
+		assert.Equal(t, []string{"1,10,5", "3,,", "4,40,"}, c.sortedCSV("scan", "db.t", "--select", "id,n,s.a"))
+		assert.NotEmpty(t, c.json("alter", "db.t", "--retype", "n long")["nothing_to_do"])
+		c.ok("verify", "db.t", "--deep")
+	}
+}
+
+func TestAMissedValueThatDoesNotConvertIsReachedByConvertingBack(t *testing.T) {
+	c := newCLI(t)
+	first := c.loadJSON("id long, n string", `{"id": 1, "n": "ten"}`)
+	c.ok("update", "db.t", "n='10'", "--where", "true")
+	c.missRetype(first, `{"2":3}`, "--retype", "n long")
+	assert.Contains(t, c.fails(1, "alter", "db.t", "--retype", "n long"), "convert the column back")
+	c.ok("alter", "db.t", "--retype", "n string")
+	assert.Equal(t, []string{"1,ten"}, c.sortedCSV("scan", "db.t"))
+}
+
+func TestEraseReachesAFileThatMissedARetype(t *testing.T) {
+	c := newCLI(t)
+	first := c.loadJSON("id long, n string", `{"id": 1, "n": "10"}`)
+	c.missRetype(first, `{"2":3}`, "--retype", "n long")
+	c.stdin = "id,n\n2,20\n"
+	missed := c.json("ingest", "db.t", "-")["snapshot_id"].(string)
+	c.ok("delete", "db.t", "--where", "id = 1")
+	c.ok("erase", "db.t", "--where", "n = 10")
+	assert.Contains(t, c.fails(1, "scan", "db.t", "--snapshot", missed), "no snapshot")
+}

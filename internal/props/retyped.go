@@ -40,6 +40,31 @@ func (r Retypes) Latest(id int) int {
 	return id
 }
 
+// Former maps the id of each field that one of a table's schemas has, and that a column of read has taken the place of, to
+// the id of that column.
+func (r Retypes) Former(read *iceberg.Schema, schemas []*iceberg.Schema) (former map[int]int) {
+	for old := range r {
+		now := r.Latest(old)
+		if _, found := read.FindFieldByID(now); !found {
+			continue
+		}
+		var known, both bool
+		for _, sc := range schemas {
+			_, hasOld := sc.FindFieldByID(old)
+			_, hasNew := sc.FindFieldByID(now)
+			known, both = known || hasOld, both || hasOld && hasNew
+		}
+		// As in Between, the property may have come from another table.
+		if known && !both {
+			if former == nil {
+				former = map[int]int{}
+			}
+			former[old] = now
+		}
+	}
+	return former
+}
+
 // Between names a column of read that has taken the place of a column of written, or returns "".
 func (r Retypes) Between(written, read *iceberg.Schema) string {
 	if len(r) == 0 {

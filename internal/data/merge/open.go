@@ -25,9 +25,10 @@ type File struct {
 	// whole file if NeedsData is set.
 	Deleted   func(ctx context.Context, data *io.SectionReader) (*roaring64.Bitmap, error)
 	NeedsData bool
-	// ByName, Mapping, Constants and Counters say how the file's columns are read as the table's. They are read.Options'.
+	// ByName, Mapping, Retyped, Constants and Counters say how the file's columns are read as the table's. They are read.Options'.
 	ByName    bool
 	Mapping   iceberg.NameMapping
+	Retyped   map[int]int
 	Constants map[int]schema.Value
 	Counters  map[int]*read.Counter
 	// Bounds are the manifest's metrics of the first sort column.
@@ -51,7 +52,7 @@ func (f *File) heldAs(data *io.SectionReader) *File {
 }
 
 func (f *File) options() read.Options {
-	return read.Options{ByName: f.ByName, Mapping: f.Mapping, Constants: f.Constants, Counters: f.Counters}
+	return read.Options{ByName: f.ByName, Mapping: f.Mapping, Retyped: f.Retyped, Constants: f.Constants, Counters: f.Counters}
 }
 
 // open reads the footer of a file that is at hand, or of its tail.

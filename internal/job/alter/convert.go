@@ -10,9 +10,9 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/display"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
@@ -28,7 +28,7 @@ import (
 
 // conversion is an alteration that retypes columns. It splices their converted values into every data file, and commits
 // those files with the new definition. Each attempt to commit converts only the files that are new since the one before,
-// and carries the deletes of all files over.
+// and carries the deletes of all files over. It also converts the files that an earlier conversion has missed.
 type conversion struct {
 	*job
 	names   refill.Names
@@ -66,8 +66,11 @@ func (j *job) retype(ctx context.Context) (res *commit.Result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := j.decide(ctx, first); err != nil || len(j.plan.retypes) == 0 {
+	if _, err := j.decide(ctx, first); err != nil {
 		return nil, err
+	}
+	if mayHaveMissed := j.plan.former() != nil && j.plan.version == first.Metadata.Version(); len(j.plan.retypes) == 0 && !mayHaveMissed {
+		return nil, nil
 	}
 	carrying, stashing := j.budget.Split(j.budget.Limit()/6), j.budget.Split(j.budget.Limit()/32)
 	defer carrying.Close()
@@ -121,8 +124,21 @@ func (c *conversion) prepare(ctx context.Context, current *catalog.Table, change
 		rewrites = append(rewrites, &f.Rewrite)
 		change.Added, change.Removed = append(change.Added, f.Outputs...), append(change.Removed, f.Inputs[0].File)
 	}
-	// Every delete file goes with the data files. An equality delete that stayed could name a column that is gone.
-	tree := manifest.New(current.Store, current.Metadata)
+	if len(c.plan.retypes) > 0 {
+		// Every delete file goes with the data files. An equality delete that stayed could name a column that is gone.
+		if err := removeDeletes(ctx, at, change); err != nil {
+			return err
+		}
+	} else if len(rewrites) > 0 {
+		c.plan.note("convert %s that still had an earlier type", display.Count(int64(len(rewrites)), "file"))
+	}
+	change.PlannedOn = at.Snapshot
+	return c.carrier.Prepare(ctx, current, change, rewrites)
+}
+
+// removeDeletes has a change remove all delete files of a snapshot.
+func removeDeletes(ctx context.Context, at *scan.Table, change *commit.Change) error {
+	tree := manifest.New(at.Store, at.Metadata)
 	manifests, err := tree.List(ctx, at.Snapshot)
 	if err != nil {
 		return err
@@ -134,11 +150,10 @@ func (c *conversion) prepare(ctx context.Context, current *catalog.Table, change
 		}
 		change.Removed = append(change.Removed, e.File)
 	}
-	change.PlannedOn = at.Snapshot
-	return c.carrier.Prepare(ctx, current, change, rewrites)
+	return nil
 }
 
-// catchUp sets latest to the files of a snapshot, and converts those for which that is still to do.
+// catchUp converts the files of a snapshot for which that is still to do, and sets latest to those that are replaced.
 func (c *conversion) catchUp(ctx context.Context, at *scan.Table) error {
 	var (
 		todo        []scan.Task
@@ -163,13 +178,18 @@ func (c *conversion) catchUp(ctx context.Context, at *scan.Table) error {
 		}
 		seen[task.File.Path], c.latest = true, append(c.latest, f)
 	}
-	filler := c.plan.filler()
-	return refill.SideBySide(ctx, c.budget, len(todo), func(ctx context.Context, i int, share *budget.Budget) error {
+	former := c.plan.former()
+	err := refill.SideBySide(ctx, c.budget, len(todo), func(ctx context.Context, i int, share *budget.Budget) error {
 		task := todo[i]
 		f := c.files[task.Identity()]
-		if err := c.convertFile(ctx, at, filler, task, names[i], f, share); err != nil {
+		filler, err := c.plan.filler(ctx, at, &task.File, former, share)
+		if err == nil && len(filler.Fields) > 0 {
+			err = c.convertFile(ctx, at, filler, task, names[i], f, share)
+		}
+		if err != nil {
 			return err
 		}
+		f.done = true
 		c.mutex.Lock()
 		defer c.mutex.Unlock()
 		for _, output := range f.Outputs {
@@ -179,18 +199,8 @@ func (c *conversion) catchUp(ctx context.Context, at *scan.Table) error {
 		c.progress("converting", done, total)
 		return nil
 	})
-}
-
-// filler returns the one for the top-level columns that the plan retypes, as a whole or in part.
-func (p *plan) filler() *refill.Filler {
-	filler := &refill.Filler{Schema: p.schema, DryRun: p.DryRun}
-	ids, fields := slices.Collect(maps.Keys(p.retypes)), p.schema.Fields()
-	for i, source := range p.stored.Fields() {
-		if schema.Narrow([]iceberg.NestedField{source}, ids) != nil {
-			filler.Fields, filler.Sources = append(filler.Fields, fields[i]), append(filler.Sources, source)
-		}
-	}
-	return filler
+	c.latest = slices.DeleteFunc(c.latest, func(f *converted) bool { return f.Inputs == nil })
+	return err
 }
 
 // stillDeleted reports whether a file's misfits are known to be among the rows that a task's deletes remove.
@@ -234,7 +244,7 @@ func (c *conversion) convertFile(
 						misfits.Add(position)
 						return nil
 					}
-					return misfit(at.Name, task.File.Path, positions.Value(row), fault)
+					return misfit(at.Name, task.File.Path, positions.Value(row), fault, !c.plan.stores(filler.Sources[i]))
 				})
 				if err != nil {
 					return err
@@ -247,7 +257,7 @@ func (c *conversion) convertFile(
 		return err
 	}
 	task.File.Columns = nil // They are most of an entry's size, and have served their purpose.
-	if f.Inputs, f.Outputs, f.checkedWith, f.done = []manifest.Entry{task.Entry}, res.Outputs, task.Deletes, true; c.DryRun {
+	if f.Inputs, f.Outputs, f.checkedWith = []manifest.Entry{task.Entry}, res.Outputs, task.Deletes; c.DryRun {
 		f.Outputs = []schema.DataFile{refill.StandIn(task.File, name)}
 	}
 	if !misfits.IsEmpty() {
@@ -256,14 +266,18 @@ func (c *conversion) convertFile(
 	return err
 }
 
-// misfit returns the error for a live row whose value does not convert.
-func misfit(table, path string, position int64, fault *columns.Error) error {
+// misfit returns the error for a live row whose value does not convert. missed is set if an earlier conversion missed its file.
+func misfit(table, path string, position int64, fault *columns.Error, missed bool) error {
+	advice := "update or delete the rows that have such a value, or choose another type"
+	if missed {
+		advice = "this file has the column's earlier type, so convert the column back to that, correct such rows, and convert it again"
+	}
 	value := "a value"
 	if fault.Value != nil {
 		value = "the value " + syntax.Excerpt(string(fault.Value))
 	}
-	return errs.Invalid("column %s of %s has %s, which does not convert: %w (position %d in %s); nothing was changed: "+
-		"update or delete the rows that have such a value, or choose another type", fault.Column, table, value, fault.Err, position, path)
+	return errs.Invalid("column %s of %s has %s, which does not convert: %w (position %d in %s); nothing was changed: %s",
+		fault.Column, table, value, fault.Err, position, path, advice)
 }
 
 // close is given the outcome of the commit, and deletes the files that are surely not in the table.

@@ -76,6 +76,7 @@ func Open(t *catalog.Table, r Request) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
+	at.Retyped = nil // The files of earlier commits can no longer be converted, and read as they do in any engine.
 	l := &Log{table: at}
 	if l.from, l.commits, err = history(t, r.From, at.Snapshot); err != nil {
 		return nil, err

@@ -165,7 +165,7 @@ func (r *runner) input(split scan.Split, hint Hint) *merge.File {
 	f, c := split.Files[0], split.Table
 	input := &merge.File{
 		Path: f.Path, Size: f.Size, Rows: f.Rows, Sorted: hint.Sorted, Bounds: hint.Bounds, Groups: hint.Groups,
-		Mapping: c.Mapping, Constants: c.Constants, Counters: read.Lineage(f.FirstRowID, f.Sequence),
+		Mapping: c.Mapping, Retyped: c.Retyped, Constants: c.Constants, Counters: read.Lineage(f.FirstRowID, f.Sequence),
 	}
 	if len(f.Deletes) > 0 {
 		input.NeedsData = slices.ContainsFunc(f.Deletes, func(n int) bool { return len(c.Deletes[n].EqualityIDs) > 0 })

@@ -195,6 +195,18 @@ func (v *review) contentsOf(ctx context.Context, s *metadata.Snapshot) (contents
 	return all, nil
 }
 
+// unconverted reports whether a file has a column that the subject reads only in the type from before a retype, so that it
+// cannot be searched. Another engine may have committed it after the retype.
+func (v *review) unconverted(f *schema.DataFile) bool {
+	has := func(id int) bool { return f.Column(id).Size > 0 || f.Column(id).Values > 0 }
+	for earlier, now := range v.at.Retyped {
+		if slices.Contains(v.ids, now) && has(earlier) && !has(now) {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *review) readManifest(ctx context.Context, m manifest.File) (contents, error) {
 	c := newContents()
 	for e, err := range v.partitions.tree.Entries(ctx, m) {
@@ -209,6 +221,9 @@ func (v *review) readManifest(ctx context.Context, m manifest.File) (contents, e
 				c.manifests[m.Path] = true
 			}
 		case f.Content == iceberg.EntryContentData:
+			if v.unconverted(f) {
+				t = held
+			}
 			if t > clean {
 				c.data[f.Path] = true
 			}

@@ -136,7 +136,10 @@ func rowsOf(ctx context.Context, at *scan.Table, b *budget.Budget, ids []int, wh
 		defer reading.Close()
 		reader := scan.NewReader(at.Store, reading)
 		defer reader.Close()
-		return seq.Each(reader.ReadTasks(ctx, at, q.Where(where), tasks, nil), emit)
+		// The files may be from before a retype.
+		anyAge := *at
+		anyAge.Retyped = nil
+		return seq.Each(reader.ReadTasks(ctx, &anyAge, q.Where(where), tasks, nil), emit)
 	})
 }
 

@@ -125,7 +125,7 @@ func (o *tableOrigin) wholeFiles(ctx context.Context, q *scan.Query, l *layout) 
 		}
 		// Planning has looked the spec up already.
 		spec := specs[slices.IndexFunc(specs, func(s iceberg.PartitionSpec) bool { return s.ID() == f.SpecID })]
-		file := &merge.File{Path: f.Path, Size: f.Size, Rows: f.Rows, Mapping: mapping, Constants: o.table.Constants(f)}
+		file := &merge.File{Path: f.Path, Size: f.Size, Rows: f.Rows, Mapping: mapping, Retyped: o.table.Retyped, Constants: o.table.Constants(f)}
 		partition, known := l.partitionOf(file.Constants, spec, f.Partition)
 		if !known {
 			return errNotWhole

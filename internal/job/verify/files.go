@@ -75,14 +75,14 @@ func (c *checker) dispatch(ctx context.Context, wanted []int) ([]int, error) {
 		case c.doubled.Contains(at):
 			_ = c.note(e.File.Path, true, errs.Invalid("%s is in the current snapshot twice", e.File.Path))
 		case c.entries.Contains(at):
-			c.group.Go(func() error { return c.note(e.File.Path, current, c.checkFile(ctx, &e.File)) })
+			c.group.Go(func() error { return c.note(e.File.Path, current, c.checkFile(ctx, &e.File, current)) })
 		}
 	}
 	return nil, nil
 }
 
-func (c *checker) checkFile(ctx context.Context, f *schema.DataFile) error {
-	err := c.Budget.Try(ctx, c.share, func(b *budget.Budget) error { return c.checkWithin(ctx, f, b) })
+func (c *checker) checkFile(ctx context.Context, f *schema.DataFile, current bool) error {
+	err := c.Budget.Try(ctx, c.share, func(b *budget.Budget) error { return c.checkWithin(ctx, f, current, b) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.result.Files, c.result.Rows, c.result.Bytes = c.result.Files+1, c.result.Rows+f.Rows, c.result.Bytes+readSize(f)
@@ -90,14 +90,14 @@ func (c *checker) checkFile(ctx context.Context, f *schema.DataFile) error {
 	return err
 }
 
-func (c *checker) checkWithin(ctx context.Context, f *schema.DataFile, b *budget.Budget) error {
+func (c *checker) checkWithin(ctx context.Context, f *schema.DataFile, current bool, b *budget.Budget) error {
 	switch {
 	case len(f.KeyMetadata) > 0:
 		return cmp.Or(c.checkSize(ctx, f.Path, f.Size), errs.Unsupported("%s is encrypted, so only its size was checked", f.Path))
 	case manifest.IsVector(f):
 		return c.checkVector(ctx, f, b)
 	case f.Format == iceberg.ParquetFile:
-		return c.checkParquet(ctx, f, b)
+		return c.checkParquet(ctx, f, current, b)
 	}
 	return cmp.Or(c.checkSize(ctx, f.Path, f.Size), errs.Unsupported("%s is in %s format, so only its size was checked", f.Path, f.Format))
 }

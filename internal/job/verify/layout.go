@@ -9,12 +9,14 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/read"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // layout is what the files of any snapshot may hold.
 type layout struct {
 	rows, positions columns
+	current         *scan.Table
 	specs           map[int]iceberg.PartitionSpec
 	orders          map[int]schema.SortOrder
 }
@@ -53,6 +55,9 @@ func newLayout(t *catalog.Table) (*layout, error) {
 	l := &layout{
 		rows: newColumns(fields, mapping), positions: newColumns(positions.Fields(), positions.NameMapping()),
 		specs: map[int]iceberg.PartitionSpec{}, orders: map[int]schema.SortOrder{},
+	}
+	if l.current, err = scan.At(t, scan.Version{}); err != nil {
+		return nil, err
 	}
 	for _, spec := range m.PartitionSpecs() {
 		l.specs[spec.ID()] = spec

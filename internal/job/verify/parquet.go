@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-func (c *checker) checkParquet(ctx context.Context, f *schema.DataFile, b *budget.Budget) error {
+func (c *checker) checkParquet(ctx context.Context, f *schema.DataFile, current bool, b *budget.Budget) error {
 	file, err := c.open(ctx, f, b)
 	if err != nil {
 		return err
@@ -48,7 +49,24 @@ func (c *checker) checkParquet(ctx context.Context, f *schema.DataFile, b *budge
 			return errs.Invalid("%s is not the file that its manifest describes: by its footer, %s", f.Path, fault)
 		}
 	}
+	if current && c.layout.current.Retyped != nil {
+		return c.checkConverted(f, file)
+	}
 	return nil
+}
+
+// checkConverted finds what a writer has committed after a retype that it did not know of.
+func (c *checker) checkConverted(f *schema.DataFile, file *read.File) error {
+	at := c.layout.current
+	if slices.ContainsFunc(f.EqualityIDs, func(id int) bool { return at.Retyped[id] != 0 }) {
+		return errs.Invalid("%s deletes rows by a column in the type from before it was converted, so it misses the converted rows: "+
+			"delete those again, and remove the file with {compact CompactOptions.RewriteAll}", f.Path)
+	}
+	if f.Content != iceberg.EntryContentData {
+		return nil
+	}
+	_, err := file.Metrics(at.Options(at.Columns, f))
+	return err
 }
 
 // open tells a file that was rewritten in place, which scans take, from one that was cut short.

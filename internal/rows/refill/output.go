@@ -65,7 +65,8 @@ func (f *Filler) splicer(
 		name = write.ClusterPrefix(ids) + name
 	}
 	s, err := splice.Open(ctx, splice.Config{
-		Store: at.Store, Budget: b, File: old, Schema: f.Schema, Order: at.Order(), Props: m.Properties(), Constants: constants, Columns: columns,
+		Store: at.Store, Budget: b, File: old, Schema: f.Schema, Order: at.Order(), Props: m.Properties(),
+		Constants: constants, Retyped: at.Retyped, Columns: columns,
 	})
 	return destination{s.Write, func(ctx context.Context) ([]schema.DataFile, error) {
 		file, err := s.Finish(ctx, settings.FilePath(m.Location(), schema.PartitionPath(spec, at.Columns, old.Partition), name))

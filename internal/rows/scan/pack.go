@@ -157,7 +157,7 @@ func cuts(offsets []int64, fileSize, size int64) []int64 {
 
 // split joins pieces of one partition.
 func (t *Table) split(q *Query, specID int, partition schema.Partition, pieces []piece) (Split, error) {
-	c := &TableContext{Schema: t.schemas()[0], Mapping: t.mapping}
+	c := &TableContext{Schema: t.schemas()[0], Mapping: t.mapping, Retyped: t.Retyped}
 	files, known := make([]File, len(pieces)), map[manifest.FileID]int{}
 	for i, p := range pieces {
 		files[i] = p.File

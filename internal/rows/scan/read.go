@@ -201,7 +201,7 @@ func options(q *Query, c *TableContext, f *File, keyIDs []int) read.Options {
 	constants := map[int]schema.Value{fileID: []byte(f.Path)}
 	maps.Copy(constants, c.Constants)
 	o := read.Options{
-		Schema: iceberg.NewSchema(0, fields...), Extra: extra, Mapping: c.Mapping, Constants: constants, Counters: counters(f),
+		Schema: iceberg.NewSchema(0, fields...), Extra: extra, Mapping: c.Mapping, Retyped: c.Retyped, Constants: constants, Counters: counters(f),
 		Offset: f.Offset, Length: f.Length, Part: f.part, Parts: f.parts, Filter: q.Filter, Tested: tested, Positions: q.positions,
 		Amend: func(stats schema.ColumnStats) schema.ColumnStats {
 			if slices.Contains(f.NoNaN, stats.ID) {

@@ -71,6 +71,8 @@ type TableContext struct {
 	// Keys holds the columns that equality deletes compare, which Schema may have dropped.
 	Keys    *iceberg.Schema     `json:"keys,omitempty"`
 	Mapping iceberg.NameMapping `json:"name_mapping,omitempty"`
+	// Retyped is that of Table.
+	Retyped map[int]int `json:"retyped,omitempty"`
 	// Constants are the values of the identity partition fields, by source column id.
 	Constants map[int]schema.Value `json:"constants,omitempty"`
 	Deletes   []schema.DataFile    `json:"deletes,omitempty"`

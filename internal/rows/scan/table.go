@@ -7,10 +7,12 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/data/parquet/read"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // Version chooses a snapshot by at most one of its fields. The zero value is the current one.
@@ -27,6 +29,10 @@ type Table struct {
 	Snapshot *metadata.Snapshot
 	// Columns is the current schema for a branch, and the snapshot's own for a tag or an earlier version.
 	Columns *iceberg.Schema
+	// Retyped maps the earlier ids of converted columns to their present ones. Reading such a column from a file that has only
+	// an earlier id is an error, so that no job replaces its values by nulls. Retyped is nil for a tag or an earlier version,
+	// whose files can no longer be converted.
+	Retyped map[int]int
 
 	mapping iceberg.NameMapping
 	specs   map[int]iceberg.PartitionSpec
@@ -55,6 +61,9 @@ func At(t *catalog.Table, v Version) (*Table, error) {
 	})
 	for _, spec := range t.Metadata.PartitionSpecs() {
 		at.specs[spec.ID()] = spec
+	}
+	if isBranch {
+		at.Retyped = props.RetypesOf(t.Metadata.Properties()).Former(at.Columns, t.Metadata.Schemas())
 	}
 	at.mapping, err = props.NameMapping(t.Metadata.Properties())
 	return at, err
@@ -121,6 +130,11 @@ func (t *Table) ListedTwice(path string) error {
 func (t *Table) WithMapping(mapping iceberg.NameMapping) *Table {
 	t.mapping = mapping
 	return t
+}
+
+// Options returns those by which some columns are found in a data file.
+func (t *Table) Options(columns *iceberg.Schema, f *schema.DataFile) read.Options {
+	return read.Options{Schema: columns, Mapping: t.mapping, Retyped: t.Retyped, Constants: t.Constants(f)}
 }
 
 // Planned reports whether a split is one of this query on these columns.

@@ -68,6 +68,7 @@ func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at
 			mappings[name] = &at.mapping[i]
 		}
 	}
+	earlierIDs := map[int]int{}
 	for _, child := range parent.children {
 		byName[child.name] = child
 		id := child.id
@@ -81,6 +82,9 @@ func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at
 			return nil, errs.Invalid("%s: columns %q and %q both stand for field %d", p.file.in.Path, other.name, child.name, id)
 		}
 		byID[id] = child
+		if now, retyped := p.options.Retyped[id]; retyped {
+			earlierIDs[now] = id
+		}
 	}
 
 	fields := make([]*field, len(wanted))
@@ -102,6 +106,8 @@ func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at
 			fields[i], err = p.present(n, want, inner)
 		case counter != nil:
 			fields[i] = p.counted(want, counter)
+		case earlierIDs[want.ID] != 0:
+			fields[i], err = p.unconverted(want, earlierIDs[want.ID], inner.path)
 		default:
 			fields[i], err = p.missing(want, inner.path, parent == p.file.root)
 		}
@@ -110,6 +116,22 @@ func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at
 		}
 	}
 	return fields, nil
+}
+
+// Unconverted maps the id of each wanted field that the file has only under an earlier id in o.Retyped to that id.
+func (f *File) Unconverted(o Options) (map[int]int, error) {
+	o.unconverted = map[int]int{}
+	_, err := f.project(&o, nil)
+	return o.unconverted, err
+}
+
+func (p *projection) unconverted(want iceberg.NestedField, earlierID int, path string) (*field, error) {
+	if p.options.unconverted != nil {
+		p.options.unconverted[want.ID] = earlierID
+		return &field{want: want.Type}, nil
+	}
+	return nil, errs.Invalid("%s has column %q in the type from before it was converted, as happens if another engine was writing at that time: "+
+		"convert the file by repeating {alter AlterOptions.RetypeColumns} with the column's present type, %s", p.file.in.Path, path, schema.FieldTypeName(want))
 }
 
 // counted returns a top-level field that the file lacks, and whose nulls a counter fills.

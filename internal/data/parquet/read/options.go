@@ -21,6 +21,11 @@ type Options struct {
 	CutNanos bool
 	// Mapping gives ids to the fields that have none.
 	Mapping iceberg.NameMapping
+	// Retyped maps the ids of fields that were converted to another type to the ids that they have now. It is an error if a
+	// wanted field is in the file only under such an earlier id, since its values would be read as nulls.
+	Retyped map[int]int
+	// unconverted, unless nil, takes the earlier id of each such field in place of the error.
+	unconverted map[int]int
 	// Constants stand in, by field id, for primitives that the file lacks.
 	Constants map[int]schema.Value
 	// Counters fill, by field id, the nulls of optional top-level longs, which the file may lack altogether.

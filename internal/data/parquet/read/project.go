@@ -28,7 +28,7 @@ type Projection struct {
 	dependable bool
 }
 
-// Project matches the file with a layout. Of the options it heeds ByName, Mapping, Constants and Counters.
+// Project matches the file with a layout. Of the options it heeds ByName, Mapping, Retyped, Constants and Counters.
 func (f *File) Project(layout *column.Layout, o Options) (*Projection, error) {
 	o.Schema = layout.Schema
 	p, err := f.projectLeaves(&o, layout)

@@ -42,6 +42,8 @@ type Config struct {
 	Props  iceberg.Properties
 	// Constants are the file's identity partition values, by the id of their column.
 	Constants map[int]schema.Value
+	// Retyped is that of read.Options.
+	Retyped map[int]int
 
 	// Columns are what Write is given, in its order: top-level fields of Schema, or row lineage.
 	Columns []iceberg.NestedField
@@ -134,7 +136,7 @@ func has(fields []iceberg.NestedField, id int) bool {
 }
 
 func (s *Splice) readOptions(fields []iceberg.NestedField) read.Options {
-	return read.Options{Schema: iceberg.NewSchema(0, fields...), Mapping: s.mapping, Constants: s.config.Constants}
+	return read.Options{Schema: iceberg.NewSchema(0, fields...), Mapping: s.mapping, Retyped: s.config.Retyped, Constants: s.config.Constants}
 }
 
 func (s *Splice) newWriter(fields []iceberg.NestedField, b *budget.Budget) (*write.GroupWriter, error) {
