@@ -108,6 +108,8 @@ def test_a_pandas_frame_keeps_a_named_index_and_loses_row_numbers(nilas):
     assert (rows.column_names, len(rows), rows["note"].drop_null().to_pylist()) == (list(frame), 400_000, ["late"])
     py.ingest("db.sums", frame.groupby("kind")[["id"]].max())
     assert py.scan("db.sums").read_all().to_pydict() == {"kind": ["a", "b"], "id": [599_998, 599_999]}
+    py.ingest("db.kept", frame[:2].set_index("id", drop=False))
+    assert py.scan("db.kept").schema.names == list(frame)
     assert "no rows" in py.ingest("db.t", frame[:0][["id"]])["nothing_to_do"]
 
 
@@ -221,6 +223,8 @@ def test_errors_have_the_kind_of_their_exit_code(nilas):
         py.scan("--help")
     with pytest.raises(py.FailedError, match="--evolve-schema"):
         py.ingest("db.t", pa.table({"id": range(2_000_000), "other": range(2_000_000)}))
+    with pytest.raises(TypeError, match="as a data frame"):
+        py.ingest("db.t", [{"id": 2}])
     py.delete("db.t", where="id = 1", branch="audit")
     py.ingest("db.t", batch(2))
     with pytest.raises(py.ConflictError) as conflict:
@@ -258,6 +262,8 @@ def test_update_takes_python_values(nilas):
         "raw": b"\0\xff",
         "flag": False,
         "n": -3,
+        "2x": 1,
+        "null": 2,
     }
     rows = pa.Table.from_pylist([values]).drop("price").append_column("price", pa.nulls(1, pa.decimal128(9, 2)))
     py.ingest("db.t", rows)
@@ -265,6 +271,12 @@ def test_update_takes_python_values(nilas):
     assert py.scan("db.t").read_all().to_pylist() == [dict.fromkeys(values)]
     py.update("db.t", values, where="true")
     assert nilas.table("db.t").scan().to_arrow().to_pylist() == [values]
+    with pytest.raises(py.FailedError, match="column text"):
+        py.update("db.t", {"text": b"ab"}, where="true")
+    py.update("db.t", {"text": pd.NaT, "n": pd.NA}, where="true")
+    assert py.scan("db.t", select=["text", "n"]).read_all().to_pylist() == [{"text": None, "n": None}]
+    with pytest.raises(TypeError, match="None"):
+        py.alter("db.t", set={"comment": None})
 
 
 def test_tasks_and_results_pass_as_objects(nilas):

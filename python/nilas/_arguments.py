@@ -3,8 +3,8 @@
 import json
 import numbers
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from typing import Any, TypeGuard
@@ -36,11 +36,11 @@ class Invocation:
 
     def add_arguments(self, values: Sequence[object]) -> None:
         for value in values:
-            if isinstance(value, Mapping):
+            if isinstance(value, Mapping) and self.flags[0] == "update":
                 self.arguments += [f"{_quote(column)}={_literal(to)}" for column, to in value.items()]
             elif isinstance(value, Named):
                 self.arguments.append(self._name(value.table))
-            elif isinstance(value, list):
+            elif isinstance(value, list | tuple):
                 self.add_arguments(value)
             elif value is not None:
                 self.arguments.append(self._source(value))
@@ -50,7 +50,8 @@ class Invocation:
             return
         if name == "config":
             assert isinstance(value, Mapping)
-            self.variables["NILAS_CONFIG"] = json.dumps({key: _text(setting) for key, setting in value.items()})
+            settings = {key: _text(setting) for key, setting in value.items() if setting is not None}
+            self.variables["NILAS_CONFIG"] = json.dumps(settings)
         elif name in ("warehouse", "catalog") and self.table:
             raise _errors.usage(f"a PyIceberg table stands for its catalog: leave out {name}, or give the table's name")
         else:
@@ -69,7 +70,10 @@ class Invocation:
             return "-"
         if _is_table(value):
             return "table:" + self._name(value) if self._in_catalog(value) else value.metadata_location
-        raise TypeError(f"expected a name, a path, a PyIceberg table or an Arrow stream, not {type(value).__name__}")
+        raise TypeError(
+            f"expected a name, a path, a PyIceberg table or an Arrow stream, not {type(value).__name__}: "
+            "pass rows as a data frame or a pyarrow table, and a LazyFrame as its collect_batches()"
+        )
 
     def _name(self, table: Table) -> str:
         if isinstance(table, str):
@@ -108,12 +112,14 @@ def _texts(value: object) -> list[str]:
     """Returns a text for each time that a flag is given."""
     if isinstance(value, Mapping):
         return [f"{key}={_text(item)}" for key, item in value.items()]
-    if isinstance(value, Sequence) and not isinstance(value, str):
+    if isinstance(value, Iterable) and not isinstance(value, str):
         return [_text(item) for item in value]
     return [_text(value)]
 
 
 def _text(value: object) -> str:
+    if value is None:
+        raise TypeError("None cannot be a value in a list or dictionary: leave that entry out")
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, timedelta):
@@ -125,17 +131,17 @@ def _text(value: object) -> str:
 
 def _literal(value: Value) -> str:
     """Spells a value as in a filter, where any value may stand in quotes."""
-    if value is None:
+    pandas = sys.modules.get("pandas")
+    if value is None or (pandas and (value is pandas.NaT or value is pandas.NA)):
         return "null"
     if not isinstance(value, Value | numbers.Number):
-        raise TypeError(f"update cannot set a column to a {type(value).__name__}")
-    text = value.hex() if isinstance(value, bytes) else _text(value)
-    return "'" + text.replace("'", "''") + "'"
+        raise TypeError(f"update cannot set a column to a value of {type(value)}")
+    return f"X'{value.hex()}'" if isinstance(value, bytes) else "'" + _text(value).replace("'", "''") + "'"
 
 
 def _quote(column: str) -> str:
     """Dots stay what they are in a command: the way to a field of a struct."""
-    return column if re.fullmatch(r"[\w.]+", column) else '"' + column.replace('"', '""') + '"'
+    return column if all(part.isidentifier() for part in column.split(".")) else '"' + column.replace('"', '""') + '"'
 
 
 def columns(names: str | Sequence[str] | None) -> str | None:

@@ -55,10 +55,14 @@ def _reader(rows: Any) -> pa.RecordBatchReader:
         return rows
     if not pandas or not isinstance(rows, pandas.DataFrame):
         return pa.RecordBatchReader.from_stream(rows)
-    frame = rows.reset_index(
-        [name for name in rows.index.names if name is not None] or None, drop=not any(rows.index.names)
-    )
-    frame = frame.rename(columns=str)
+    # An index that repeats a column, as after set_index(drop=False), adds nothing.
+    named = [name for name in rows.index.names if name is not None]
+    new = [
+        name
+        for name in named
+        if name not in rows or not rows.index.get_level_values(name).equals(pandas.Index(rows[name]))
+    ]
+    frame = rows.reset_index(new or None, drop=not new).rename(columns=str)
     schema = pa.Schema.from_pandas(frame, preserve_index=False)
     parts = (frame.iloc[start:stop] for start, stop in _slices(len(frame), int(frame.memory_usage().sum())))
     tables = (pa.Table.from_pandas(part, schema, preserve_index=False) for part in parts)
