@@ -102,12 +102,18 @@ func (u *upload) copyPart(ctx context.Context, from location, r store.Range, par
 		SSECustomerAlgorithm: u.algorithm, SSECustomerKey: u.customerKey, SSECustomerKeyMD5: u.keyMD5,
 		CopySourceSSECustomerAlgorithm: u.algorithm, CopySourceSSECustomerKey: u.customerKey, CopySourceSSECustomerKeyMD5: u.keyMD5,
 	}
-	out, err := send(u.location, func(o func(*s3.Options)) (*s3.UploadPartCopyOutput, error) { return u.UploadPartCopy(ctx, in, o) })
-	switch status := status(err); {
+	request := func(o func(*s3.Options)) (*s3.UploadPartCopyOutput, error) { return u.UploadPartCopy(ctx, in, o) }
+	out, err := send(u.location, request)
+	// SeaweedFS fails the condition for a source that was itself put together from copies, although its ETag matches.
+	if status(err) == http.StatusPreconditionFailed {
+		in.CopySourceIfMatch = nil
+		if out, err = send(u.location, request); err == nil {
+			err = from.checkVersion(ctx, r.Version)
+		}
+	}
+	switch {
 	case notImplemented(err):
 		return errNoCopy
-	case status == http.StatusPreconditionFailed:
-		return store.Changed(from.path)
 	case errorCode(err) == "NoSuchKey":
 		return store.NotFound(from.path)
 	case err != nil:
@@ -118,6 +124,16 @@ func (u *upload) copyPart(ctx context.Context, from location, r store.Range, par
 	}
 	u.note(part, out.CopyPartResult.ETag)
 	return nil
+}
+
+// checkVersion fails if a file has been replaced since it had a version.
+func (p location) checkVersion(ctx context.Context, version string) error {
+	store.NoteStat(ctx)
+	head, err := p.Head(ctx)
+	if err == nil && head.Version != version {
+		return store.Changed(p.path)
+	}
+	return err
 }
 
 // checkSize removes a completed file whose size is wrong, since a server may copy another range than it was asked to.

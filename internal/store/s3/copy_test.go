@@ -74,6 +74,19 @@ func TestAServerThatCannotCopy(t *testing.T) {
 	}
 
 	onCopy(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+		if r.Header.Get("X-Amz-Copy-Source-If-Match") != "" {
+			refuse(w, r, http.StatusPreconditionFailed, "PreconditionFailed")
+		} else {
+			s3.ServeHTTP(w, r)
+		}
+	})
+	strict := counted(store.Config{Props: server.Props})
+	source, err := strict.Get(t.Context(), "s3://one/f", store.Range{Length: 1})
+	require.NoError(t, err)
+	require.NoError(t, source.Close())
+	require.NoError(t, store.Compose(t.Context(), strict, "s3://one/out", "s3://one/f", source.Version, parts), "the version still matches")
+
+	onCopy(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
 		r.Header.Del("X-Amz-Copy-Source-Range")
 		s3.ServeHTTP(w, r)
 	})
