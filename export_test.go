@@ -93,7 +93,7 @@ func numberedRows(from, to int) string {
 func TestExportedPartitionValuesStayInTheDirectoryAndReadBack(t *testing.T) {
 	values := []string{
 		"..", "../../x", "/abs", `a\b`, "a=b", "50%", "%2F", " x ", "a+b c", "é中", "line\nbreak", "nul\x00", "NULL", "null", `\N`,
-		"__HIVE_DEFAULT_PARTITION__", "_hidden", "*?[", "a:b#c",
+		"__HIVE_DEFAULT_PARTITION__", "__DEFAULT_PARTITION__", "''", "_hidden", "*?[", "a:b#c",
 	}
 	for _, format := range []string{"parquet", "csv", "jsonl"} {
 		e := newExporter(t)
@@ -112,12 +112,46 @@ func TestExportedPartitionValuesStayInTheDirectoryAndReadBack(t *testing.T) {
 	}
 }
 
-func TestAnExportWarnsThatAnEmptyPartitionValueBecomesNull(t *testing.T) {
+func TestAnEmptyPartitionValueNeverBecomesNull(t *testing.T) {
+	for _, format := range []string{"parquet", "csv"} {
+		e := newExporter(t)
+		source := e.put("in.csv", "id,k\n1,\"\"\n2,\n3,''\n")
+		e.refuses(source, "out", nilas.ExportDirOptions{PartitionBy: "k", Format: format}, "'k as k_dir'")
+		opts := nilas.ExportDirOptions{PartitionBy: "k as k_dir", Format: format, OverwritePartitions: true}
+		assert.EqualValues(t, 3, e.export(source, "out", opts).Partitions)
+		for _, opts.Where = range []string{"id = 1", "id = 2", "id = 3"} {
+			assert.EqualValues(t, 1, e.export(source, "out", opts).FilesRemoved)
+			assert.ElementsMatch(t, e.rows(source), e.rows("./out", "id", "k"))
+		}
+
+		theirs := e.put("theirs/k=/data."+format, "rows with the empty string")
+		e.export(source, "theirs", nilas.ExportDirOptions{PartitionBy: "k", Format: format, Where: "k is null", OverwritePartitions: true})
+		assert.FileExists(t, theirs)
+	}
+}
+
+func TestAnOverwriteSparesTheFilesThatATableHasAdopted(t *testing.T) {
 	e := newExporter(t)
-	e.export(e.put("in.csv", "id,k\n1,\"\"\n2,\n3,x\n"), "out", nilas.ExportDirOptions{PartitionBy: "k"})
-	assert.ElementsMatch(t, []string{"1,", "2,", "3,x"}, e.rows("./out"))
-	require.Len(t, e.warnings, 1)
-	assert.Contains(t, e.warnings[0], "reads back as null")
+	source, opts := e.put("in.csv", "id,k\n1,a\n2,b\n"), nilas.ExportDirOptions{PartitionBy: "k as dir", Overwrite: true}
+	e.export(source, "out", opts)
+	e.export(source, "out", opts) // There is no catalog yet.
+	assert.NoDirExists(t, "wh")
+	table, _, err := e.cat.CreateTable(e.Context(), "db.t", nilas.CreateOptions{Like: source})
+	require.NoError(t, err)
+	_, err = table.AddFiles(e.Context(), []string{"./out/dir=a"}, nilas.AddFilesOptions{})
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink("out", "link"))
+	e.refuses(source, "link", opts, "a file of the table db.t")
+
+	partial := nilas.ExportDirOptions{PartitionBy: "k as dir", OverwritePartitions: true}
+	e.refuses(source, "out", partial, "a file of the table db.t")
+	partial.Where = "k = 'b'"
+	assert.EqualValues(t, 1, e.export(source, "out", partial).FilesRemoved)
+
+	_, err = table.Delete(e.Context(), nilas.DeleteOptions{Where: "id = 1"})
+	require.NoError(t, err)
+	e.refuses(source, "out", opts, "expire every snapshot")
+	assert.Empty(t, e.warnings)
 }
 
 func TestExportedFilesAreSortedAndRolledExactlyByRows(t *testing.T) {

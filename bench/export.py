@@ -1,7 +1,4 @@
-"""Exports partitioned directories and merges small Parquet files, beside DuckDB's COPY with the same codec.
-
-Only Parquet has targets: partitioned text passes through the Parquet writer first.
-"""
+"""Exports partitioned directories and merges small Parquet files, beside DuckDB's COPY with the same codec."""
 
 import os
 import shutil
@@ -56,7 +53,7 @@ def _race(bench: Bench, case: str, source: Path, flags: list[str], options: str,
         "DuckDB": partial(bench.duckdb, f"COPY (FROM {rows}) TO '{to}' ({options})"),
     }
     ours, theirs = bench.race({name: partial(attempt, name, export) for name, export in contestants.items()})
-    bench.compare(case, ours, theirs, at_least=1 if ending == "parquet" else None)
+    bench.compare(case, ours, theirs, at_least=1)
 
 
 def partitioned(bench: Bench) -> None:
@@ -67,8 +64,10 @@ def partitioned(bench: Bench) -> None:
 
 
 def text(bench: Bench) -> None:
-    flags = ["--partition-by", "service", "--output-format", "csv"]
-    _race(bench, "by service, CSV", _files(bench, FILES, "zstd"), flags, "FORMAT csv, PARTITION_BY (service)", "csv")
+    source = _files(bench, FILES, "zstd")
+    for name, ours, theirs in ("CSV", "csv", "csv"), ("JSON Lines", "jsonl", "json"):
+        flags = ["--partition-by", "service", "--output-format", ours]
+        _race(bench, f"by service, {name}", source, flags, f"FORMAT {theirs}, PARTITION_BY (service)", f"{theirs}*")
 
 
 def merge(bench: Bench) -> None:

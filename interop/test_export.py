@@ -15,7 +15,7 @@ from interop.harness.rows import assert_same_rows
 ODD = [
     *("plain", "New York", " x ", "a/b", "..", "../../up", "/root", "a\\b", "a=b", "50%", "%2F", "a+b", "a:b", "#?*"),
     *("[x]{y}^", '"it\'s"', "<|>", "tab\there", "line\nbreak", "é語😀", "_x", ".x", "x.", "NULL", "null", "\\N"),
-    *("__HIVE_DEFAULT_PARTITION__", None),
+    *("__HIVE_DEFAULT_PARTITION__", "__DEFAULT_PARTITION__", None),
 ]
 
 
@@ -41,6 +41,16 @@ def test_odd_partition_values_read_back(nilas, spark, duck, kind):
         # It also undoes escapes before it looks for Hive's word for null, so no name can give it that text.
         want = [(i, note, None if k == "__HIVE_DEFAULT_PARTITION__" else k) for i, note, k in want]
         assert by_id(pl.scan_parquet(out).collect().rows()) == want
+
+
+def test_the_empty_string_reads_back_where_the_files_keep_its_column(nilas, spark, duck):
+    want, out = [(1, ""), (2, None), (3, "''")], nilas.directory / "out"
+    nilas.ingest("db.t", pa.table(list(zip(*want, strict=True)), names=["id", "k"]))
+    assert "k as k_dir" in nilas.run("export", "db.t", out, "--partition-by", "k", code=1).stderr
+    nilas.run("export", "db.t", out, "--partition-by", "k as k_dir")
+    assert by_id(spark.read.parquet(str(out)).select("id", "k").collect()) == want
+    assert by_id(duck.execute(f"SELECT id, k FROM '{out}/*/*.parquet'").fetchall()) == want
+    assert by_id(pl.scan_parquet(out).select("id", "k").collect().rows()) == want
 
 
 def test_typed_partition_values_read_back(nilas, spark, duck):

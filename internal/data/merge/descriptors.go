@@ -53,3 +53,9 @@ func AwaitTurn(ctx context.Context, threads int) (end func(), err error) {
 	n := min(taskFiles+sorterFiles*mostSorters(threads), d.forTasks)
 	return func() { d.tasks.Release(n) }, d.tasks.Acquire(ctx, n)
 }
+
+// SpareFile takes a descriptor for a file that stays open, if the process has one to spare.
+func SpareFile() (release func(), ok bool) {
+	streams := openFiles().streams
+	return func() { streams.Release(1) }, streams.TryAcquire(1)
+}

@@ -2,7 +2,7 @@
 //
 // Files are written under hidden names, moved to their places once all are complete, and only then are old ones
 // deleted. Rows get there in one of three ways: Parquet files whose rows all go to one partition each are merged page by
-// page, text that is neither partitioned nor sorted is written as it is read, and all else passes through package write.
+// page, text that is not sorted is written as it is read, and all else passes through package write.
 package export
 
 import (
@@ -104,6 +104,9 @@ func (j *Job) attempt(ctx context.Context, from origin) (Result, error) {
 	if err := t.list(ctx); err != nil {
 		return Result{}, err
 	}
+	if err := t.findAdopted(ctx); err != nil {
+		return Result{}, err
+	}
 	rows, err := t.fill(ctx, from, q)
 	switch {
 	case err != nil:
@@ -115,6 +118,9 @@ func (j *Job) attempt(ctx context.Context, from origin) (Result, error) {
 		return Result{}, errs.Invalid("there are no rows to export, so the overwrite would empty %s; pass {ExportDirOptions.AllowEmpty} if it should", j.Dir)
 	case !l.partitioned():
 		err = t.writeEmpty(ctx)
+	}
+	if err == nil {
+		err = t.checkAdoptedStay(ctx)
 	}
 	if err == nil {
 		err = t.publish(ctx)

@@ -1,7 +1,12 @@
 package export_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -72,4 +77,37 @@ func TestAnOverwriteThatCannotDeleteIsPartlyDoneAndCanBeRunAgain(t *testing.T) {
 	assert.Len(t, visible(m), 6)
 	require.NoError(t, overwrite(t.Context(), t, m, "parquet"))
 	assert.Len(t, m.Paths(), 3)
+}
+
+// The budget keeps one file open, and holds a small part of the rows.
+func TestTextKeepsItsOrderInMorePartitionsThanCanBeOpen(t *testing.T) {
+	const rows, partitions, perFile = 60_000, 50, 500
+	csv, want := []byte("id,k,pad\n"), map[string][]string{}
+	for id := range rows {
+		k, pad := id%partitions, strings.Repeat("x", 100+id%7)
+		csv = fmt.Appendf(csv, "%d,%d,%s\n", id, k, pad)
+		partition := fmt.Sprintf("%s/k=%d", dir, k)
+		want[partition] = append(want[partition], fmt.Sprintf("%d,%s", id, pad))
+	}
+	m, b := storetest.NewMemory(), budget.New(32<<20, 2, t.TempDir())
+	config := source.Config{Store: m, Stdin: bytes.NewReader(csv), Warn: func(string) {}}
+	job := export.Job{
+		Source: "-", Dir: dir, Format: "csv", PartitionBy: "k", MaxRowsPerFile: perFile, Budget: b,
+		Opener: input.Opener{Config: config, Progress: func(string, int64, int64) {}},
+	}
+	res, err := job.Run(t.Context())
+	require.NoError(t, err)
+	assert.EqualValues(t, 3*partitions, res.Files)
+	got := map[string][]string{}
+	for _, file := range slices.Sorted(slices.Values(m.Paths())) {
+		object, err := m.Get(t.Context(), file, store.Range{})
+		require.NoError(t, err)
+		text, err := io.ReadAll(object)
+		require.NoError(t, errors.Join(err, object.Close()))
+		lines, partition := strings.Fields(string(text)), file[:strings.LastIndexByte(file, '/')]
+		require.Equal(t, "id,pad", lines[0])
+		require.Zero(t, len(got[partition])%perFile)
+		got[partition] = append(got[partition], lines[1:]...)
+	}
+	assert.True(t, maps.EqualFunc(want, got, slices.Equal))
 }

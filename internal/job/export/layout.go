@@ -63,7 +63,7 @@ func (j *Job) newLayout(sc *iceberg.Schema) (_ *layout, err error) {
 
 func (l *layout) partitioned() bool { return l.spec.NumFields() > 0 }
 
-// writing returns the settings for Parquet files. For a text format those are only a step on the way, so each partition
+// writing returns the settings for Parquet files. For sorted text those are only a step on the way, so each partition
 // gets one, which is made with the least work.
 func (t *target) writing() write.Config {
 	const endless, smallDictionary = 1 << 50, 8 << 10

@@ -1,7 +1,9 @@
 package export
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -14,8 +16,10 @@ import (
 )
 
 const (
-	// nullName stands for null. It stands for the empty string too, as Spark refuses a directory whose name ends in "=".
 	nullName = "__HIVE_DEFAULT_PARTITION__"
+	// emptyName stands for an empty value, as Spark refuses a directory whose name ends in "=". No other value has this
+	// name, since quotes are escaped. Readers take it for two quotes, so it serves only where the files keep the column.
+	emptyName = "''"
 	// longestLevel is the longest name that common file systems take.
 	longestLevel = 255
 	// special has what Hive escapes beside control characters, and what Windows allows in no name.
@@ -26,6 +30,10 @@ const (
 // Each level has one "=" and no slash, so no value can name another directory.
 func (l *layout) dirOf(p schema.Partition) (dir string, err error) {
 	for i, field := range l.spec.Fields() {
+		if p[i] != nil && len(p[i]) == 0 && slices.ContainsFunc(l.named, func(f iceberg.NestedField) bool { return f.Name == field.Name }) {
+			return "", errs.Invalid("the column %q is empty in some rows, and no directory name reads back as an empty value: "+
+				"keep the column in the files by writing '%[1]s as %[1]s_dir' in {ExportDirOptions.PartitionBy}, or leave those rows out with {ExportDirOptions.Where}", field.Name)
+		}
 		level := l.level(i, l.text(i, p[i]))
 		if len(level) > longestLevel {
 			return "", errs.Invalid("the directory %.60s… would have a name of %d bytes, and the limit is %d: "+
@@ -36,24 +44,24 @@ func (l *layout) dirOf(p schema.Partition) (dir string, err error) {
 	return dir, nil
 }
 
-// text spells a value of field i. It is empty for null.
-func (l *layout) text(i int, v schema.Value) string {
+// text spells a value of field i. It is nil for null.
+func (l *layout) text(i int, v schema.Value) *string {
 	if v == nil {
-		return ""
+		return nil
 	}
 	text := schema.FormatPartitionValue(l.spec.Field(i).Transform, l.types[i], v)
 	if k := schema.KindOf(l.types[i]); k == schema.Timestamp || k == schema.TimestampNs {
-		return strings.Replace(text, "T", " ", 1) // Hive knows only SQL's form.
+		text = strings.Replace(text, "T", " ", 1) // Hive knows only SQL's form.
 	}
-	return text
+	return &text
 }
 
-func (l *layout) level(i int, text string) string {
+func (l *layout) level(i int, text *string) string {
 	name, value := l.spec.Field(i).Name, nullName
-	if text != "" {
+	if text != nil {
 		// Readers look for these words before they undo the escapes.
-		word := text == nullName || strings.EqualFold(text, "null") || text == `\N`
-		value = escape(text, func(at int) bool { return word && at < 2 })
+		word := *text == nullName || *text == "__DEFAULT_PARTITION__" || strings.EqualFold(*text, "null") || *text == `\N`
+		value = cmp.Or(escape(*text, func(at int) bool { return word && at < 2 }), emptyName)
 	}
 	return escape(name, func(at int) bool { return at == 0 && name[0] == '.' }) + "=" + value
 }
@@ -87,9 +95,14 @@ func (l *layout) respell(name string) (dir string, ok bool) {
 		if !strings.EqualFold(level.Name, field.Name) {
 			return "", false
 		}
-		text := string(level.Text)
-		if _, identity := field.Transform.(iceberg.IdentityTransform); identity && schema.KindOf(l.types[i]) != schema.String {
-			if v, err := schema.ParseValue(l.types[i], text, time.UTC); err == nil || level.MayBeNull() {
+		text := new(string(level.Text))
+		if level.Text == nil {
+			text = nil
+		} else if strings.Contains("/"+name, "/"+l.level(i, new(""))+"/") {
+			*text = ""
+		}
+		if _, identity := field.Transform.(iceberg.IdentityTransform); identity && text != nil && schema.KindOf(l.types[i]) != schema.String {
+			if v, err := schema.ParseValue(l.types[i], *text, time.UTC); err == nil || level.MayBeNull() {
 				text = l.text(i, v)
 			}
 		}

@@ -30,6 +30,8 @@ const (
 	newFile = iota
 	oldFile
 	leftoverFile
+	// adoptedFile is an old file that a table has. The entry's name is the table's, a line break and the file's.
+	adoptedFile
 )
 
 func (e entry) encode() []byte {

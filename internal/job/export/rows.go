@@ -25,7 +25,9 @@ func (t *target) writeRows(ctx context.Context, batches scan.Batches) error {
 	switch {
 	case t.Format == sink.Parquet:
 		config.Outputs = t.parquetOutput
-	case !t.partitioned() && len(t.order.Fields) == 0:
+	case len(t.order.Fields) == 0 && t.partitioned():
+		return t.dealText(ctx, b, batches)
+	case len(t.order.Fields) == 0:
 		return t.writeText(ctx, b, nil, batches)
 	default:
 		spelling := b.Split(b.Limit() / 3)
@@ -37,7 +39,7 @@ func (t *target) writeRows(ctx context.Context, batches scan.Batches) error {
 		return err
 	}
 	defer w.Abort()
-	namedLast, err := t.namedLast()
+	namedLast, err := t.projection(slices.Concat(t.written.Fields(), t.named))
 	if err != nil {
 		return err
 	}
@@ -48,9 +50,9 @@ func (t *target) writeRows(ctx context.Context, batches scan.Batches) error {
 	return err
 }
 
-// namedLast returns a function that puts a batch's columns in the order that the writer takes.
-func (l *layout) namedLast() (func(arrow.RecordBatch) arrow.RecordBatch, error) {
-	fields, positions := slices.Concat(l.written.Fields(), l.named), map[int]int{}
+// projection returns a function that picks fields from a batch that has all the columns.
+func (l *layout) projection(fields []iceberg.NestedField) (func(arrow.RecordBatch) arrow.RecordBatch, error) {
+	positions := map[int]int{}
 	for i, f := range l.all.Fields() {
 		positions[f.ID] = i
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
@@ -59,10 +58,6 @@ func (t *target) keep(p schema.Partition, files ...file) error {
 	defer t.mu.Unlock()
 	if err := t.checkInside(dir); err != nil {
 		return err
-	}
-	if i := slices.IndexFunc(p, func(v schema.Value) bool { return v != nil && len(v) == 0 }); i >= 0 && !t.warnedOfEmpty {
-		t.warnedOfEmpty = true
-		t.Opener.Warn(fmt.Sprintf("the partition field %q is the empty string in some rows; Hive and Spark have no name for that, so it reads back as null", t.spec.Field(i).Name))
 	}
 	for _, f := range files {
 		t.result.Files, t.result.Rows, t.result.Bytes = t.result.Files+1, t.result.Rows+f.rows, t.result.Bytes+f.size

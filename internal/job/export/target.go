@@ -16,6 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/data/sort"
 	"github.com/nilas-io/nilas/internal/display"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/sink"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/store"
 	"github.com/nilas-io/nilas/internal/store/local"
@@ -36,6 +37,8 @@ type target struct {
 	// occupied means that readers saw files in the directory, begun that files may have been staged, and published that
 	// they are in their places.
 	occupied, begun, published bool
+	// adoptable means that the export may delete files in a format that tables have.
+	adoptable bool
 	// outside is the last directory that checkOutside has let pass.
 	outside string
 	tidy    func()
@@ -47,7 +50,6 @@ type target struct {
 	journal       *sort.Records
 	journalMemory *budget.Budget
 	result        Result
-	warnedOfEmpty bool
 }
 
 func (j *Job) newTarget(l *layout) (*target, error) {
@@ -156,6 +158,7 @@ func (t *target) list(ctx context.Context) error {
 		case t.Append || adds && !alike:
 			return nil
 		default:
+			t.adoptable = t.adoptable || o.Format != sink.CSV && !strings.HasPrefix(o.Format, "json")
 			return t.journal.Add(entry{dir: dir, kind: oldFile, name: o.Name}.encode())
 		}
 	})

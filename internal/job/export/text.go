@@ -20,7 +20,7 @@ import (
 	"github.com/nilas-io/nilas/internal/store/local"
 )
 
-// textOutput takes a partition's one Parquet file, and stages its rows as text. Partitions take turns with b.
+// textOutput takes a sorted partition's one Parquet file, and stages its rows as text. Partitions take turns with b.
 func (t *target) textOutput(b *budget.Budget, p schema.Partition) merge.Output {
 	const enough = 48 << 20
 	return func(ctx context.Context, _ int, fill func(io.Writer) (schema.DataFile, error)) error {
@@ -58,27 +58,31 @@ func (s *spool) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// writeText stages the rows of one partition.
+// writeText stages the rows of one partition, which have only the written columns.
 func (t *target) writeText(ctx context.Context, b *budget.Budget, p schema.Partition, batches scan.Batches) error {
-	r := &roller{series: t.newSeries(), ctx: local.Staging(ctx)}
+	r := t.newRoller(ctx, p, nil)
 	defer r.abort()
 	if _, err := sink.Copy(ctx, r, sink.Config{Format: t.Format, Schema: t.written, Budget: b}, batches); err != nil {
 		return err
 	}
-	if err := r.commit(); err != nil {
-		return err
-	}
-	return t.keep(p, r.files...)
+	return r.commit()
 }
 
-// roller is a sink.Lines that ends a file before the row that would take it past a limit. A file has at least one row.
+// roller is the sink.Lines of one partition. It ends a file before the row that would take it past a limit. A file has
+// at least one row.
 type roller struct {
 	series
-	ctx    context.Context
-	header []byte
-	files  []file
-	// open, unless nil, writes the last file.
-	open store.Writer
+	ctx       context.Context
+	partition schema.Partition
+	header    []byte
+	// open, unless nil, writes current, which follows the done files.
+	open    store.Writer
+	current file
+	done    int
+}
+
+func (t *target) newRoller(ctx context.Context, p schema.Partition, header []byte) *roller {
+	return &roller{series: t.newSeries(), ctx: local.Staging(ctx), partition: p, header: header}
 }
 
 func (r *roller) Write(header []byte) (int, error) {
@@ -86,16 +90,19 @@ func (r *roller) Write(header []byte) (int, error) {
 	return len(header), nil
 }
 
-func (r *roller) WriteLines(text []byte, ends []int) error {
+func (*roller) Keys(batch arrow.RecordBatch) (arrow.RecordBatch, func([]byte, int) ([]byte, error)) {
+	return batch, nil
+}
+
+func (r *roller) WriteLines(p *sink.Piece) error {
 	mostRows, mostBytes := cmp.Or(r.MaxRowsPerFile, math.MaxInt64), cmp.Or(r.FileSize, defaultFileSize)
-	for from := 0; len(ends) > 0; {
+	for from, ends, f := 0, p.Ends, &r.current; len(ends) > 0; {
 		if err := r.begin(); err != nil {
 			return err
 		}
-		f := &r.files[len(r.files)-1]
-		fit, _ := slices.BinarySearch(ends, from+int(min(mostBytes-f.size, int64(len(text))))+1)
+		fit, _ := slices.BinarySearch(ends, from+int(min(mostBytes-f.size, int64(len(p.Text))))+1)
 		if n := max(min(int64(fit), mostRows-f.rows), 1-f.rows); n > 0 {
-			if _, err := r.open.Write(text[from:ends[n-1]]); err != nil {
+			if _, err := r.open.Write(p.Text[from:ends[n-1]]); err != nil {
 				return err
 			}
 			f.rows, f.size = f.rows+n, f.size+int64(ends[n-1]-from)
@@ -111,20 +118,26 @@ func (r *roller) begin() error {
 	if r.open != nil {
 		return nil
 	}
-	f := file{name: r.name(len(r.files)), size: int64(len(r.header))}
-	w, err := r.store.Create(r.ctx, r.staged(f.name))
+	r.current = file{name: r.name(r.done), size: int64(len(r.header))}
+	w, err := r.store.Create(r.ctx, r.staged(r.current.name))
 	if err == nil {
-		r.open, r.files = w, append(r.files, f)
+		r.open = w
 		_, err = w.Write(r.header)
 	}
 	return err
 }
 
-func (r *roller) commit() (err error) {
-	if r.open != nil {
-		err, r.open = r.open.Commit(), nil
+// commit ends the open file, if there is one.
+func (r *roller) commit() error {
+	w := r.open
+	if w == nil {
+		return nil
 	}
-	return err
+	r.open, r.done = nil, r.done+1
+	if err := w.Commit(); err != nil {
+		return err
+	}
+	return r.keep(r.partition, r.current)
 }
 
 func (r *roller) abort() {

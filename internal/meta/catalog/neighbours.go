@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog/sql"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/seq"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -96,6 +98,31 @@ func (t *Table) Hosts(ctx context.Context, files ...string) ([]*Table, error) {
 		}
 	}
 	return hosts, nil
+}
+
+// Adopters yields the tables of a SQL catalog that may have files outside their locations: those with a write.data.path
+// or a name mapping, which every engine sets when it adopts files. A table that does not load goes to unreadable.
+func (c *Catalog) Adopters(ctx context.Context, unreadable func(table string, err error)) iter.Seq2[*Table, error] {
+	return seq.From(func(emit func(*Table) error) error {
+		if sqlOf(c.backend) == nil {
+			return nil
+		}
+		names, err := c.List(ctx, "")
+		if errors.Is(err, errs.ErrNotFound) { // The catalog has not been created.
+			return nil
+		}
+		for i := 0; i < len(names) && err == nil; i++ {
+			switch t, failure := c.Load(ctx, names[i]); {
+			case ctx.Err() != nil:
+				err = ctx.Err()
+			case failure != nil:
+				unreadable(names[i], failure)
+			case t.Metadata.Properties()[props.NameMappingKey] != "" || t.Metadata.Properties()[props.DataPathKey] != "":
+				err = emit(t)
+			}
+		}
+		return err
+	})
 }
 
 // CheckUnclaimed refuses files that lie in another table's location, where that table's cleanup would delete them. It

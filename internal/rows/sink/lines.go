@@ -27,20 +27,24 @@ func batchesAtOnce(b *budget.Budget) int64 { return min(int64(b.Threads())+1, b.
 // Memory is about the most that writing any format but Parquet holds.
 func (c Config) Memory() int64 { return max(batchesAtOnce(c.Budget), 1) * batchMemory }
 
-// Lines is an output of CSV or JSON Lines that has to know where rows end. Its Write is given only the header.
+// Lines is an output of CSV or JSON Lines that divides rows among files. Its Write is given only the header.
 type Lines interface {
 	io.Writer
-	// WriteLines takes whole rows, and the offset at which each ends.
-	WriteLines(text []byte, ends []int) error
+	// Keys returns the columns of a batch that are written, and a function that appends the key of a row. It is called
+	// for several batches at once.
+	Keys(batch arrow.RecordBatch) (written arrow.RecordBatch, key func(dst []byte, row int) ([]byte, error))
+	// WriteLines takes whole rows, which are valid only during the call.
+	WriteLines(*Piece) error
 }
 
-// piece is the text of some rows.
-type piece struct {
-	text []byte
-	ends []int
+// Piece is the text of some rows and, for a Lines, their keys.
+type Piece struct {
+	Text, Keys []byte
+	// Ends and KeyEnds have the offset at which each row's part ends.
+	Ends, KeyEnds []int
 }
 
-var sparePieces = sync.Pool{New: func() any { return &piece{text: make([]byte, 0, pieceSize+pieceSize/8)} }}
+var sparePieces = sync.Pool{New: func() any { return &Piece{Text: make([]byte, 0, pieceSize+pieceSize/8)} }}
 
 // lineWriter writes a line for each row. Batches become text side by side, and one goroutine writes that in order,
 // as soon as it can: a row does not wait for the next batch.
@@ -52,7 +56,7 @@ type lineWriter struct {
 	row func(e *jsonEncoder, batch arrow.RecordBatch) appender
 
 	// pool is nil until there is something to write. Its results are pieces of text.
-	pool    *ordered.Pool[*piece]
+	pool    *ordered.Pool[*Piece]
 	writing sync.WaitGroup
 	failed  atomic.Pointer[error]
 }
@@ -60,7 +64,7 @@ type lineWriter struct {
 func (w *lineWriter) Write(batch arrow.RecordBatch) error {
 	w.start()
 	// The pool refuses a task only after a failure.
-	_ = w.pool.Go(func(emit func(*piece) error) error { return w.spell(batch, emit) })
+	_ = w.pool.Go(func(emit func(*Piece) error) error { return w.spell(batch, emit) })
 	return w.failure()
 }
 
@@ -86,7 +90,7 @@ func (w *lineWriter) start() {
 	}
 	batches := batchesAtOnce(w.budget)
 	ctx, cancel := context.WithCancel(context.Background())
-	w.pool, _ = ordered.New[*piece](ctx, ordered.Limits{Tasks: int(batches), Results: piecesAhead})
+	w.pool, _ = ordered.New[*Piece](ctx, ordered.Limits{Tasks: int(batches), Results: piecesAhead})
 	w.writing.Go(func() {
 		defer cancel()
 		if err := errs.Catch(w.writePieces); err != nil {
@@ -103,28 +107,36 @@ func (w *lineWriter) writePieces() error {
 	}
 	for p, err := range w.pool.Results() {
 		if lines, ok := w.out.(Lines); ok && err == nil {
-			err = lines.WriteLines(p.text, p.ends)
+			err = lines.WriteLines(p)
 		} else if err == nil {
-			_, err = w.out.Write(p.text)
+			_, err = w.out.Write(p.Text)
 		}
 		if err != nil {
 			return err
 		}
-		if cap(p.text) <= 2*pieceSize {
+		if cap(p.Text) <= 2*pieceSize {
 			sparePieces.Put(p)
 		}
 	}
 	return nil
 }
 
-func (w *lineWriter) spell(batch arrow.RecordBatch, emit func(*piece) error) error {
+func (w *lineWriter) spell(batch arrow.RecordBatch, emit func(*Piece) error) error {
 	var e jsonEncoder
+	var key func([]byte, int) ([]byte, error)
+	if lines, ok := w.out.(Lines); ok {
+		batch, key = lines.Keys(batch)
+	}
 	row := w.row(&e, batch)
 	for i, rows := 0, int(batch.NumRows()); i < rows && w.failure() == nil; {
-		p := sparePieces.Get().(*piece)
-		lines, ends := p.text[:0], p.ends[:0]
+		p := sparePieces.Get().(*Piece)
+		lines, keys, ends, keyEnds := p.Text[:0], p.Keys[:0], p.Ends[:0], p.KeyEnds[:0]
 		w.budget.Compute(func() {
-			for ; i < rows && len(lines) < pieceSize && e.err == nil; i++ {
+			for ; i < rows && len(lines)+len(keys)+16*len(ends) < pieceSize && e.err == nil; i++ {
+				if key != nil {
+					keys, e.err = key(keys, i)
+					keyEnds = append(keyEnds, len(keys))
+				}
 				lines = append(row(lines, i), '\n')
 				ends = append(ends, len(lines))
 			}
@@ -132,7 +144,7 @@ func (w *lineWriter) spell(batch arrow.RecordBatch, emit func(*piece) error) err
 		if e.err != nil {
 			return e.err
 		}
-		p.text, p.ends = lines, ends
+		*p = Piece{lines, keys, ends, keyEnds}
 		if err := emit(p); err != nil {
 			return err
 		}
