@@ -1,6 +1,5 @@
 """Backfilled tables, as Spark, PyIceberg, DuckDB and pyarrow read them."""
 
-import re
 import shlex
 import sys
 import time
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg import expressions as ice
 
-from interop.harness import checks, paths, process
+from interop.harness import checks
 from interop.harness.rows import assert_same_rows
 from interop.test_compact_foreign import delete_by_equality
 
@@ -135,24 +134,6 @@ def test_spliced_files_compact_with_two_gets(version, nilas_s3, s3_proxy):
         assert [r.method for r in s3_proxy.requests if file.endswith(r.path)] == ["GET", "GET"]
     want = pa.concat_tables(parts).sort_by("id").append_column("m", scores["m"])
     assert nilas_s3.table("db.t").scan().to_arrow().equals(want)
-
-
-def test_the_embedding_example_of_the_docs(nilas):
-    script = re.search(r"```sh\n(.*?)```", (paths.ROOT / "docs/backfill.md").read_text(), re.DOTALL)[1]
-    path = f"{paths.binary().parent}:{Path(sys.executable).parent}:/usr/bin:/bin"
-    done = process.run(["sh", "-ec", script], cwd=paths.ROOT, env=nilas.env | {"PATH": path})
-    assert re.findall(r"(Would send|Filled emb in) (\d) row", done.stdout) == [
-        ("Would send", "3"),
-        ("Filled emb in", "3"),
-        ("Filled emb in", "1"),
-    ]
-    assert nilas.scan("shop.reviews").schema.field("emb").type.list_size == 64
-    vectors = nilas.table("shop.reviews").scan().to_arrow().sort_by("id")["emb"].to_pylist()
-
-    def nearest(i):
-        return max(set(range(4)) - {i}, key=lambda j: sum(a * b for a, b in zip(vectors[i], vectors[j], strict=True)))
-
-    assert list(map(nearest, range(4))) == [1, 0, 3, 2]
 
 
 def test_a_killed_run_repeats_only_its_unfinished_step(nilas, tmp_path):

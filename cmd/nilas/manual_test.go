@@ -28,8 +28,11 @@ func TestTheLinksOfTheManualLeadSomewhere(t *testing.T) {
 	const readme = "../../README.md"
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
+	recipes, err := filepath.Glob("../../docs/recipes/*.md")
+	require.NoError(t, err)
+	pages = append(pages, recipes...)
 	for _, page := range pages {
-		assert.True(t, strings.Contains(prose(t, readme), "(docs/"+filepath.Base(page)+")"), "the README does not list %s", page)
+		assert.True(t, strings.Contains(prose(t, readme), "("+strings.TrimPrefix(page, "../../")+")"), "the README does not list %s", page)
 	}
 	for _, page := range append(pages, readme) {
 		for _, link := range localLink.FindAllStringSubmatch(prose(t, page), -1) {
