@@ -73,6 +73,7 @@ type RollbackOptions struct {
 // RollbackReport is the outcome of Table.Rollback. Its rows are the net change, so either added or removed.
 type RollbackReport struct {
 	Report
+	// CurrentSnapshotID is the snapshot that is current afterwards.
 	CurrentSnapshotID int64 `json:"current_snapshot_id,string"`
 	// PreviousSnapshotID is the snapshot to go back to in order to undo the rollback.
 	PreviousSnapshotID *int64 `json:"previous_snapshot_id,string"`
@@ -111,6 +112,7 @@ type TagOptions struct {
 // TagReport is the outcome of Table.Tag.
 type TagReport struct {
 	Report
+	// Tag is the tag's name.
 	Tag string `json:"tag"`
 	// TaggedSnapshotID is the snapshot that the tag names or named, or nil if there was no tag to delete.
 	TaggedSnapshotID *int64 `json:"tagged_snapshot_id,string"`

@@ -59,9 +59,10 @@ type BackfillOptions struct {
 // BackfillReport says what a backfill changed. A changed row counts as one removed and one added.
 type BackfillReport struct {
 	Report
-	// Columns are those that were filled, whether new or not.
-	Columns     []string `json:"columns"`
-	RowsChanged int64    `json:"rows_changed"`
+	// Columns names the columns that were filled, whether new or not.
+	Columns []string `json:"columns"`
+	// RowsChanged counts the table's rows that got new values.
+	RowsChanged int64 `json:"rows_changed"`
 	// RowsUnmatched counts the source's rows that met none of the table's.
 	RowsUnmatched int64 `json:"rows_unmatched"`
 	// FilesSpliced and FilesRewritten count the data files that were replaced, and Bytes is their size.

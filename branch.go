@@ -50,7 +50,7 @@ type BranchReport struct {
 	// HeadSnapshotID is where the branch is or was. It is nil if there was no branch to delete, and in a dry run on a
 	// table without a snapshot.
 	HeadSnapshotID *int64 `json:"head_snapshot_id,string"`
-	// SnapshotsUnpublished counts those of a deleted branch whose changes main lacks.
+	// SnapshotsUnpublished counts the snapshots of a deleted branch whose changes main lacks.
 	SnapshotsUnpublished int `json:"snapshots_unpublished"`
 }
 
@@ -78,8 +78,10 @@ type PublishOptions struct {
 // change of main. A fast-forward makes no snapshot.
 type PublishReport struct {
 	Report
-	FastForward        bool `json:"fast_forward"`
-	SnapshotsPublished int  `json:"snapshots_published"`
+	// FastForward is true if main was moved to the head of the branch.
+	FastForward bool `json:"fast_forward"`
+	// SnapshotsPublished counts the branch's snapshots whose changes main received.
+	SnapshotsPublished int `json:"snapshots_published"`
 	// CurrentSnapshotID is the head of main afterwards. It is nil in a dry run of a commit that would make a snapshot.
 	CurrentSnapshotID *int64 `json:"current_snapshot_id,string"`
 	// PreviousSnapshotID is the snapshot to roll back to in order to undo the call.
@@ -118,18 +120,21 @@ func (t *Table) Publish(ctx context.Context, branch string, opts PublishOptions)
 
 // RefInfo is a branch or a tag.
 type RefInfo struct {
+	// Name is the name of the branch or tag.
 	Name string `json:"name"`
 	// Type is "branch" or "tag".
-	Type       string `json:"type"`
-	SnapshotID int64  `json:"snapshot_id,string"`
+	Type string `json:"type"`
+	// SnapshotID is the snapshot that it points at.
+	SnapshotID int64 `json:"snapshot_id,string"`
 	// Time is when that snapshot was made.
 	Time time.Time `json:"time"`
 	// Ahead counts the snapshots of a branch whose changes main lacks.
 	Ahead int `json:"ahead"`
-	// Publish says what [Table.Publish] would try, as far as the history tells: "nothing", "fast-forward", "append" or
+	// Publish says what publishing the branch would try, as far as the history tells: "nothing", "fast-forward", "append" or
 	// "conflict", or "unknown" if the link to main has expired. It is empty for main and for a tag.
 	Publish string `json:"publish,omitempty"`
-	// These retention settings are nil where the table's properties apply.
+	// MinSnapshotsToKeep, MaxSnapshotAgeMs and MaxRefAgeMs are its own retention settings. They are unset where the
+	// table's properties apply.
 	MinSnapshotsToKeep *int   `json:"min_snapshots_to_keep,omitempty"`
 	MaxSnapshotAgeMs   *int64 `json:"max_snapshot_age_ms,omitempty"`
 	MaxRefAgeMs        *int64 `json:"max_ref_age_ms,omitempty"`

@@ -33,6 +33,7 @@ type ExpireOptions struct {
 // ExpireReport says what Expire did. FilesRemoved counts deleted files of all kinds.
 type ExpireReport struct {
 	Report
+	// SnapshotsExpired and SnapshotsKept count the snapshots that went and that stay.
 	SnapshotsExpired int `json:"snapshots_expired"`
 	SnapshotsKept    int `json:"snapshots_kept"`
 	// RefsRemoved names the branches and tags that had outlived their maximum age.
@@ -89,13 +90,15 @@ type OrphansOptions struct {
 // Orphan is a file that no metadata of its table refers to.
 type Orphan struct {
 	// Path is a URL in an object store, or an absolute local path without links to directories.
-	Path  string `json:"path"`
-	Bytes int64  `json:"bytes"`
+	Path string `json:"path"`
+	// Bytes is the file's size.
+	Bytes int64 `json:"bytes"`
 }
 
 // OrphansReport says what Orphans found. FilesRemoved is 0 without OrphansOptions.Delete.
 type OrphansReport struct {
 	Report
+	// Orphans counts the files that no metadata refers to, and OrphanBytes is their size.
 	Orphans     int64 `json:"orphans"`
 	OrphanBytes int64 `json:"orphan_bytes"`
 	// RecentFiles counts the unreferenced files that are too young to be orphans.
@@ -138,30 +141,35 @@ type VerifyOptions struct {
 
 // Problem is a file that is not what the table's metadata says.
 type Problem struct {
-	// Path is empty if the table's metadata file cannot be loaded.
-	Path    string `json:"path"`
+	// Path names the file. It is empty if the table's metadata file cannot be loaded.
+	Path string `json:"path"`
+	// Message says what is wrong with the file.
 	Message string `json:"message"`
-	// Current is set if the current snapshot uses the file.
+	// Current is true if the current snapshot uses the file.
 	Current bool `json:"current"`
 }
 
 // VerifyReport says what Verify looked at and found.
 type VerifyReport struct {
-	Table     string `json:"table"`
-	Deep      bool   `json:"deep"`
-	Snapshots int    `json:"snapshots"`
-	Manifests int    `json:"manifests"`
-	// Files counts the data files, delete files and deletion vectors of all snapshots, and Rows and Bytes are theirs.
+	// Table is the table's full name.
+	Table string `json:"table"`
+	// Deep is true if the contents of the files were checked too.
+	Deep bool `json:"deep"`
+	// Snapshots and Manifests count the snapshots and manifests that were checked.
+	Snapshots int `json:"snapshots"`
+	Manifests int `json:"manifests"`
+	// Files counts the data files, delete files and deletion vectors of all snapshots. Rows and Bytes are their totals.
 	Files int64 `json:"files"`
 	Rows  int64 `json:"rows"`
 	Bytes int64 `json:"bytes"`
-	// FilesUnread counts those whose contents Nilas cannot check, such as ORC files. Options.Warn hears why.
+	// FilesUnread counts the files whose contents Nilas cannot check, such as ORC files. A warning says why.
 	FilesUnread int64 `json:"files_unread"`
 	// Damaged counts the problems, and Problems lists up to 10,000 of them by path.
 	Damaged  int64     `json:"damaged"`
 	Problems []Problem `json:"problems"`
-	Seconds  float64   `json:"seconds"`
-	IO       IO        `json:"io"`
+	// Seconds and IO are the time and the traffic of the work.
+	Seconds float64 `json:"seconds"`
+	IO      IO      `json:"io"`
 }
 
 // Verify checks that every file of every snapshot exists, with the size, rows and statistics that the metadata

@@ -41,10 +41,11 @@ type CompactOptions struct {
 // CompactionPlan is the work that a compaction has chosen in one snapshot. Its fields are for looking at:
 // changing them does not change what Run does.
 type CompactionPlan struct {
+	// Groups lists the sets of files that are merged together.
 	Groups []CompactionGroup `json:"groups"`
 	// FilesSkipped counts the files that Nilas cannot rewrite: ORC, Avro and encrypted ones.
 	FilesSkipped int64 `json:"files_skipped"`
-	// FilesDeferred counts the files that MaxBytes leaves for another time.
+	// FilesDeferred counts the files that CompactOptions.MaxBytes leaves for another time.
 	FilesDeferred int64 `json:"files_deferred"`
 	// Deletes is set with CompactOptions.DeletesOnly. There are no Groups then.
 	Deletes *CompactionDeletes `json:"deletes,omitempty"`
@@ -62,8 +63,8 @@ type CompactionGroup struct {
 	Partition string `json:"partition"`
 	// Reasons holds any of "small", "large", "deletes", "overlap", "unclustered" and "all".
 	Reasons []string `json:"reasons"`
-	Files   int64    `json:"files"`
-	// Rows includes those that are deleted.
+	// Files counts the group's data files, Rows their rows with the deleted ones, and Bytes their size.
+	Files int64 `json:"files"`
 	Rows  int64 `json:"rows"`
 	Bytes int64 `json:"bytes"`
 	// ExpectedFiles estimates how many files the group becomes.
@@ -231,9 +232,11 @@ type CommitTasksOptions struct {
 // CommitTasksReport says what became of a plan's tasks.
 type CommitTasksReport struct {
 	Report
-	PlanID                string `json:"plan_id"`
-	TasksCommitted        int    `json:"tasks_committed"`
-	TasksAlreadyCommitted int    `json:"tasks_already_committed"`
+	// PlanID identifies the plan.
+	PlanID string `json:"plan_id"`
+	// TasksCommitted counts the tasks that were committed now, and TasksAlreadyCommitted those that had been before.
+	TasksCommitted        int `json:"tasks_committed"`
+	TasksAlreadyCommitted int `json:"tasks_already_committed"`
 	// TasksMissing counts the plan's tasks that had no result here and have not been committed.
 	TasksMissing int `json:"tasks_missing"`
 }

@@ -10,8 +10,8 @@ import (
 
 // CompactionDeletes is the work of a compaction with CompactOptions.DeletesOnly.
 type CompactionDeletes struct {
-	// DeleteFiles counts those that were chosen to go. DeadFiles of them apply to nothing, and EqualityFiles of the
-	// others hold equality deletes.
+	// DeleteFiles counts the delete files that were chosen to go. DeadFiles of them apply to nothing, and EqualityFiles
+	// of the others hold equality deletes.
 	DeleteFiles   int64 `json:"delete_files"`
 	DeadFiles     int64 `json:"dead_files"`
 	EqualityFiles int64 `json:"equality_files"`

@@ -21,7 +21,7 @@ type EraseOptions struct {
 	DryRun       bool
 }
 
-// EraseReport is the receipt of an erasure. It holds none of the erased values. RowsRemoved counts the rows that readers
+// EraseReport is the receipt of an erasure. The receipt holds none of the erased values. RowsRemoved counts the rows that readers
 // saw, and FilesRemoved the files of all kinds that were deleted from storage.
 type EraseReport struct {
 	Report
@@ -33,7 +33,7 @@ type EraseReport struct {
 	// FilesSearched counts the data and delete files of all snapshots, and FilesHolding those that had a trace of the rows.
 	FilesSearched int64 `json:"files_searched"`
 	FilesHolding  int64 `json:"files_holding"`
-	// Snapshots are those that expired, oldest first.
+	// Snapshots lists the snapshots that expired, oldest first.
 	Snapshots []ErasedSnapshot `json:"snapshots"`
 	// FilesLeft are the paths of the files that may still hold the rows. Partition values in them are hidden.
 	FilesLeft []string `json:"files_left"`
@@ -41,6 +41,7 @@ type EraseReport struct {
 
 // ErasedSnapshot is a snapshot that an erasure has expired.
 type ErasedSnapshot struct {
+	// SnapshotID, Time and Operation are the snapshot's id, when it was made, and its kind, such as "append".
 	SnapshotID int64     `json:"snapshot_id,string"`
 	Time       time.Time `json:"time"`
 	Operation  string    `json:"operation"`

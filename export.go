@@ -43,19 +43,24 @@ type ExportDirOptions struct {
 
 // ExportDirReport says what ExportDir wrote and deleted, or in a dry run would.
 type ExportDirReport struct {
+	// Directory is where the files went.
 	Directory string `json:"directory"`
-	Rows      int64  `json:"rows"`
+	// Rows counts the rows that were written.
+	Rows int64 `json:"rows"`
 	// Bytes is the size of the new files, and Partitions the number of k=v directories that they lie in.
-	Bytes        int64 `json:"bytes"`
-	Partitions   int64 `json:"partitions"`
+	Bytes      int64 `json:"bytes"`
+	Partitions int64 `json:"partitions"`
+	// FilesAdded and FilesRemoved count the files that were written and deleted.
 	FilesAdded   int64 `json:"files_added"`
 	FilesRemoved int64 `json:"files_removed"`
 
+	// DryRun is true if the report only says what would be done.
 	DryRun bool `json:"dry_run"`
 	// NothingToDo, if not empty, says why no file was written or deleted.
-	NothingToDo string  `json:"nothing_to_do,omitempty"`
-	Seconds     float64 `json:"seconds"`
-	IO          IO      `json:"io"`
+	NothingToDo string `json:"nothing_to_do,omitempty"`
+	// Seconds and IO are the time and the traffic of the work.
+	Seconds float64 `json:"seconds"`
+	IO      IO      `json:"io"`
 }
 
 // ExportDir writes the rows of a source, which is named as for [Catalog.Scan], as plain files in a local directory or

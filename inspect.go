@@ -12,23 +12,29 @@ import (
 
 // Health is the state of a table's current snapshot, and what would improve it.
 type Health struct {
-	Table         string `json:"table"`
-	Location      string `json:"location"`
-	FormatVersion int    `json:"format_version"`
-	// SnapshotID is nil for a table that has never held rows.
-	SnapshotID  *int64 `json:"snapshot_id,string"`
+	// Table is the table's full name, and Location its directory.
+	Table    string `json:"table"`
+	Location string `json:"location"`
+	// FormatVersion is Iceberg's format version.
+	FormatVersion int `json:"format_version"`
+	// SnapshotID is the current snapshot, or nil for a table that has never held rows.
+	SnapshotID *int64 `json:"snapshot_id,string"`
+	// PartitionBy, SortBy and ClusterBy are the table's layout, spelled as in its definition.
 	PartitionBy string `json:"partition_by"`
 	SortBy      string `json:"sort_by"`
 	ClusterBy   string `json:"cluster_by"`
 
-	// Rows includes those that are deleted.
-	Rows       int64 `json:"rows"`
-	DataFiles  int64 `json:"data_files"`
-	DataBytes  int64 `json:"data_bytes"`
-	Partitions int   `json:"partitions"`
-	// SmallFiles are those under 75% of TargetFileSize, and of the row cap if there is one.
+	// Rows counts the rows in the live data files, including deleted rows.
+	Rows int64 `json:"rows"`
+	// DataFiles counts the live data files, and DataBytes is their size.
+	DataFiles int64 `json:"data_files"`
+	DataBytes int64 `json:"data_bytes"`
+	// Partitions counts the partitions that have files.
+	Partitions int `json:"partitions"`
+	// SmallFiles counts the data files under 75% of TargetFileSize, and of the row cap if there is one.
 	SmallFiles     int64 `json:"small_files"`
 	TargetFileSize int64 `json:"target_file_size"`
+	// MinFileSize, MedianFileSize and MaxFileSize describe the sizes of the data files.
 	MinFileSize    int64 `json:"min_file_size"`
 	MedianFileSize int64 `json:"median_file_size"`
 	MaxFileSize    int64 `json:"max_file_size"`
@@ -40,35 +46,41 @@ type Health struct {
 	UnclusteredFiles int64          `json:"unclustered_files"`
 	LookupFiles      map[string]int `json:"lookup_files"`
 
-	// DeleteFiles counts those that apply to a data file, and DeadDeleteFiles the others.
+	// DeleteFiles counts the delete files that apply to a data file, and DeadDeleteFiles the others.
 	DeleteFiles     int64 `json:"delete_files"`
 	DeadDeleteFiles int64 `json:"dead_delete_files"`
 	// DeletedRows counts the records of the delete files that apply to a data file. It is an estimate if there are
 	// EqualityDeletes, each of which may strike any number of rows, or if a row was deleted twice.
-	DeletedRows     int64   `json:"deleted_rows"`
-	DeletedShare    float64 `json:"deleted_share"`
-	EqualityDeletes int64   `json:"equality_deletes"`
+	DeletedRows int64 `json:"deleted_rows"`
+	// DeletedShare is the share of Rows that is deleted, from 0 to 1.
+	DeletedShare float64 `json:"deleted_share"`
+	// EqualityDeletes counts the records in equality delete files.
+	EqualityDeletes int64 `json:"equality_deletes"`
 
+	// Manifests counts the manifests of the current snapshot, and ManifestBytes is their size.
 	Manifests     int   `json:"manifests"`
 	ManifestBytes int64 `json:"manifest_bytes"`
-	Snapshots     int   `json:"snapshots"`
-	// OldestSnapshot is zero if there is none.
+	// Snapshots counts the snapshots that have not expired.
+	Snapshots int `json:"snapshots"`
+	// OldestSnapshot is when the oldest snapshot was made, if there is one.
 	OldestSnapshot time.Time `json:"oldest_snapshot,omitzero"`
 
-	// These count what the commands among the findings would take on.
+	// FilesToCompact, DeleteFilesToCompact, ManifestsToMerge and SnapshotsToExpire count what the commands among the
+	// findings would take on.
 	FilesToCompact       int64 `json:"files_to_compact"`
 	DeleteFilesToCompact int64 `json:"delete_files_to_compact"`
 	ManifestsToMerge     int   `json:"manifests_to_merge"`
 	SnapshotsToExpire    int   `json:"snapshots_to_expire"`
 
-	// UnfinishedBackfills counts those that are under way or have died.
+	// UnfinishedBackfills counts the backfills that are under way or have died.
 	UnfinishedBackfills int `json:"unfinished_backfills"`
-	// AwaitedBranches are those that were written in the last day and to which main can be fast-forwarded. A compaction
-	// of main would rule that out, so [Catalog.Maintain] waits for them.
+	// AwaitedBranches names the branches that were written in the last day and to which main can be fast-forwarded. A
+	// compaction of main would rule that out, so maintenance waits for them.
 	AwaitedBranches []string `json:"awaited_branches,omitempty"`
 
+	// Streams says how far the table holds each stream.
 	Streams []StreamInfo `json:"streams"`
-	// Findings is empty for a healthy table.
+	// Findings lists what is worth attention. It is empty for a healthy table.
 	Findings []Finding `json:"findings"`
 
 	// inner draws the page.
@@ -79,7 +91,8 @@ type Health struct {
 type Finding struct {
 	// Topic is "files", "deletes", "manifests", "snapshots", "history", "backfill", "streams" or "properties".
 	Topic string `json:"topic"`
-	Text  string `json:"text"`
+	// Text describes the finding for people.
+	Text string `json:"text"`
 	// Command is the command that would help, quoted for a shell, or empty if none would.
 	Command string `json:"command,omitempty"`
 }
@@ -129,15 +142,20 @@ func newHealth(h *inspect.Health) *Health {
 
 // FileInfo is a live data or delete file.
 type FileInfo struct {
+	// Path is the file's location.
 	Path string `json:"path"`
 	// Content is "data", "position-deletes", "deletion-vector" or "equality-deletes".
-	Content   string `json:"content"`
-	Format    string `json:"format"`
+	Content string `json:"content"`
+	// Format is the file format.
+	Format string `json:"format"`
+	// Partition is spelled as in a file's path, and SpecID identifies its partition spec.
 	Partition string `json:"partition"`
 	SpecID    int    `json:"spec_id"`
-	Rows      int64  `json:"rows"`
+	// Rows counts the file's rows or deletes.
+	Rows int64 `json:"rows"`
 	// Bytes is the size of the file, or of a deletion vector within its file.
-	Bytes          int64 `json:"bytes"`
+	Bytes int64 `json:"bytes"`
+	// SnapshotID is the snapshot that added the file, and SequenceNumber the file's data sequence number.
 	SnapshotID     int64 `json:"snapshot_id,string"`
 	SequenceNumber int64 `json:"sequence_number"`
 	// Lower and Upper bound the first sort column of a data file. They are empty if it has no bounds.
@@ -147,24 +165,33 @@ type FileInfo struct {
 
 // ManifestInfo is a manifest of the current snapshot.
 type ManifestInfo struct {
+	// Path is the manifest's location.
 	Path string `json:"path"`
 	// Content is "data" or "deletes".
-	Content       string `json:"content"`
-	SpecID        int    `json:"spec_id"`
-	Bytes         int64  `json:"bytes"`
-	SnapshotID    int64  `json:"snapshot_id,string"`
-	AddedFiles    int64  `json:"added_files"`
-	ExistingFiles int64  `json:"existing_files"`
-	DeletedFiles  int64  `json:"deleted_files"`
+	Content string `json:"content"`
+	// SpecID identifies the partition spec of its files.
+	SpecID int `json:"spec_id"`
+	// Bytes is the manifest's size.
+	Bytes int64 `json:"bytes"`
+	// SnapshotID is the snapshot that added the manifest.
+	SnapshotID int64 `json:"snapshot_id,string"`
+	// AddedFiles, ExistingFiles and DeletedFiles count its entries by status.
+	AddedFiles    int64 `json:"added_files"`
+	ExistingFiles int64 `json:"existing_files"`
+	DeletedFiles  int64 `json:"deleted_files"`
 }
 
 // SnapshotInfo is a snapshot that has not expired.
 type SnapshotInfo struct {
-	SnapshotID     int64     `json:"snapshot_id,string"`
-	ParentID       *int64    `json:"parent_id,string"`
-	SequenceNumber int64     `json:"sequence_number"`
-	Time           time.Time `json:"time"`
-	Operation      string    `json:"operation"`
+	// SnapshotID is the snapshot's id, and ParentID the id of its parent or nil.
+	SnapshotID int64  `json:"snapshot_id,string"`
+	ParentID   *int64 `json:"parent_id,string"`
+	// SequenceNumber rises with each snapshot of the table.
+	SequenceNumber int64 `json:"sequence_number"`
+	// Time is when the snapshot was made.
+	Time time.Time `json:"time"`
+	// Operation is "append", "overwrite", "delete" or "replace".
+	Operation string `json:"operation"`
 	// Refs names the branches and tags that point at it.
 	Refs []string `json:"refs"`
 	// Summary is what its writer recorded, under Iceberg's keys.
@@ -175,16 +202,19 @@ type SnapshotInfo struct {
 type PartitionInfo struct {
 	// Partition is spelled as in a file's path, and is empty for a spec without fields.
 	Partition string `json:"partition"`
-	SpecID    int    `json:"spec_id"`
-	// Rows includes those that are deleted.
-	Rows       int64 `json:"rows"`
+	// SpecID identifies the partition spec.
+	SpecID int `json:"spec_id"`
+	// Rows counts the rows in the data files, including deleted rows.
+	Rows int64 `json:"rows"`
+	// DataFiles counts the data files, DataBytes is their size, and SmallFiles counts the small ones.
 	DataFiles  int64 `json:"data_files"`
 	DataBytes  int64 `json:"data_bytes"`
 	SmallFiles int64 `json:"small_files"`
-	// DeleteFiles are those filed under the partition, and DeleteRecords is what they hold.
+	// DeleteFiles counts the delete files of the partition, and DeleteRecords the deletes in them.
 	DeleteFiles   int64 `json:"delete_files"`
 	DeleteRecords int64 `json:"delete_records"`
-	OverlapDepth  int   `json:"overlap_depth"`
+	// OverlapDepth is the most sorted runs that a lookup by the sort key has to read.
+	OverlapDepth int `json:"overlap_depth"`
 }
 
 // InspectFiles yields the live data and delete files. It ends after an error.

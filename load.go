@@ -166,10 +166,10 @@ type IngestOptions struct {
 // IngestReport is the Report of a call that loads sources.
 type IngestReport struct {
 	Report
-	// Created is set if the call created the table, and Definition then says with what. Its secrets are hidden.
+	// Created is true if the load created the table. Definition then describes the table, with its secrets hidden.
 	Created    bool        `json:"created"`
 	Definition *Definition `json:"definition,omitempty"`
-	// RowsRejected counts those that were set aside in IngestOptions.Rejects.
+	// RowsRejected counts the bad rows that were set aside in IngestOptions.Rejects.
 	RowsRejected int64 `json:"rows_rejected"`
 }
 
@@ -236,10 +236,10 @@ type UpsertSourceOptions struct {
 // UpsertReport is the Report of an upsert. An updated row counts both in RowsAdded and in RowsRemoved.
 type UpsertReport struct {
 	IngestReport
-	// Records counts those of the input that were not rejected.
+	// Records counts the input's records that were not rejected.
 	Records int64 `json:"records"`
-	// Each distinct key of the input counts in one of these. An unchanged key kept a row that won over its records,
-	// or neither had a row nor got one.
+	// KeysInserted, KeysUpdated, KeysDeleted and KeysUnchanged count each distinct key of the input once. An unchanged
+	// key kept a row that won over its records, or neither had a row nor got one.
 	KeysInserted  int64 `json:"keys_inserted"`
 	KeysUpdated   int64 `json:"keys_updated"`
 	KeysDeleted   int64 `json:"keys_deleted"`
@@ -285,11 +285,11 @@ type StreamCommit UpsertReport
 
 // StreamInfo is how far a table holds a stream.
 type StreamInfo struct {
-	// OffsetColumn and OffsetBy identify the stream, as in WriteOptions.
+	// OffsetColumn and OffsetBy are the column names that identify the stream.
 	OffsetColumn string   `json:"offset_column"`
 	OffsetBy     []string `json:"offset_by"`
-	// Offsets has the highest offset of each partition. That is named by its values of OffsetBy, joined by "/", in
-	// which "%" and "/" are written as %25 and %2F. Without OffsetBy the name is empty.
+	// Offsets has the highest offset of each partition. A partition is named by its values of OffsetBy, joined by "/",
+	// in which "%" and "/" are written as %25 and %2F. Without OffsetBy the name is empty.
 	Offsets map[string]int64 `json:"offsets"`
 }
 

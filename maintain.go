@@ -37,16 +37,17 @@ type MaintainReport struct {
 	Report
 	// Status is "healthy", "maintained", "skipped", "deferred" (time ran out) or "failed".
 	Status string `json:"status"`
-	// Steps names those that changed something. A table that is deferred or failed may have some.
+	// Steps names the steps that changed something. A table that is deferred or failed may have some.
 	Steps []string `json:"steps"`
 	// BytesRewritten is the size of the files that compaction replaced.
-	BytesRewritten   int64 `json:"bytes_rewritten"`
-	ManifestsMerged  int   `json:"manifests_merged"`
-	SnapshotsExpired int   `json:"snapshots_expired"`
+	BytesRewritten int64 `json:"bytes_rewritten"`
+	// ManifestsMerged and SnapshotsExpired count the manifests and the snapshots that went.
+	ManifestsMerged  int `json:"manifests_merged"`
+	SnapshotsExpired int `json:"snapshots_expired"`
 	// FilesDeleted counts the files that expiry and the removal of orphans deleted from storage.
 	FilesDeleted int64 `json:"files_deleted"`
-	// DeleteFilesCompacted counts the delete files among FilesRemoved that went as with CompactOptions.DeletesOnly.
-	// DeleteFilesAdded counts those that took their place.
+	// DeleteFilesCompacted counts the delete files among FilesRemoved that went without a rewrite of data.
+	// DeleteFilesAdded counts the delete files that took their place.
 	DeleteFilesCompacted int64 `json:"delete_files_compacted"`
 	// Health is the table's state afterwards, with only such advice as the next pass would follow. It is nil
 	// if the table was not inspected.

@@ -12,14 +12,17 @@ import (
 
 // Report says what a call changed, or in a dry run would change, and what that cost.
 type Report struct {
+	// Table is the table's full name.
 	Table string `json:"table"`
-	// Branch is the one that the call worked on, or empty for main.
+	// Branch is the branch that was worked on, unless that is main.
 	Branch string `json:"branch,omitempty"`
-	// SnapshotID is the last snapshot that the call made, or nil if it made none.
+	// SnapshotID is the last snapshot that was made, or nil if none was.
 	SnapshotID *int64 `json:"snapshot_id,string"`
-	// RowsAdded and RowsRemoved count rows as a reader sees them, so both are 0 for a compaction.
-	RowsAdded    int64 `json:"rows_added"`
-	RowsRemoved  int64 `json:"rows_removed"`
+	// RowsAdded and RowsRemoved count rows as a reader sees them. Both are 0 for a compaction, and a changed row counts
+	// in both.
+	RowsAdded   int64 `json:"rows_added"`
+	RowsRemoved int64 `json:"rows_removed"`
+	// FilesAdded and FilesRemoved count data and delete files.
 	FilesAdded   int64 `json:"files_added"`
 	FilesRemoved int64 `json:"files_removed"`
 	// DeleteFilesAdded counts the delete files and deletion vectors among FilesAdded.
@@ -27,18 +30,20 @@ type Report struct {
 	// ColumnsAdded names the columns that a write or a backfill added.
 	ColumnsAdded []string `json:"columns_added,omitzero"`
 
-	// RowsSkipped counts the rows that a write skipped as replayed, and Offsets are the stored ones of its
-	// WriteOptions.OffsetColumn, as in StreamInfo.
+	// RowsSkipped counts the rows that a write skipped as replayed. Offsets has the stored offset of each partition,
+	// for a write with WriteOptions.OffsetColumn.
 	RowsSkipped int64            `json:"rows_skipped,omitempty"`
 	Offsets     map[string]int64 `json:"offsets,omitempty"`
-	// Commits counts those of a write with WriteOptions.Stream.
+	// Commits counts the commits of a stream.
 	Commits int64 `json:"commits,omitempty"`
 
+	// DryRun is true if the report only says what would be done.
 	DryRun bool `json:"dry_run"`
 	// NothingToDo, if not empty, says why no commit was needed.
-	NothingToDo string  `json:"nothing_to_do,omitempty"`
-	Seconds     float64 `json:"seconds"`
-	IO          IO      `json:"io"`
+	NothingToDo string `json:"nothing_to_do,omitempty"`
+	// Seconds and IO are the time and the traffic of the work.
+	Seconds float64 `json:"seconds"`
+	IO      IO      `json:"io"`
 }
 
 // IO is the measured traffic of a call, on local disk as on S3.
@@ -48,13 +53,14 @@ type IO struct {
 	OtherGets int64 `json:"other_gets"`
 	// Puts counts files written, however many parts each took.
 	Puts int64 `json:"puts"`
-	// Resumes reopened a broken stream, and Retries repeated a failed request. They come on top of the
-	// gets and puts.
+	// Resumes counts the broken streams that were reopened, and Retries the failed requests that were repeated. They
+	// come on top of the gets and puts.
 	Resumes int64 `json:"resumes"`
 	Retries int64 `json:"retries"`
 	// Restarts counts the merges that began again, and so read their inputs again, because a file was not
 	// sorted as it claimed or had larger pages than its footer suggested.
-	Restarts     int64 `json:"restarts"`
+	Restarts int64 `json:"restarts"`
+	// BytesRead and BytesWritten went from and to storage, and BytesSpilled to the spill directory.
 	BytesRead    int64 `json:"bytes_read"`
 	BytesWritten int64 `json:"bytes_written"`
 	BytesSpilled int64 `json:"bytes_spilled"`

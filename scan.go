@@ -172,29 +172,35 @@ func (s *Scan) Read(ctx context.Context, split Split) iter.Seq2[arrow.RecordBatc
 // Explanation says what a scan would skip, level by level, and what it would read. Of plain files only
 // PathsPruned is known, and the Files and Bytes that are left.
 type Explanation struct {
-	// SnapshotID is nil for plain files and for an empty table.
+	// SnapshotID is the snapshot that is read. It is nil for plain files and for an empty table.
 	SnapshotID *int64 `json:"snapshot_id,string"`
-	Filter     string `json:"filter"`
+	// Filter is the filter as Nilas spells it.
+	Filter string `json:"filter"`
 
 	// PathsPruned counts the files and k=v directories that were ruled out by name.
 	PathsPruned int64 `json:"paths_pruned"`
 
+	// Manifests counts the snapshot's manifests, and ManifestsPruned those that are skipped.
 	Manifests       int64 `json:"manifests"`
 	ManifestsPruned int64 `json:"manifests_pruned"`
-	// Files counts all data files. A pruned one is counted at the first level that ruled it out.
-	Files                   int64 `json:"files"`
+	// Files counts all data files.
+	Files int64 `json:"files"`
+	// FilesPrunedByManifest, FilesPrunedByPartition and FilesPrunedByStatistics count each skipped file at the first
+	// level that ruled it out.
 	FilesPrunedByManifest   int64 `json:"files_pruned_by_manifest"`
 	FilesPrunedByPartition  int64 `json:"files_pruned_by_partition"`
 	FilesPrunedByStatistics int64 `json:"files_pruned_by_statistics"`
-	// DeleteFiles counts those in the partitions that are left.
+	// DeleteFiles counts the delete files in the partitions that are left.
 	DeleteFiles int64 `json:"delete_files"`
-	// RowGroups counts those in the files that are left.
+	// RowGroups counts the row groups in the files that are left, and RowGroupsPruned those that are skipped.
 	RowGroups       int64 `json:"row_groups"`
 	RowGroupsPruned int64 `json:"row_groups_pruned"`
-	// Of those that were pruned, these count the ones that statistics could not rule out.
+	// RowGroupsPrunedByBloom and RowGroupsPrunedByDictionary count the skipped row groups that statistics could not
+	// rule out.
 	RowGroupsPrunedByBloom      int64 `json:"row_groups_pruned_by_bloom"`
 	RowGroupsPrunedByDictionary int64 `json:"row_groups_pruned_by_dictionary"`
-	// Pages counts those of the needed columns, in the row groups that are read in part.
+	// Pages counts the pages of the needed columns, in the row groups that are read in part. PagesPruned counts those
+	// that are skipped.
 	Pages       int64 `json:"pages"`
 	PagesPruned int64 `json:"pages_pruned"`
 
@@ -273,7 +279,9 @@ type ExportOptions struct {
 
 // ExportReport says what Export wrote.
 type ExportReport struct {
-	Rows    int64   `json:"rows"`
+	// Rows is the number of rows.
+	Rows int64 `json:"rows"`
+	// Seconds and IO are the time and the traffic of the work.
 	Seconds float64 `json:"seconds"`
 	IO      IO      `json:"io"`
 }

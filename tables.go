@@ -107,6 +107,7 @@ type RenameOptions struct {
 // RenameReport says what Rename did. Table is the new name.
 type RenameReport struct {
 	Report
+	// From is the old name.
 	From string `json:"from"`
 }
 
@@ -193,7 +194,7 @@ type DropOptions struct {
 // DropReport says what Drop did. FilesRemoved counts purged files of all kinds.
 type DropReport struct {
 	Report
-	// Dropped is true once the name is gone, also if purging then fails with ErrPartlyDone.
+	// Dropped is true once the name is gone, also if the purge is then only partly done.
 	Dropped bool `json:"dropped"`
 	// MetadataFile registers the table again, unless it was purged. It is empty if the table could not be loaded.
 	MetadataFile string `json:"metadata_file"`

@@ -21,7 +21,7 @@ type UpdateOptions struct {
 // UpdateReport is the outcome of Table.Update. Each changed row counts as one row removed and one added.
 type UpdateReport struct {
 	Report
-	// RowsChanged leaves out the matching rows that had the new values already.
+	// RowsChanged counts the matching rows, apart from those that had the new values already.
 	RowsChanged int64 `json:"rows_changed"`
 	// FilesSpliced and FilesRewritten count the data files that were replaced.
 	FilesSpliced   int64 `json:"files_spliced"`

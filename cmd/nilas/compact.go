@@ -93,9 +93,8 @@ func (a *app) writePlan(ctx context.Context, plan *nilas.CompactionPlan, path st
 	return a.changed(&rep, struct {
 		*nilas.Report
 		*nilas.CompactionPlan
-		PlanID string `json:"plan_id"`
-		Tasks  int    `json:"tasks"`
-	}{&rep, plan, plan.ID(), len(plan.Groups)}, "")
+		planKeys
+	}{&rep, plan, planKeys{plan.ID(), len(plan.Groups)}}, "")
 }
 
 func deletesSummary(rep *nilas.Report, d *nilas.CompactionDeletes) string {

@@ -37,9 +37,8 @@ If the table exists and agrees with the flags there is nothing to do, so a scrip
 			}
 			out := struct {
 				*nilas.Report
-				Created    bool             `json:"created"`
-				Definition nilas.Definition `json:"definition"`
-			}{&rep, rep.NothingToDo == "", shownDefinition(t)}
+				createKeys
+			}{&rep, createKeys{rep.NothingToDo == "", shownDefinition(t)}}
 			return a.changed(&rep, out, describeNew(&rep, out.Definition))
 		}),
 	}

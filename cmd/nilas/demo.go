@@ -28,11 +28,15 @@ const (
 // demo is one run of the demo, and what it measured.
 type demo struct {
 	nilas.Report
-	Commits    int64        `json:"commits"`
-	Filter     string       `json:"filter"`
+	// Commits counts the commits that loaded the table.
+	Commits int64 `json:"commits"`
+	// Filter is the filter of the query.
+	Filter string `json:"filter"`
+	// Compaction is the report of the compaction.
 	Compaction nilas.Report `json:"compaction"`
-	Before     demoQuery    `json:"before"`
-	After      demoQuery    `json:"after"`
+	// Before and After say what the query cost before and after the compaction.
+	Before demoQuery `json:"before"`
+	After  demoQuery `json:"after"`
 
 	app   *app
 	table *nilas.Table
@@ -40,11 +44,14 @@ type demo struct {
 
 // demoQuery is what the same query cost on one version of the table.
 type demoQuery struct {
-	Pruning   nilas.Explanation `json:"pruning"`
-	Rows      int64             `json:"rows"`
-	DataGets  int64             `json:"data_gets"`
-	BytesRead int64             `json:"bytes_read"`
-	Seconds   float64           `json:"seconds"`
+	// Pruning says what the query skipped.
+	Pruning nilas.Explanation `json:"pruning"`
+	// Rows counts the rows that matched.
+	Rows int64 `json:"rows"`
+	// DataGets, BytesRead and Seconds are the query's reads of data files, their size, and its time.
+	DataGets  int64   `json:"data_gets"`
+	BytesRead int64   `json:"bytes_read"`
+	Seconds   float64 `json:"seconds"`
 }
 
 func newDemo(a *app) *cobra.Command {

@@ -44,12 +44,10 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, args []string, err e
 		message += fmt.Sprintf("\nRun it again with --memory %dMiB. A larger row or file further on would need more.",
 			((a.memory-1)>>20+1)*refusal.Times)
 	}
-	failure := map[string]any{"error": message, "exit_code": code}
+	failure := failureKeys{Error: message, ExitCode: code}
 	if code == exitUnknown {
 		advice, command := rerun(cmd, args, err)
-		if message += "\n" + advice; command != "" {
-			failure["rerun"] = command
-		}
+		message, failure.Rerun = message+"\n"+advice, command
 	}
 	a.console.say("error", message)
 	if code == exitUsage {
@@ -58,7 +56,7 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, args []string, err e
 	if a.json && code != exitDamaged {
 		objects := []any{failure}
 		if partly, ok := errors.AsType[reportedError](err); ok {
-			objects = append(objects, partly.report, map[string]int64{"peak_memory_bytes": peakMemory()})
+			objects = append(objects, partly.report, peak())
 		}
 		// The exit code and stderr still tell, should stdout be gone.
 		_ = a.printJSON(objects...)

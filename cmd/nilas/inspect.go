@@ -62,7 +62,7 @@ It reads the metadata, and no data file.`,
 			if a.json {
 				var cost nilas.Report
 				a.measure(&cost)
-				return a.printJSON(h, map[string]any{"definition": shownDefinition(t), "seconds": cost.Seconds, "io": cost.IO, "peak_memory_bytes": peakMemory()})
+				return a.printJSON(h, inspectKeys{shownDefinition(t), cost.Seconds, cost.IO}, peak())
 			}
 			return a.printf("%s", healthSummary(h, shownDefinition(t)))
 		}),

@@ -170,12 +170,12 @@ func (m *maintainer) say(format string, args ...any) {
 
 func (m *maintainer) report(rep *nilas.MaintainReport) {
 	m.noteVisit(rep)
-	extra := map[string]any{"peak_memory_bytes": peakMemory()}
+	var extra maintainKeys
 	if rep.Err != nil {
-		extra["error"] = rep.Err.Error()
+		extra.Error = rep.Err.Error()
 	}
 	if m.json {
-		_ = m.printJSON(rep, extra) // as in say
+		_ = m.printJSON(rep, extra, peak()) // as in say
 	} else if rep.Status != "healthy" || len(m.opts.Tables) > 0 {
 		m.say("%s: %s.", rep.Table, maintainSummary(rep))
 	}

@@ -115,13 +115,13 @@ func tableMetric(name, help string) *prometheus.Desc {
 }
 
 var (
-	passesMetric   = prometheus.NewDesc("nilas_maintain_passes_total", "Passes, by whether they reached any table.", []string{"result"}, nil)
+	passesMetric   = prometheus.NewDesc("nilas_maintain_passes_total", "Passes, with the result finished, or failed if the pass could read no table.", []string{"result"}, nil)
 	finishedMetric = prometheus.NewDesc("nilas_maintain_last_pass_timestamp_seconds", "When the latest pass finished, or 0.", nil, nil)
 	tookMetric     = prometheus.NewDesc("nilas_maintain_last_pass_duration_seconds", "How long the latest pass took.", nil, nil)
-	statusMetric   = prometheus.NewDesc("nilas_maintain_tables", "Tables, by what last became of them.", []string{"status"}, nil)
+	statusMetric   = prometheus.NewDesc("nilas_maintain_tables", "Tables, by the status of their latest pass: healthy, maintained, skipped, deferred or failed.", []string{"status"}, nil)
 
-	lagRecordsMetric = tableMetric("nilas_replicate_lag_records", "Messages that the table has yet to commit.")
-	lagSecondsMetric = tableMetric("nilas_replicate_lag_seconds", "Age of the oldest change that the table lacks, or 0.")
+	lagRecordsMetric = tableMetric("nilas_replicate_lag_records", "Messages that wait for a commit, and those of the table's topics that are still to be read.")
+	lagSecondsMetric = tableMetric("nilas_replicate_lag_seconds", "Time since the database made the oldest change that the table lacks, or 0.")
 )
 
 var tableCounters = []struct {

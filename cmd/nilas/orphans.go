@@ -48,8 +48,8 @@ metadata is unreadable or another table may use the location.`,
 			}
 			return a.changed(&rep.Report, struct {
 				*nilas.OrphansReport
-				Files []nilas.Orphan `json:"files"`
-			}{&rep, files}, summary)
+				orphansKeys
+			}{&rep, orphansKeys{files}}, summary)
 		}),
 	}
 	f := cmd.Flags()

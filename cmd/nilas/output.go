@@ -73,7 +73,7 @@ func (a *app) changed(rep *nilas.Report, whole any, summary string) error {
 	}
 	switch {
 	case a.json:
-		err = a.printJSON(whole, map[string]int64{"peak_memory_bytes": peakMemory()})
+		err = a.printJSON(whole, peak())
 	case rep.NothingToDo != "":
 		err = a.printf("Nothing to do for %s: %s.\n", rep.Table, rep.NothingToDo)
 	case rep.DryRun:

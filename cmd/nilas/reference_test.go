@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,11 +18,14 @@ import (
 var update = flag.Bool("update", false, "write the generated files instead of checking them")
 
 func TestTheReferenceIsCurrent(t *testing.T) {
-	for path, generate := range map[string]func(*cobra.Command) string{
-		"docs/reference.md":         reference,
-		"python/nilas/_commands.py": pythonFunctions,
+	root := (&app{}).root()
+	for path, want := range map[string]string{
+		"docs/reference.md":         reference(root),
+		"docs/properties.md":        propertiesPage(),
+		"docs/json.md":              jsonPage(t, root),
+		"docs/metrics.md":           metricsPage(t),
+		"python/nilas/_commands.py": pythonFunctions((&app{}).root()),
 	} {
-		want := generate((&app{}).root())
 		if *update {
 			require.NoError(t, os.WriteFile("../../"+path, []byte(want), 0o600))
 		}
@@ -52,7 +56,7 @@ func commandName(cmd *cobra.Command) string {
 func reference(root *cobra.Command) string {
 	var b strings.Builder
 	b.WriteString("# Command reference\n\n`make docs` generates this page from the help of the commands. " +
-		"[Commands](commands.md) has the rules that they share,\ntheir JSON output and the exit codes.\n\n| Command | Does |\n|---|---|\n")
+		"[Commands](commands.md) has the rules that they share.\n\n| Command | Does |\n|---|---|\n")
 	all, name := listed(root), commandName
 	for _, cmd := range all {
 		fmt.Fprintf(&b, "| [`%s`](#%s) | %s |\n", name(cmd), strings.ReplaceAll(name(cmd), " ", "-"), markdown(cmd.Short))
@@ -118,3 +122,15 @@ func writeFlags(b *strings.Builder, flags *pflag.FlagSet) {
 
 // markdown keeps plain text from being read as markup.
 var markdown = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", `\<`, "*", `\*`, "`", "\\`").Replace
+
+func writeHeading(b *strings.Builder, title, intro string) {
+	fmt.Fprintf(b, "\n## %s\n", title)
+	if intro != "" {
+		fmt.Fprintf(b, "\n%s\n", intro)
+	}
+}
+
+var quotedCode = regexp.MustCompile(`\B'([^']+)'`)
+
+// backticks turns 'code' into `code`, which a raw string cannot hold. It leaves apostrophes alone.
+func backticks(text string) string { return quotedCode.ReplaceAllString(text, "`$1`") }

@@ -56,5 +56,5 @@ func (o *rowOutput) writeRows(ctx context.Context, export func(context.Context, 
 func (o *rowOutput) printRowsJSON(rows int64) error {
 	rep := nilas.Report{IO: nilas.IO{BytesSpilled: o.meter.Counts().BytesSpilled}}
 	o.measure(&rep)
-	return o.printJSON(map[string]any{"rows": rows, "seconds": rep.Seconds, "io": rep.IO, "peak_memory_bytes": peakMemory()})
+	return o.printJSON(nilas.ExportReport{Rows: rows, Seconds: rep.Seconds, IO: rep.IO}, peak())
 }

@@ -136,7 +136,7 @@ func (l *loader) sumUp(total nilas.UpsertReport) {
 	case rest.Records+rest.RowsSkipped+rest.RowsRejected > 0:
 		rest.Table, rest.DryRun, rest.ColumnsAdded, rest.Offsets = total.Table, total.DryRun, []string{}, total.Offsets
 		rest.NothingToDo = "the last records needed no commit"
-		l.print(l.printJSON(l.object(&rest), map[string]int64{"peak_memory_bytes": peakMemory()}))
+		l.print(l.printJSON(l.object(&rest), peak()))
 	}
 }
 
@@ -146,7 +146,7 @@ func (l *loader) committed(commit nilas.StreamCommit) {
 	sum.RowsSkipped, sum.RowsRejected = sum.RowsSkipped+rep.RowsSkipped, sum.RowsRejected+rep.RowsRejected
 	l.warnOfRejects(&rep.IngestReport, l.opts.Rejects)
 	if l.json {
-		l.print(l.printJSON(l.object(&rep), map[string]int64{"peak_memory_bytes": peakMemory()}))
+		l.print(l.printJSON(l.object(&rep), peak()))
 		return
 	}
 	// A dry run finds the table missing at every commit.

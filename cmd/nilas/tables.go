@@ -22,7 +22,7 @@ func newTables(a *app) *cobra.Command {
 			case err != nil:
 				return err
 			case a.json:
-				return a.printJSON(map[string][]string{"tables": append([]string{}, names...)})
+				return a.printJSON(tablesKeys{append([]string{}, names...)})
 			case len(names) == 0 && len(args) > 0:
 				a.console.warn("there are no tables in the namespace " + args[0])
 				return nil

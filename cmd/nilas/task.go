@@ -56,7 +56,7 @@ s3.endpoint if it has one. With --catalog, a REST catalog can give both.`,
 					return err
 				}
 				// A result that nobody has read is lost work, so a closed pipe is a failure here.
-				if err := a.printJSON(result, map[string]int64{"peak_memory_bytes": peakMemory()}); err != nil {
+				if err := a.printJSON(result, peak()); err != nil {
 					return errors.New("cannot print the result: " + err.Error())
 				}
 			}

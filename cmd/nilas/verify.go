@@ -32,14 +32,14 @@ reads the manifests and each file's footer; --deep also reads every row. TABLE m
 				return err
 			}
 			if rep.Damaged == 0 && a.json {
-				return a.printJSON(rep, map[string]any{"peak_memory_bytes": peakMemory()})
+				return a.printJSON(rep, peak())
 			} else if rep.Damaged == 0 {
 				return a.printf("%s\n", soundSummary(&rep))
 			}
 			damage := damageError{errors.New(damageSummary(&rep))}
 			// The exit code tells, should stdout be gone.
 			if a.json {
-				_ = a.printJSON(rep, map[string]any{"peak_memory_bytes": peakMemory(), "error": damage.Error(), "exit_code": exitDamaged})
+				_ = a.printJSON(rep, peak(), failureKeys{Error: damage.Error(), ExitCode: exitDamaged})
 				return damage
 			}
 			for _, p := range rep.Problems {

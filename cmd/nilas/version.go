@@ -27,7 +27,7 @@ func newVersion(a *app) *cobra.Command {
 			a.started = true
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			if a.json {
-				return a.printJSON(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})
+				return a.printJSON(versionKeys{version(), runtime.Version(), platform})
 			}
 			return a.printf("nilas %s (%s, %s)\n", version(), runtime.Version(), platform)
 		},

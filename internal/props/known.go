@@ -1,4 +1,5 @@
-// Package props reads and checks table properties. Each key is declared once, with its default and its valid values.
+// Package props reads and checks table properties. Each key is declared once, in [Sections], with its default, its valid
+// values and its meaning.
 package props
 
 import (
@@ -53,119 +54,31 @@ func ColumnPrefixes() []string {
 	return []string{aggregatePrefix, metricsPrefix, bloomPrefix, statsPrefix, bloomRatePrefix, bloomValuesPrefix}
 }
 
-// setting is a key's default and the check of its value. A nil check takes anything.
-type setting struct {
-	fallback string
-	check    func(string) error
+// known has the settings of Sections by key, and prefixed has those whose key is a prefix.
+var known, prefixed = index()
+
+func index() (byKey map[string]Setting, prefixes []Setting) {
+	byKey = map[string]Setting{}
+	for _, section := range Sections {
+		for _, s := range section.Settings {
+			if strings.HasSuffix(s.Key, ".") {
+				prefixes = append(prefixes, s)
+			} else {
+				byKey[s.Key] = s
+			}
+		}
+	}
+	return byKey, prefixes
 }
 
-var (
-	boolean   = oneOf("true", "false")
-	positive  = between(1, math.MaxInt64)
-	natural   = between(0, math.MaxInt64)
-	smallSize = between(1, math.MaxInt32)
-	millis    = between(0, math.MaxInt32)
-	rowMode   = oneOf("copy-on-write", "merge-on-read")
-	isolation = oneOf("serializable", "snapshot")
-	spreading = oneOf("none", "hash", "range")
-	formats   = oneOf("parquet", "orc", "avro")
-	codecs    = oneOf("zstd", "snappy", "gzip", "brotli", "lz4_raw", "lz4", "uncompressed", "none")
-)
-
-var known = map[string]setting{
-	RowCapKey:            {"", positive},
-	CompactRowCapKey:     {"", positive},
-	CheckpointKey:        {},
-	NameMappingKey:       {},
-	ClusterByKey:         {},
-	"nilas.column-order": {"sort-first", oneOf("sort-first", "schema")},
-	MergeEngineKey:       {Deduplicate, oneOf(Deduplicate, FirstRow, PartialUpdate, Aggregation)},
-	SequenceFieldKey:     {},
-	SourceTablesKey:      {},
-	ReplicaIdentityKey:   {},
-	DefaultsKey:          {},
-	WidenedKey:           {},
-
-	"write.format.default":                   {"parquet", formats},
-	"write.delete.format.default":            {"", formats},
-	"write.target-file-size-bytes":           {"536870912", positive},
-	"write.delete.target-file-size-bytes":    {"67108864", positive},
-	"write.parquet.row-group-size-bytes":     {"134217728", smallSize},
-	"write.parquet.page-size-bytes":          {"1048576", smallSize},
-	"write.parquet.page-row-limit":           {"20000", smallSize},
-	"write.parquet.page-version":             {"v1", oneOf("v1", "v2")},
-	"write.parquet.dict-size-bytes":          {"2097152", smallSize},
-	"write.parquet.bloom-filter-max-bytes":   {"1048576", smallSize},
-	"write.parquet.compression-codec":        {"zstd", codecs},
-	"write.parquet.compression-level":        {"", between(-131072, 22)},
-	DataPathKey:                              {},
-	"write.folder-storage.path":              {},
-	"write.object-storage.path":              {},
-	"write.object-storage.enabled":           {"false", boolean},
-	"write.object-storage.partitioned-paths": {"true", boolean},
-	"write.location-provider.impl":           {},
-	encryptionKey:                            {},
-
-	MetadataPathKey:                  {},
-	MetadataCodecKey:                 {"none", oneOf("none", "gzip")},
-	DeleteOldMetadataKey:             {"false", boolean},
-	PreviousVersionsKey:              {"100", between(0, math.MaxInt32)},
-	"write.metadata.metrics.default": {"truncate(16)", checkMetrics},
-	"write.metadata.metrics.max-inferred-column-defaults": {"100", between(0, math.MaxInt32)},
-	"write.summary.partition-limit":                       {"0", between(0, math.MaxInt32)},
-
-	"commit.retry.num-retries":             {"1000", between(0, math.MaxInt32)},
-	"commit.retry.min-wait-ms":             {"20", millis},
-	"commit.retry.max-wait-ms":             {"2000", millis},
-	"commit.retry.total-timeout-ms":        {"1800000", millis},
-	"commit.status-check.num-retries":      {"3", between(0, math.MaxInt32)},
-	"commit.status-check.min-wait-ms":      {"1000", millis},
-	"commit.status-check.max-wait-ms":      {"60000", millis},
-	"commit.status-check.total-timeout-ms": {"1800000", millis},
-	"commit.manifest.target-size-bytes":    {"8388608", positive},
-	"commit.manifest.min-count-to-merge":   {"100", between(0, math.MaxInt32)},
-	"commit.manifest-merge.enabled":        {"true", boolean},
-
-	"read.split.target-size":       {"134217728", positive},
-	"read.split.open-file-cost":    {"4194304", natural},
-	"read.split.planning-lookback": {"10", smallSize},
-
-	"gc.enabled":                           {"true", boolean},
-	"history.expire.max-snapshot-age-ms":   {"432000000", natural},
-	"history.expire.max-ref-age-ms":        {"", positive},
-	"history.expire.min-snapshots-to-keep": {"1", smallSize},
-	MaintainKey:                            {"true", boolean},
-	KeepFlinkKey:                           {"true", boolean},
-	RetypedKey:                             {check: func(text string) error { _, err := parseRetypes(text); return err }},
-	UnsweptKey:                             {},
-
-	"write.delete.granularity":     {"file", oneOf("file", "partition")},
-	DeleteModeKey:                  {"copy-on-write", rowMode},
-	UpdateModeKey:                  {"copy-on-write", rowMode},
-	"write.merge.mode":             {"copy-on-write", rowMode},
-	"write.delete.isolation-level": {"serializable", isolation},
-	"write.update.isolation-level": {"serializable", isolation},
-	"write.merge.isolation-level":  {"serializable", isolation},
-	"write.distribution-mode":      {"", spreading},
-}
-
-func lookup(key string) (setting, bool) {
-	switch {
-	case strings.HasPrefix(key, metricsPrefix):
-		return setting{check: checkMetrics}, true
-	case strings.HasPrefix(key, aggregatePrefix):
-		return setting{LastNonNull, oneOf(Sum, Min, Max, First, Last, LastNonNull)}, true
-	case strings.HasPrefix(key, bloomPrefix), strings.HasPrefix(key, statsPrefix):
-		return setting{check: boolean}, true
-	case strings.HasPrefix(key, bloomRatePrefix):
-		return setting{"0.01", fraction}, true
-	case strings.HasPrefix(key, bloomValuesPrefix):
-		return setting{check: positive}, true
-	case IsState(key):
-		return setting{}, true
+func lookup(key string) (Setting, bool) {
+	for _, s := range prefixed {
+		if strings.HasPrefix(key, s.Key) {
+			return s, true
+		}
 	}
 	s, ok := known[key]
-	return s, ok
+	return s, ok || IsState(key)
 }
 
 func oneOf(choices ...string) func(string) error {
@@ -216,12 +129,12 @@ func (r *reader) text(key string) string {
 	s, _ := lookup(key)
 	value, set := r.props[key]
 	if !set {
-		return s.fallback
+		return s.Default
 	}
 	if s.check != nil {
 		if err := s.check(value); err != nil {
 			r.fail(errs.Invalid("table property %s is %s, but %w", key, syntax.Excerpt(value), err))
-			return s.fallback
+			return s.Default
 		}
 	}
 	return value

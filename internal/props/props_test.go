@@ -15,8 +15,8 @@ import (
 
 func TestDefaults(t *testing.T) {
 	for key, s := range known {
-		if s.fallback != "" {
-			require.NoError(t, Validate(iceberg.Properties{key: s.fallback}))
+		if s.Default != "" {
+			require.NoError(t, Validate(iceberg.Properties{key: s.Default}))
 		}
 	}
 	w, err := ForWrite(nil)
