@@ -1,4 +1,4 @@
-"""The recipes of the manual, as a shell or Python runs them outside the checkout. test_replicate.py runs PostgreSQL's."""
+"""The recipes, as a shell or Python runs them outside the checkout. test_replicate.py runs that of PostgreSQL."""
 
 import os
 import re
