@@ -1,8 +1,13 @@
 """Partition statistics that Spark computed stay in force, with the figures that Java would count."""
 
+import uuid
+
+import pyarrow as pa
 import pytest
 
-from interop.harness.spark import java_table
+from interop.harness.nilas import Nilas
+from interop.harness.spark import attach, java_table
+from interop.test_compact_foreign import delete_by_equality
 
 FIGURES = [
     "specId",
@@ -19,9 +24,9 @@ FIGURES = [
 ]
 
 
-def statistics(spark, version):
+def statistics(spark, version, table="db.t"):
     """Reads those of the current snapshot with Java's reader."""
-    rows, found = [], java_table(spark, "db.t").newPartitionStatisticsScan().scan().iterator()
+    rows, found = [], java_table(spark, table).newPartitionStatisticsScan().scan().iterator()
     while found.hasNext():
         row = found.next()
         figures = {name: getattr(row, name)() for name in FIGURES + ["dvCount"] * (version == 3)}
@@ -88,3 +93,27 @@ def test_partition_statistics_are_counted_again_after_a_rewrite(version, nilas, 
     spark.sql("CALL system.compute_partition_stats('db.t')")
     built = without_times(statistics(spark, version))
     assert built == without_times(recounted(spark, version))
+
+
+def test_every_kind_of_rewrite_renews_them_through_a_rest_catalog(rest, shared_spark, tmp_path):
+    nilas, name = Nilas(tmp_path, rest.config()), f"ns{uuid.uuid4().hex}.t"
+    spark = attach(shared_spark, nilas)
+    for first in 0, 10:
+        rows = pa.table({"id": range(first, first + 10), "part": [0, 1] * 5})
+        nilas.ingest(name, rows, "--partition-by=part", "--format-version=3")
+    delete_by_equality(spark, name, tmp_path / "keys.parquet", [2, 12], (0, "part=0"))
+    spark.sql(f"CALL system.compute_partition_stats('{name}')")
+
+    def counts():
+        figures = "dataRecordCount", "dataFileCount", "equalityDeleteFileCount", "dvCount"
+        return [[row[figure] for figure in figures] for row in statistics(spark, 3, name)]
+
+    assert counts() == [[10, 2, 1, 0], [10, 2, 0, 0]]
+    nilas.run("compact", name, "--deletes-only")
+    assert counts() == [[10, 2, 0, 2], [10, 2, 0, 0]]
+    nilas.run("compact", name, "--rewrite-all", "--write-plan=plan.jsonl")
+    results = nilas.run("task", "run", stdin=(tmp_path / "plan.jsonl").read_text()).stdout
+    nilas.run("task", "commit", name, stdin=results)
+    nilas.run("expire", name, "--older-than=0s")
+    assert counts() == [[8, 1, 0, 0], [10, 1, 0, 0]]
+    nilas.run("verify", name)
