@@ -175,6 +175,11 @@ func TestOpaqueColumnsGoThroughEveryVerb(t *testing.T) {
 	assert.Equal(t, []string{`{"id":1,"v":null}`, `{"id":2,"v":[2]}`, `{"id":4,"v":"four"}`}, c.jsonRows("t", "--select", "id,v"))
 	assert.Contains(t, c.ok("changes", "t", "--from-snapshot", first["snapshot_id"].(string), "--output-format", "jsonl"), `"v":[2]`)
 
+	c.ok("update", "t", "v=null", "g=null", "--where", "id = 2")
+	c.ok("erase", "t", "--where", "id = 4")
+	assert.Equal(t, []string{want[0], `{"id":2,"s":{"v":null,"u":null},"m":null,"g":null,"u":null,"v":null}`}, c.jsonRows("t"))
+
+	assert.Contains(t, c.run("update", "t", "v=1", "--where", "true").stderr, "has no literals")
 	assert.Contains(t, c.fails(1, "scan", "t", "--where", "v = 1"), "IS NULL")
 	for _, flag := range []string{"--sort-by", "--partition-by", "--cluster-by"} {
 		for _, name := range []string{"v", "g"} {

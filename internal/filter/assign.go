@@ -35,6 +35,9 @@ func ParseAssignment(text string, sc *iceberg.Schema, zone *time.Location) (colu
 		return column, nil, errs.Invalid("column %s is required, and cannot be set to null", column.FullName())
 	case c.literals == nil:
 		return column, nil, nil
+	case schema.IsOpaque(column.Type):
+		return column, nil, errs.Invalid("column %s has the type %s, which has no literals: set it to null, or fill it with backfill",
+			column.FullName(), schema.TypeName(column.Type))
 	case schema.KindOf(column.Type) == schema.Other:
 		return column, nil, errs.Invalid("column %s is not a single value: set it to null, set a field of it, or fill it with backfill", column.FullName())
 	}
