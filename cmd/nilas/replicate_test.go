@@ -196,6 +196,12 @@ func TestReplicateTakesTablesAsTheyAreOrSaysWhyNot(t *testing.T) {
 	c.fails(exitUsage, "replicate", "db", "-", "--until-end")
 }
 
+func TestALogOfEventsWithoutASchemaAsksForItsTypes(t *testing.T) {
+	c := newCLI(t)
+	c.stdin = `{"op": "c", "before": null, "after": {"id": 1}, "source": {"db": "shop", "table": "orders"}}`
+	assert.Contains(t, c.fails(exitFailed, "replicate", "db", "-"), "the types of id cannot be known")
+}
+
 func TestReplicateSetsBadMessagesOfAllTablesAsideInOneFile(t *testing.T) {
 	c := newCLI(t)
 	var messages []captured

@@ -99,7 +99,8 @@ func (g *guesses) check(declared *iceberg.Schema) error {
 	if len(names) == 0 {
 		return nil
 	}
-	option := "--schema " + shellescape.Quote(schema.FormatSchema(iceberg.NewSchema(0, fields...)))
+	// The declared fields and the table's were numbered apart, so their ids may clash.
+	option := "--schema " + shellescape.Quote(schema.FormatSchema(iceberg.NewSchema(0, schema.Renumber(fields, new(int))...)))
 	if g.flattened {
 		return errs.Invalid("the values of %s look like base64, which is how Debezium writes decimals and bytes, and a flattened event has no schema to "+
 			"decode them by: set decimal.handling.mode=string and binary.handling.mode=hex in the connector, or, if they are text, add %s",
