@@ -104,3 +104,38 @@ def test_infinity_is_the_latest_or_earliest_value_for_every_engine(nilas, spark,
     assert [row.id for row in spark.sql("SELECT id FROM db.t WHERE " + later.replace('"', "`")).collect()] == [2]
     files = [task.file.file_path.removeprefix("file://") for task in table.scan().plan_files()]
     assert duck.execute(f"SELECT id, year(day) FROM read_parquet(?) WHERE {later}", [files]).fetchall() == [(2, 9999)]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_partition_that_lags_has_a_truncate_and_half_of_each_key_change(nilas, kafka, spark, version):
+    topic, fields = f"lagging-{version}", [KEY, {"field": "big", "type": "string", "optional": True}]
+    command = ["upsert", "db.t", kafka.create(topic, 2), "--key", "id", "--input-format", "debezium-json"]
+    partitions = [[], []]
+
+    def send(lsn, op, id, big=None, **other):
+        rows = {"before": {"id": id}} if op == "d" else {"after": {"id": id, "big": big}}
+        headers = {f"__debezium.{name}": json.dumps({"id": key}) for name, key in other.items()}
+        partitions[id % 2].append({"key": {"id": id}, "value": event(fields, lsn, op, **rows), "headers": headers})
+
+    def move(lsn, old, new):
+        send(lsn, "d", old, newkey=new)
+        send(lsn, "c", new, UNAVAILABLE, oldkey=old)
+
+    send(1, "c", 1, "truncated")
+    send(2, "c", 2, "truncated")
+    partitions[0].append({"value": event(fields, 3, "t")})
+    send(4, "c", 3, "three")
+    move(5, 3, 4)
+    send(6, "c", 6, "older")
+    send(7, "u", 6, "newer")
+    move(8, 6, 7)
+    send(9, "c", 9, "nine")
+
+    for partition in (1, 0):
+        kafka.send({"topic": topic, "partition": partition, **message} for message in partitions[partition])
+        nilas.run(*command, "--until-end", "--format-version", version)
+        # The first commit has written the row of key 3 only to delete it.
+        want = [(1, "truncated"), (7, None), (9, "nine")] if partition else [(4, "three"), (7, "newer"), (9, "nine")]
+        want = [{"id": id, "big": big} for id, big in want]
+        assert by_id(nilas.table("db.t").scan(selected_fields=("id", "big")).to_arrow().to_pylist()) == want
+        assert by_id(spark.sql("SELECT id, big FROM db.t").toArrow().to_pylist()) == want

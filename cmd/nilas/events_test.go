@@ -201,6 +201,30 @@ func TestAKeyChangeGetsTheLastValuesOfItsOldKeyFromALaterCommit(t *testing.T) {
 	}
 }
 
+func TestAKeyChangeTakesNothingFromARowThatALateTruncateEnds(t *testing.T) {
+	for _, rows := range []string{"1", "9"} {
+		c, s := newCLI(t), newConnector(2, true)
+		s.set(1, `"truncated"`)
+		s.truncate(0)
+		s.set(3, `"moved"`)
+		s.move(3, 1)
+		c.consume(s.partitions[1], "--commit-rows", rows)
+		c.consume(s.partitions[0])
+		s.check(c)
+	}
+}
+
+func TestAKeyChangeThatIsSentAgainKeepsItsValues(t *testing.T) {
+	c, s := newCLI(t), newConnector(1, true)
+	s.set(0, `"moved"`)
+	s.move(0, 1)
+	s.set(0, `"another"`)
+	for _, messages := range [][]string{s.partitions[0], s.partitions[0][1:]} {
+		c.ok(c.applying(messages, "--key", "id", "--schema", "__source_lsn long")...)
+		s.check(c)
+	}
+}
+
 func TestARowThatDepartsInItsFirstCommitIsOnlyInAFileThatEraseFinds(t *testing.T) {
 	const secret = "a private matter"
 	for _, version := range []string{"2", "3"} {

@@ -73,6 +73,7 @@ func (c *chooser) add(v *version) (err error) {
 			return err
 		}
 	}
+	c.exists = c.exists && !c.awaitsTruncate(v)
 	stands := c.exists && c.Engine == props.FirstRow
 	loser := c.place
 	if stands {
@@ -101,6 +102,20 @@ func (c *chooser) add(v *version) (err error) {
 	}
 	c.exists, c.place = v.kind == writes, append(c.place[:0], v.place...)
 	return err
+}
+
+// awaitsTruncate reports whether a version is the create of a key change, and the key has an older row. The source had
+// none, so a truncate from another partition is still to come for that row. Only a repeated create may inherit from one.
+func (c *chooser) awaitsTruncate(v *version) bool {
+	e := c.input.events
+	if e == nil || e.positions < 0 || v.place != nil || v.kind != writes || e.claimOf(v, nil).move == 0 {
+		return false
+	}
+	var lsn schema.Value
+	for i, cells := 0, c.cells; i <= e.positions; i++ {
+		lsn, cells = schema.CutKey(cells)
+	}
+	return lsn != nil && schema.AsLong(lsn) < v.at.LSN
 }
 
 func (c *chooser) end() (cells []byte, stays bool, err error) {

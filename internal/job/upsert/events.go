@@ -62,11 +62,13 @@ type events struct {
 	abandoned int64
 	// truncation is the arrival of the truncate that counts, or 0 if there is none.
 	truncation int64
+	// positions is the place of debezium.LSNColumn among the cells if key changes need it, or else -1.
+	positions int
 	keyChanges
 }
 
 func newEvents(t *catalog.Table, unsaved *Trail, moving bool, moveMemory int64) *events {
-	e := &events{keyChanges: keyChanges{
+	e := &events{positions: -1, keyChanges: keyChanges{
 		moving: moving, limit: moveMemory,
 		moves: map[int64]*move{}, leaving: map[int64]bool{}, awaited: map[int64]bool{}, debts: map[uint64]claim{},
 	}}

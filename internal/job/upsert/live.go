@@ -30,7 +30,7 @@ type live struct {
 // needs reports whether folding can depend on a live row's value in column i.
 func (in *input) needs(i int) bool {
 	switch {
-	case i == in.sequence || in.unchanged != nil && in.unchanged[i]:
+	case i == in.sequence || in.unchanged != nil && in.unchanged[i] || in.events != nil && i == in.events.positions:
 		return true
 	case !in.combines():
 		return false

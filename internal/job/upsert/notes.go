@@ -55,8 +55,12 @@ func spotIn(f *schema.DataFile, row int64) spot {
 	return spot{fmt.Sprintf("%016x", xxh3.HashString(f.Path)), row}
 }
 
-// maxDepartures and maxDebts bound the notes of a commit, and maxLookBack the commits for which a note lasts.
-const maxDepartures, maxDebts, maxLookBack = 16_000, 2000, 1000
+const (
+	// maxNotes bounds a commit's notes of each kind, and maxLookBack the commits for which a note lasts.
+	maxNotes, maxLookBack = 16_000, 1000
+	// maxRepeats bounds the metadata that debts take if their deletes never come: the more there are, the shorter they last.
+	maxRepeats = 400_000
+)
 
 // newNote returns a note with the claim of a chooser's row, and its spot if it is live.
 func (c *chooser) newNote(live bool) note {
@@ -83,8 +87,8 @@ func (r *rules) claimIn(n *note) claim {
 
 // noteDebt notes that the chooser's row has a claim left.
 func (c *chooser) noteDebt() {
-	trail := &c.input.events.trail
-	if len(trail.Debts) == maxDebts || c.claim.age > maxLookBack {
+	trail, repeats := &c.input.events.trail, c.claim.age*len(c.input.events.earlier.Debts)
+	if len(trail.Debts) == maxNotes || c.claim.age > maxLookBack || repeats > maxRepeats {
 		c.lost.Unsure++
 		return
 	}
@@ -102,7 +106,7 @@ func (u *Upsert) departures() func(*version, *chooser) error {
 	e.trail.Departures, e.trail.Debts = nil, nil
 	return func(v *version, row *chooser) error {
 		lsn := v.at.LSN
-		if lsn == 0 || !row.exists || lsn != e.lastDelete && !e.leaving[lsn] || e.moves[lsn] != nil || len(e.trail.Departures) == maxDepartures {
+		if lsn == 0 || !row.exists || lsn != e.lastDelete && !e.leaving[lsn] || e.moves[lsn] != nil || len(e.trail.Departures) == maxNotes {
 			return nil
 		}
 		changed, err := row.complete()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // recall reads the rows that earlier commits have noted for the key changes of this one.
@@ -18,6 +19,11 @@ func (u *Upsert) recall(ctx context.Context) error {
 	e := u.input.events
 	if e == nil || !e.moving {
 		return nil
+	}
+	if len(e.moves) > 0 && u.input.unchanged != nil {
+		e.positions = slices.IndexFunc(u.fields, func(f iceberg.NestedField) bool {
+			return f.Name == debezium.LSNColumn && schema.KindOf(f.Type) == schema.Long
+		})
 	}
 	// A departure may have a claim of its own, which is one more move to look for.
 	for known := 0; known < len(e.moves); {
