@@ -160,6 +160,9 @@ func TestARestThatCannotServeIsRefused(t *testing.T) {
 	c.stdin = `{"id":"a","n":1}`
 	c.ok("upsert", "t", "-", "--key", "id", "--set", "nilas.merge-engine=partial-update")
 	assert.Contains(t, c.fails(exitFailed, "upsert", "t", "-", "--rest", "rest"), "cannot go with the merge engine partial-update")
+	c.stdin = `{"id":"a","n":"x"}`
+	assert.NotContains(t, c.fails(exitFailed, "upsert", "t", "-"), "--rest")
+	c.stdin = `{"id":"a","n":1}`
 	c.ok("upsert", "u", "-", "--key", "id")
 	for _, column := range []string{"id", "n"} {
 		assert.Contains(t, c.fails(exitFailed, "upsert", "u", "-", "--rest", column), "needs a string or variant column that may be null")

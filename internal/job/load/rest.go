@@ -5,6 +5,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -14,6 +15,7 @@ func (a *attempt) divert() (err error) {
 	folds := a.Mode == Upsert && (engine == props.PartialUpdate || engine == props.Aggregation)
 	switch {
 	case a.Rest == "":
+		a.in.Divert(columns.Rest{Barred: folds})
 		return nil
 	case folds:
 		return errs.Invalid("{IngestOptions.Rest} cannot go with the merge engine %s, where the null that stands for a misfit would keep the row's "+

@@ -8,7 +8,8 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/literal"
 )
 
-// Divert has Read put what no column can hold of a text record into a rest column. If to names none, errors advise one.
+// Divert has Read put what no column can hold of a text record into a rest column. If to names none, errors advise one,
+// unless it is barred.
 func (s *Source) Divert(to columns.Rest) { s.rest = &to }
 
 // restColumn is empty if there is none.
@@ -33,7 +34,7 @@ func (w *converter) warnOfMisfits(t *task) {
 // adviseRest adds to the error of a text record what a rest column can do about its fault.
 func (w *converter) adviseRest(err error, fault *columns.Error) error {
 	switch {
-	case err == nil || w.source.rest == nil || w.source.HasEvents() || errors.Is(fault.Err, literal.ErrAmbiguous):
+	case err == nil || w.source.rest == nil || w.source.rest.Barred || w.source.HasEvents() || errors.Is(fault.Err, literal.ErrAmbiguous):
 		return err
 	case !w.builder.Diverts() && w.builder.IsMisfit(fault):
 		return errs.Errorf("%w; or pass {IngestOptions.Rest} COLUMN, which keeps such values there and loads the row", err)

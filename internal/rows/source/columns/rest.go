@@ -21,6 +21,8 @@ type Rest struct {
 	Column string
 	// Firm lists the ids of optional fields in which a null must not stand for a misfit.
 	Firm []int
+	// Barred means that the load could not take a rest column.
+	Barred bool
 }
 
 // rest gathers the object of one record.
