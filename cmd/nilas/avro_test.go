@@ -47,7 +47,8 @@ func (a *avroTopic) encoder(schema string) func(value any) []byte {
 	id, _, err := a.registry.RegisterSchema(fmt.Sprint(len(schema)), sr.Schema{Schema: schema})
 	require.NoError(a.t, err)
 	return func(value any) []byte {
-		data, err := avro.MustParse(schema).AppendEncode(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), value)
+		// The encoder refuses some aliases that registries take.
+		data, err := avro.MustParse(strings.ReplaceAll(schema, `"aliases"`, `"other"`)).AppendEncode(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), value)
 		require.NoError(a.t, err)
 		return data
 	}
@@ -151,4 +152,53 @@ func TestAFlattenedEventInAvroNeedsNoGuesses(t *testing.T) {
 	a.send(nil, row(fields{"id": 1, "token": "AA==", "day": 1, "__op": "c"}))
 	a.ok(a.load("upsert", "t", "--key", "id", "--op-column", "__op")...)
 	assert.Equal(t, []string{`{"id":1,"token":"AA==","day":"1970-01-02"}`}, a.rows("t"))
+}
+
+func TestAMessageThatLacksAFieldGetsItsDefault(t *testing.T) {
+	a := newAvroTopic(t)
+	first := a.encoder(avroRecord("R", `id "int"`, `gone "long","default":-7`))
+	second := a.encoder(avroRecord("R", `id "int"`, `plan ["string","null"],"default":"a\"b"`, `none "string","default":""`,
+		`day {"type":"int","logicalType":"date"},"default":1`, `on "boolean","default":true`, `f "float","default":0.5`, `raw "bytes","default":"\u00ff"`,
+		`price {"type":"bytes","logicalType":"decimal","precision":4,"scale":2},"default":"\u00fb"`,
+		`size {"type":"enum","name":"E","symbols":["S","M"]},"default":"M"`))
+	const defaults = `"plan":"a\"b","none":"","day":"1970-01-02","on":true,"f":0.5,"raw":"ff","price":-0.05,"size":"M"}`
+	loads := map[string][]string{
+		"two": a.load("ingest", "two"), "three": a.load("ingest", "three", "--format-version", "3"),
+		"keyed": a.load("upsert", "keyed", "--key", "id", "--format-version", "3"),
+	}
+	a.send(nil, first(fields{"id": 1, "gone": 1}))
+	for _, load := range loads {
+		a.ok(load...)
+	}
+	a.send(nil, second(fields{"id": 2, "plan": nil, "none": "x", "day": 0, "on": false, "f": float32(1), "raw": []byte{1}, "price": []byte{1}, "size": "S"}))
+	for table, load := range loads {
+		assert.Equal(t, table == "two", strings.Contains(a.run(append(load, "--evolve-schema")...).stderr, "the new field plan has a default"), table)
+	}
+	a.send(nil, first(fields{"id": 3, "gone": 3}))
+	for table, load := range loads {
+		a.ok(load...)
+		earlier := defaults
+		if table == "two" {
+			earlier = `"plan":null,"none":null,"day":null,"on":null,"f":null,"raw":null,"price":null,"size":null}`
+		}
+		assert.ElementsMatch(t, []string{
+			`{"id":1,"gone":1,` + earlier, `{"id":3,"gone":3,` + defaults,
+			`{"id":2,"gone":-7,"plan":null,"none":"x","day":"1970-01-01","on":false,"f":1.0,"raw":"01","price":0.01,"size":"S"}`,
+		}, a.rows(table), table)
+	}
+}
+
+func TestAFieldThatWasRenamedWithAnAliasKeepsItsColumn(t *testing.T) {
+	a := newAvroTopic(t)
+	a.send(nil, a.encoder(avroRecord("R", `a "int"`, `x "int"`))(fields{"a": 1, "x": 1}))
+	a.ok(a.load("ingest", "early")...)
+	a.send(nil, a.encoder(avroRecord("R", `b "int","aliases":["a"]`, `x "int"`))(fields{"b": 2, "x": 2}))
+	a.send(nil, a.encoder(avroRecord("R", `c "int","aliases":["b"]`, `x "int"`, `y "int","aliases":["x"]`))(fields{"c": 3, "x": 3, "y": 4}))
+	a.ok(a.load("ingest", "early", "--evolve-schema")...)
+	a.ok(a.load("ingest", "late")...)
+	a.ok(a.load("ingest", "without", "--ignore", "a")...)
+	for table, header := range map[string]string{"early": "a,x,y", "late": "c,x,y"} {
+		assert.ElementsMatch(t, []string{header, "1,1,", "2,2,", "3,3,4"}, strings.Fields(a.ok("scan", table)))
+	}
+	assert.Equal(t, []string{"1,", "2,", "3,4"}, a.sortedRows("without"))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/nilas-io/nilas/internal/rows/source/kafka/kafkatest"
 )
@@ -52,6 +53,36 @@ func TestATopicIsResumedFromTheTablesOffsets(t *testing.T) {
 	cluster.Produce("t", 1, `{"id":4}`)
 	assert.Equal(t, map[string]any{"t/0": 2.0, "t/1": 0.0}, c.json(append(load, "--start", "latest")...)["offsets"])
 	assert.Equal(t, []string{"1", "2", "3", "4"}, c.sortedRows("t"))
+}
+
+func TestAPartitionThatWasAddedBetweenTwoRunsIsReadWhole(t *testing.T) {
+	c, cluster, load := onTopic(t, 1, "ingest", "--start", "latest")
+	c.ok("create", "t", "--schema", "id long")
+	cluster.Produce("t", 0, `{"id":0}`)
+	c.ok(load...)
+	cluster.Grow("t", 2)
+	cluster.Produce("t", 0, `{"id":1}`)
+	cluster.Produce("t", 1, `{"id":2}`)
+	c.ok(load...)
+	assert.Equal(t, []string{"1", "2"}, c.sortedRows("t"))
+}
+
+// The fake broker cannot cut a log, so the test gives the answer that a real one gives to a fetch after the lost epoch.
+func TestALogThatWasCutBetweenTwoRunsAndHasGrownBackStopsTheStream(t *testing.T) {
+	c, cluster, load := onTopic(t, 1, "ingest")
+	cluster.Produce("t", 0, `{"id":1}`, `{"id":2}`)
+	c.ok(load...)
+	cluster.Produce("t", 0, `{"id":3}`)
+	cluster.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		asked, resp, p := req.(*kmsg.FetchRequest).Topics[0], req.ResponseKind().(*kmsg.FetchResponse), kmsg.NewFetchResponseTopicPartition()
+		p.DivergingEpoch.EndOffset = 1
+		resp.Topics = []kmsg.FetchResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}}}
+		return resp, nil, asked.Partitions[0].LastFetchedEpoch == 0
+	})
+	stderr := c.fails(exitFailed, load...)
+	assert.Contains(t, stderr, "was read up to offset 1, but has lost its messages from offset 1 on")
+	c.runAdvice(stderr)
+	assert.Equal(t, 2.0, c.json(load...)["rows_added"])
 }
 
 func TestBadMessagesAreNamedOrSetAsideOnce(t *testing.T) {

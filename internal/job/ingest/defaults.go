@@ -54,7 +54,7 @@ func (t *Target) newProperties() iceberg.Properties {
 	return properties
 }
 
-// EventColumns returns Columns with a write default for each that earlier change events lack.
+// EventColumns returns Columns with a write default for each that earlier change events or Avro records lack.
 func (t *Target) EventColumns() *iceberg.Schema {
 	return withDefaults(t.Columns, t.defaults, func(f *iceberg.NestedField) *any { return &f.WriteDefault })
 }

@@ -31,7 +31,7 @@ func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *b
 		t.findDefaults(versions, warn)
 		return nil
 	}
-	if err := t.Loosen(ctx, versions, d); err != nil {
+	if err := t.loosen(ctx, versions, d); err != nil {
 		return err
 	}
 	added := t.findDefaults(versions, warn)
@@ -46,9 +46,40 @@ func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *b
 	return nil
 }
 
-// Loosen is the part of Follow that touches no file. It is all that the schemas of plain records ask for, since those
-// say nothing of earlier rows.
-func (t *Target) Loosen(ctx context.Context, versions Versions, d Declared) error {
+// FollowRecords is Follow for the schemas of plain records. Any field's default stands in where a record lacks the field.
+// No file is rewritten for one, since a table of plain records may be a log of any size.
+func (t *Target) FollowRecords(ctx context.Context, versions Versions, d Declared, warn func(string)) error {
+	if !t.IsNew {
+		if err := t.loosen(ctx, versions, d); err != nil {
+			return err
+		}
+	}
+	added := map[int]string{}
+	versions.each(t.Columns, Declared{}, func(f, stated *iceberg.NestedField) {
+		if _, noted := t.defaults[f.ID]; noted || stated == nil || f.WriteDefault != nil {
+			return
+		}
+		text, given := stated.InitialDefault.(string)
+		value, err := schema.ParseValue(f.Type, text, nil)
+		if !given || err != nil {
+			return
+		}
+		t.defaults[f.ID] = schema.Format(f.Type, value)
+		switch _, had := t.Table.Schema().FindFieldByID(f.ID); {
+		case had || t.Table.Metadata.CurrentSnapshot() == nil:
+		case t.Table.Metadata.Version() >= 3:
+			added[f.ID] = t.defaults[f.ID]
+		default:
+			warn(fmt.Sprintf("the new field %s has a default, but before format version 3 the earlier rows are null in a new column: "+
+				"'nilas update' can give them the value", syntax.Quote(f.Name)))
+		}
+	})
+	t.Columns = withDefaults(t.Columns, added, func(f *iceberg.NestedField) *any { return &f.InitialDefault })
+	return nil
+}
+
+// loosen is the part of Follow that touches no file.
+func (t *Target) loosen(ctx context.Context, versions Versions, d Declared) error {
 	t.Columns = versions.loosen(t.Columns, d)
 	return t.alter(ctx, versions.loosen(t.Table.Schema(), d))
 }

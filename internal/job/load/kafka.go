@@ -45,13 +45,14 @@ func (j *Job) fromKafka(ctx context.Context, config source.Config, names []strin
 // ErrStoppedEarly is the error of a stream that is stopped while it is being opened.
 var ErrStoppedEarly = errors.New("the stream was stopped before the brokers had answered")
 
-// OpenKafka opens a consumer, unless the job is stopped first.
+// OpenKafka opens a consumer, unless the job is stopped first. Later copies of the job share it.
 func (j *Job) OpenKafka(ctx context.Context, config kafka.Config) (*kafka.Consumer, error) {
 	opening, stop := untilStopped(ctx, j.Pace.Stop)
 	consumer, err := kafka.Open(opening, config)
 	if stopped := stop(); err != nil && stopped {
 		return nil, ErrStoppedEarly
 	}
+	j.consumer = consumer
 	return consumer, err
 }
 
@@ -122,6 +123,7 @@ func (j *Job) AdviseRewind(ctx context.Context, err error) error {
 		return fmt.Errorf("%w; start the stream again, and it resumes from the table's offsets", err)
 	}
 	highest[name] = cut.End - 1
+	delete(state.Marks(checkpoint.Kafka), name)
 	return fmt.Errorf("%w; table %s keeps the rows of the lost messages. To go on from offset %d, run: %s",
 		err, j.Name, cut.End, checkpoint.Command(j.Table, *state))
 }

@@ -104,6 +104,8 @@ type Job struct {
 	// topics is set if the input is messages, and messages while a segment of them is loaded.
 	topics   *topics
 	messages *source.Messages
+	// consumer is set if the messages come from Kafka.
+	consumer *kafka.Consumer
 	// trail is that of the change events since the last commit, if there were any.
 	trail *upsert.Trail
 }
@@ -214,6 +216,7 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	if err := a.skipMessages(state); err != nil {
 		return err
 	}
+	a.followAliases()
 	a.in.Divert(columns.Rest{Column: a.Rest}) // so that inference passes over that column
 	if a.Table == nil {
 		a.aimEvents(a.declared.Properties, nil)
@@ -235,8 +238,8 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	defer func() { a.target.Close(err) }()
 	if a.in.HasEvents() && (a.EvolveSchema || a.target.IsNew) {
 		err = a.target.Follow(ctx, a.in.Versions(), a.declared, a.writing, a.Warn)
-	} else if a.EvolveSchema && !a.target.IsNew && len(a.in.Versions()) > 0 {
-		err = a.target.Loosen(ctx, a.in.Versions(), a.declared)
+	} else if (a.EvolveSchema || a.target.IsNew) && len(a.in.Versions()) > 0 {
+		err = a.target.FollowRecords(ctx, a.in.Versions(), a.declared, a.Warn)
 	}
 	if err != nil {
 		return err

@@ -86,6 +86,10 @@ func (j *Job) Resume(_ context.Context, p message.Partition) (next int64, known 
 		return 0, false, t.checkNew(p)
 	case !j.TrustOffsets:
 		err = t.unproven
+		last := t.opened.Marks(checkpoint.Kafka)[storedName(p)].Last
+		if epoch, err := strconv.ParseInt(last.Print, 10, 32); err == nil {
+			j.consumer.Recall(p, last.Offset, int32(epoch))
+		}
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -177,13 +181,16 @@ func (a *attempt) skipMessages(state *checkpoint.State) error {
 	return nil
 }
 
-// messageRecord returns the offsets by which a segment is ahead of the table.
-func messageRecord(m *source.Messages, state *checkpoint.State) *checkpoint.Record {
-	r := &checkpoint.Record{Stream: checkpoint.Kafka, Seen: state.Highest(checkpoint.Kafka), Reached: map[string]int64{}}
-	for p, reached := range m.Reached {
+// messageRecord returns the offsets by which a segment is ahead of the table. The print of each is its leader epoch.
+func (j *Job) messageRecord(state *checkpoint.State) *checkpoint.Record {
+	r := &checkpoint.Record{
+		Stream: checkpoint.Kafka, Seen: state.Highest(checkpoint.Kafka), Reached: map[string]int64{}, Marks: map[string]checkpoint.Mark{},
+	}
+	for p, reached := range j.messages.Reached {
 		name := storedName(p)
 		if stored, has := r.Seen[name]; !has || stored < reached {
-			r.Reached[name] = reached
+			epoch := strconv.Itoa(int(j.consumer.EpochAt(p, reached)))
+			r.Reached[name], r.Marks[name] = reached, checkpoint.Mark{Last: checkpoint.Witness{Offset: reached, Print: epoch}}
 		}
 	}
 	return r
@@ -195,7 +202,7 @@ func (a *attempt) settleMessages(ctx context.Context) error {
 	if len(a.messages.Reached) == 0 {
 		return nil
 	}
-	r, record := &a.result, messageRecord(a.messages, a.sieve.state)
+	r, record := &a.result, a.messageRecord(a.sieve.state)
 	if r.SnapshotID == nil && a.Table != nil && len(record.Reached) > 0 && !a.DryRun {
 		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Summary: a.trail.Summary(), Prepare: record.Prepare})
 		if err != nil {
@@ -216,6 +223,25 @@ func (a *attempt) settleMessages(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// followAliases tells a segment of messages which columns there are for a field that has had several names.
+func (a *attempt) followAliases() {
+	switch {
+	case a.messages == nil:
+	case a.Table == nil:
+		a.messages.FollowAliases(a.declared.Columns)
+	default:
+		a.messages.FollowAliases(a.Table.Schema())
+	}
+}
+
+// inputColumns returns the columns to read the input as. Events and messages get the defaults of their source's schemas.
+func (a *attempt) inputColumns() *iceberg.Schema {
+	if a.in.HasEvents() && a.Mode == Upsert || !a.in.HasEvents() && a.messages != nil {
+		return a.target.EventColumns()
+	}
+	return a.target.Columns
 }
 
 // noColumns ends an attempt whose input shows no columns for a new table. Bad messages show none, and a stream is about

@@ -114,7 +114,7 @@ func (s *sieve) partition(name string) *partition {
 // record returns what the attempt's commit is to remember.
 func (s *sieve) record() *checkpoint.Record {
 	if m := s.job.messages; m != nil && len(m.Reached) > 0 {
-		return messageRecord(m, s.state)
+		return s.job.messageRecord(s.state)
 	}
 	r := &checkpoint.Record{
 		Key: s.job.IdempotencyKey, Stream: s.job.Offsets, Seen: s.state.Highest(s.job.Offsets),

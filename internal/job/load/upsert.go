@@ -23,12 +23,8 @@ import (
 
 // upsert applies the input's records to a keyed table.
 func (a *attempt) upsert(ctx context.Context) (err error) {
-	sc := a.target.Columns
-	if a.in.HasEvents() {
-		sc = a.target.EventColumns()
-	}
 	u, err := upsert.New(upsert.Config{
-		Table: a.target.Table, Schema: sc, OpColumn: a.opColumn(), Events: a.in.HasEvents(), Unsaved: a.trail,
+		Table: a.target.Table, Schema: a.inputColumns(), OpColumn: a.opColumn(), Events: a.in.HasEvents(), Unsaved: a.trail,
 		DryRun: a.DryRun, Budget: a.writing, Progress: a.Progress,
 	})
 	if err != nil {

@@ -93,7 +93,7 @@ func (a *attempt) write(ctx context.Context, where *filter.Filter, keys *lookup.
 	}
 	defer w.Abort()
 
-	err = a.read(ctx, a.target.Columns, func(ctx context.Context, batch arrow.RecordBatch, _ func(source.Reject) error) error {
+	err = a.read(ctx, a.inputColumns(), func(ctx context.Context, batch arrow.RecordBatch, _ func(source.Reject) error) error {
 		if err := a.checkInside(where, batch); err != nil {
 			return err
 		}

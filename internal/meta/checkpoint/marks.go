@@ -5,8 +5,8 @@ package checkpoint
 //
 // A mark stays true when commits are rolled back, so only the property has it, and not each snapshot's summary.
 type Mark struct {
-	// First and Last are the first and the last record that the table got.
-	First Witness `json:"first"`
+	// First and Last are the first and the last record that the table got. A partition of Kafka has only Last.
+	First Witness `json:"first,omitzero"`
 	Last  Witness `json:"last"`
 	// Partial is set if the table had records of the partition before it had a mark, so First is not the first.
 	Partial bool `json:"partial,omitempty"`

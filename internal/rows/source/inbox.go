@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -76,10 +77,9 @@ func (in *Inbox) Add(_ context.Context, m *message.Message) error {
 	before := len(in.pending)
 	in.pending = message.AppendFrame(in.pending, in.pass(m.Partition, m.Offset+1), m)
 	in.count, in.size = in.count+1, in.size+int64(len(in.pending)-before)
-	if int64(len(in.pending)) < min(in.memory/8, 256<<10) {
-		return nil
-	}
-	return in.flush()
+	// Pieces are a multiple of a power of two, since the kernel takes aligned writes to a spill file much faster.
+	unit := 1 << bits.Len64(uint64(min(in.memory/16, 512<<10)))
+	return in.flush(len(in.pending) &^ (unit - 1))
 }
 
 // Pass notes that the table needs no further message of a partition before the offset next. The commit of the coming
@@ -100,17 +100,18 @@ func (in *Inbox) pass(p message.Partition, next int64) (place int) {
 	return in.latest
 }
 
-func (in *Inbox) flush() error {
-	if len(in.pending) == 0 {
+// flush stashes the first n pending bytes, which may end within a frame.
+func (in *Inbox) flush(n int) error {
+	if n == 0 {
 		return nil
 	}
-	piece, err := cmp.Or(in.shared, in.stash).Put(in.pending)
+	piece, err := cmp.Or(in.shared, in.stash).Put(in.pending[:n])
 	if err != nil {
 		return err // The frames stay pending, so that no segment has their offsets without them.
 	}
-	in.pieces, in.pending = append(in.pieces, piece), in.pending[:0]
+	in.pieces, in.pending = append(in.pieces, piece), append(in.pending[:0], in.pending[n:]...)
 	if int64(cap(in.pending)) > in.memory/2 {
-		in.pending = nil
+		in.pending = slices.Clone(in.pending)
 	}
 	return nil
 }
@@ -127,12 +128,12 @@ func (in *Inbox) IsEmpty() bool { return in.count == 0 && !in.moved }
 // Take returns the messages since the last call as a segment: a source that can be read any number of times. The caller
 // closes it.
 func (in *Inbox) Take() (*Source, error) {
-	if err := in.flush(); err != nil {
+	if err := in.flush(len(in.pending)); err != nil {
 		return nil, err
 	}
 	s := in.source
 	segment := &Source{config: s.config, settings: s.settings, buffers: s.buffers, warned: s.warned, earlier: in.earlier.Load()}
-	m := &Messages{Reached: map[message.Partition]int64{}, inbox: in, stash: in.stash}
+	m := &Messages{Reached: map[message.Partition]int64{}, inbox: in, segment: segment, stash: in.stash}
 	m.Partitions, m.NewDecoder, segment.messages = slices.Clip(in.partitions), segment.decoder, m
 	for p, i := range in.index {
 		if p.Topic != "" {
@@ -161,12 +162,20 @@ type Messages struct {
 	// Deletes says what becomes of tombstones, unless the messages are change events.
 	Deletes message.Deletes
 
-	inbox *Inbox
-	stash *budget.Stash
+	inbox   *Inbox
+	segment *Source
+	stash   *budget.Stash
 }
 
 // Messages returns nil unless the source is a segment of an Inbox.
 func (s *Source) Messages() *Messages { return s.messages }
+
+// FollowAliases makes a segment of Avro records fill a table's columns, which may be nil, from fields that were renamed.
+func (m *Messages) FollowAliases(table *iceberg.Schema) {
+	if s := m.inbox.source; s.config.Registry != nil && !s.HasEvents() {
+		m.segment.renaming = s.config.Registry.WithAliases(s.renaming, fieldsOf(table))
+	}
+}
 
 func (m *Messages) close(shape *infer.Shape) {
 	// Shapes add up from segment to segment, so those of messages whose keys are data would reach the limit of columns.

@@ -41,6 +41,10 @@ func newWriter(id schemaID, texts []string) *writer {
 	w := &writer{id: id, root: root, fields: root.structFields()}
 	if w.wrapped = len(root.value().members) == 0 || root.value().connect != nil; w.wrapped {
 		w.fields = []iceberg.NestedField{{Name: wrapper, Type: root.iceberg()}}
+	} else if record := root.value(); record.kind == recordKind {
+		for i, m := range record.members {
+			w.fields[i].InitialDefault = defaultOf(m)
+		}
 	}
 	w.envelope = slices.Concat([]byte(`{"schema":`), root.eventSchema(), []byte(`,"payload":`))
 	return w

@@ -91,6 +91,8 @@ type member struct {
 	name string
 	// key is the name as JSON, with its colon.
 	key []byte
+	// field is nil for the branch of a union.
+	field *twmb.SchemaField
 }
 
 // maxDepth is how deep records, arrays, maps and unions may nest. It leaves room for the wrappings of an event.
@@ -121,7 +123,7 @@ func parse(texts []string) (*node, error) {
 }
 
 // relax hides from the parser what registries take, although Avro's specification does not: a default of the wrong
-// type, and Kafka Connect's decimal whose scale is negative or exceeds its precision.
+// type, an alias that is another field's name, and Kafka Connect's decimal whose scale is negative or exceeds its precision.
 func relax(tree any) {
 	switch tree := tree.(type) {
 	case []any:
@@ -129,7 +131,15 @@ func relax(tree any) {
 			relax(item)
 		}
 	case map[string]any:
+		switch value := tree["default"].(type) {
+		case string, bool, json.Number:
+			tree[defaultProperty] = fmt.Sprint(value)
+		}
+		if aliases, given := tree["aliases"]; given {
+			tree[aliasesProperty] = aliases
+		}
 		delete(tree, "default")
+		delete(tree, "aliases")
 		if tree[nameProperty] == connectDecimal {
 			delete(tree, "logicalType")
 		}
@@ -204,8 +214,8 @@ func (c *compiler) resolve(name, namespace string) (*twmb.SchemaNode, error) {
 	return nil, fmt.Errorf("the type %q is used before it is defined", name)
 }
 
-func (n *node) add(name string, of *node) {
-	n.members = append(n.members, member{of, name, append(jsonscan.AppendString(nil, []byte(name)), ':')})
+func (n *node) add(name string, of *node, field *twmb.SchemaField) {
+	n.members = append(n.members, member{of, name, append(jsonscan.AppendString(nil, []byte(name)), ':'), field})
 }
 
 func (c *compiler) fields(n *node, namespace string, depth int) error {
@@ -217,7 +227,7 @@ func (c *compiler) fields(n *node, namespace string, depth int) error {
 		if err != nil {
 			return err
 		}
-		n.add(f.Name, of)
+		n.add(f.Name, of, f)
 	}
 	return nil
 }
@@ -247,7 +257,7 @@ func (c *compiler) branches(n *node, namespace string, depth int) error {
 		if uses[strings.ToLower(name)] > 1 && b.Name != "" {
 			name = strings.ReplaceAll(fullName(b.Name, b.Namespace), ".", "_")
 		}
-		n.add(name, b)
+		n.add(name, b, nil)
 	}
 	switch {
 	case len(all) == 0:

@@ -58,6 +58,13 @@ func NewRenaming(rename map[string]string, ignore []string) (Renaming, error) {
 	return r, nil
 }
 
+// With returns a renaming with one more rule, for exactly one name, which the input need not have.
+func (r Renaming) With(from, to string) Renaming {
+	next := rule{given: from, from: from, to: to, exact: true, used: new(atomic.Bool)}
+	next.used.Store(true)
+	return append(slices.Clip(r), next)
+}
+
 // For returns the renaming of a file whose header, or whose first record, has these names.
 func (r Renaming) For(names []string) Renaming {
 	r = slices.Clone(r)

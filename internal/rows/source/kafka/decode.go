@@ -91,7 +91,7 @@ func (d *decoder) batches(p message.Partition, next int64, got *kmsg.FetchRespon
 				yield(decoded{}, d.unreadable(p, options.Offset, found.Err))
 				return
 			}
-			batch := decoded{message.Batch{Partition: p, Next: after}, -1}
+			batch := decoded{message.Batch{Partition: p, Next: after}, noEpoch}
 			if len(raw) >= batchHead && raw[magicAt] >= 2 {
 				if batch.epoch = int32(binary.BigEndian.Uint32(raw[epochAt:])); !aborts.keeps(raw, found.Records) {
 					found.Records = nil

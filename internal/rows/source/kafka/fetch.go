@@ -242,7 +242,7 @@ func (r *reading) takePartition(ctx context.Context, p *partition, got *kmsg.Fet
 	case diverged >= 0 && diverged < p.next:
 		return final{&TruncatedError{p.Partition, p.next, diverged}}
 	case diverged >= 0:
-		p.lastEpoch = -1
+		p.lastEpoch = noEpoch // Compaction can leave a replica without any message of that epoch.
 	}
 	r.mutex.Lock()
 	p.end, p.answered = max(got.LastStableOffset, p.end), r.answers
@@ -282,7 +282,8 @@ func (r *reading) unread(p *partition, got *kmsg.FetchResponseTopicPartition) it
 // pass yields a batch, and moves its partition past it.
 func (r *reading) pass(p *partition, batch decoded) error {
 	r.turn++
-	p.next, p.lastEpoch, p.served, p.anchored = batch.Next, batch.epoch, r.turn, true
+	p.served, p.anchored = r.turn, true
+	r.moveTo(p, batch.Next, batch.epoch)
 	return r.send(p, batch.Messages)
 }
 

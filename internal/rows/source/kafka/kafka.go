@@ -57,7 +57,8 @@ type Config struct {
 
 // Start is where a partition begins that has no stored offset. The zero value is its earliest message.
 type Start struct {
-	// Latest passes over what the topics have when the reading begins. A partition that is added later is read whole.
+	// Latest passes over what the topics have when the reading begins, unless some partition has a stored offset. So a
+	// partition that is added later is read whole, whether or not the reading is under way then.
 	Latest bool
 	// Time, if set, begins at the first message that is no older.
 	Time time.Time
@@ -93,13 +94,13 @@ type Consumer struct {
 	// topicIDs has every topic that has been read, and gone those of them that the brokers no longer list.
 	topicIDs map[string][16]byte
 	gone     map[string]bool
-	// discovered is set once the partitions that exist at the start are known.
-	discovered bool
+	// discovered is set once the partitions that exist at the start are known, and resumed once one had a stored offset.
+	discovered, resumed bool
 
 	// outage is set while a failure that has been warned of lasts.
 	outage atomic.Bool
 
-	// mutex guards the map and the partitions' ends against Ends.
+	// mutex guards the map, and the partitions' ends and epochs, against other goroutines.
 	mutex      sync.Mutex
 	partitions map[partitionKey]*partition
 	byTopic    map[string][]*partition

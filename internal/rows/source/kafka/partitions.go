@@ -37,6 +37,8 @@ type partition struct {
 	until int64
 	// lastEpoch is the leader epoch of the last record batch, or -1. By it the broker tells that the log has diverged.
 	lastEpoch int32
+	// epochs are those that have been read, and recalled those of stored offsets.
+	epochs, recalled []epoch
 
 	// fetching is set while a request for the partition is under way. served orders the partitions by their last records.
 	fetching bool
@@ -107,7 +109,7 @@ func (c *Consumer) noteTopic(t kmsg.MetadataResponseTopic) error {
 		key := partitionKey{name, listed.Partition}
 		if c.partitions[key] == nil && (!c.discovered || !c.config.UntilEnd) {
 			c.partitions[key] = &partition{
-				Partition: message.Partition{Topic: name, TopicID: id, Number: listed.Partition}, original: !c.discovered, lastEpoch: -1,
+				Partition: message.Partition{Topic: name, TopicID: id, Number: listed.Partition}, original: !c.discovered, lastEpoch: noEpoch,
 			}
 			c.byTopic[name] = append(c.byTopic[name], c.partitions[key])
 		}
@@ -181,25 +183,35 @@ func (c *Consumer) place(ctx context.Context) (placed []*partition, _ error) {
 	// The ends come first. If no message is as late as the time, none before the end is.
 	ends, noEnd := c.offsets(ctx, fresh, latest, true)
 	starts, noStart := c.offsets(ctx, fresh, millis, true)
-	for _, p := range fresh {
-		end, hasEnd := ends[p]
-		start, hasStart := starts[p]
-		if !hasEnd || !hasStart {
-			continue
-		}
-		next, known, err := c.config.Resume(ctx, p.Partition)
-		switch {
-		case err != nil:
+	placed = slices.DeleteFunc(fresh, func(p *partition) bool {
+		_, hasEnd := ends[p]
+		_, hasStart := starts[p]
+		return !hasEnd || !hasStart
+	})
+	stored := map[*partition]int64{}
+	for _, p := range placed {
+		if next, known, err := c.config.Resume(ctx, p.Partition); err != nil {
 			return nil, final{err}
+		} else if known {
+			stored[p], c.resumed = next, true
+		}
+	}
+	for _, p := range placed {
+		start, end := starts[p], ends[p]
+		next, known := stored[p]
+		switch {
 		case known:
 			start = next
-		case start < 0 || c.config.Start.Latest && p.original:
+		case start < 0 || c.config.Start.Latest && p.original && !c.resumed:
 			start = end
+		}
+		if i := slices.IndexFunc(p.recalled, func(e epoch) bool { return e.from == start-1 }); i >= 0 {
+			p.lastEpoch = p.recalled[i].number
 		}
 		c.mutex.Lock()
 		p.placed, p.anchored, p.next, p.end, p.until = true, known || c.config.Start != Start{}, start, end, end
 		c.mutex.Unlock()
-		if placed = append(placed, p); start > end {
+		if start > end {
 			p.until = start + 1 // Only a fetch tells whether the partition has lost its end.
 		}
 	}
@@ -231,6 +243,10 @@ func (c *Consumer) outOfRange(ctx context.Context, p *partition) error {
 	switch first := firsts[p]; {
 	case p.next > ends[p]:
 		return final{&TruncatedError{p.Partition, p.next, ends[p]}}
+	case p.next >= first && p.leaderEpoch >= 0 && p.lastEpoch > p.leaderEpoch:
+		return final{errs.Invalid("%s was read up to offset %d in leader epoch %d, but is now in epoch %d, as after a restore, so it may have "+
+			"other messages before that offset. To go on without them, add {WriteOptions.UnsafeTrustOffsets} for one run",
+			p.Partition, p.next-1, p.lastEpoch, p.leaderEpoch)}
 	case p.next >= first:
 		return fmt.Errorf("%s: %w", p.Partition, kerr.OffsetNotAvailable)
 	case p.anchored && !c.config.AcceptLoss:
@@ -239,6 +255,6 @@ func (c *Consumer) outOfRange(ctx context.Context, p *partition) error {
 	case p.anchored:
 		c.warn("%s no longer has the messages from offset %d to %d; going on without them", p.Partition, p.next, first-1)
 	}
-	p.next, p.lastEpoch = firsts[p], -1
+	c.moveTo(p, firsts[p], noEpoch)
 	return nil
 }
