@@ -130,6 +130,14 @@ func TestAnEmptyPartitionValueNeverBecomesNull(t *testing.T) {
 	}
 }
 
+func TestADirectoryIsNotNamedAsAFieldThatTheFilesKeep(t *testing.T) {
+	e := newExporter(t)
+	source := e.put("in.jsonl", `{"s":{"a":"x"}}`)
+	e.refuses(source, "out", nilas.ExportDirOptions{PartitionBy: "s.a"}, "add AS")
+	e.export(source, "out", nilas.ExportDirOptions{PartitionBy: "s.a as a", Format: "jsonl"})
+	assert.Equal(t, []string{"x,x"}, e.rows("./out", "s.a", "a"))
+}
+
 func TestAnOverwriteSparesTheFilesThatATableHasAdopted(t *testing.T) {
 	e := newExporter(t)
 	source, opts := e.put("in.csv", "id,k\n1,a\n2,b\n"), nilas.ExportDirOptions{PartitionBy: "k as dir", Overwrite: true}

@@ -30,7 +30,7 @@ def _files(bench: Bench, count: int, codec: str) -> Path:
     return bench.cached(f"export-{rows}-{count}-{codec}", generate)
 
 
-def _race(bench: Bench, case: str, source: Path, flags: list[str], options: str, ending: str = "parquet") -> None:
+def _race(bench: Bench, case: str, source: Path, flags: list[str], options: str) -> None:
     nilas, target, database = bench.nilas(), bench.work / "out", duck.connect()
     columns = pq.read_schema(next(source.iterdir())).names
     query = f"SELECT count(*), sum(hash({', '.join(f'{name}::text' for name in columns)})) FROM "
@@ -42,7 +42,8 @@ def _race(bench: Bench, case: str, source: Path, flags: list[str], options: str,
         target.mkdir()
         os.sync()
         run = export()
-        if name not in checked and database.execute(f"{query} '{target}/**/*.{ending}'").fetchall() != want:
+        ending = next(file for file in target.rglob("*") if file.is_file()).suffix
+        if name not in checked and database.execute(f"{query} '{target}/**/*{ending}'").fetchall() != want:
             raise AssertionError(f"{name} changed the rows")
         checked.add(name)
         return run
@@ -67,7 +68,7 @@ def text(bench: Bench) -> None:
     source = _files(bench, FILES, "zstd")
     for name, ours, theirs in ("CSV", "csv", "csv"), ("JSON Lines", "jsonl", "json"):
         flags = ["--partition-by", "service", "--output-format", ours]
-        _race(bench, f"by service, {name}", source, flags, f"FORMAT {theirs}, PARTITION_BY (service)", f"{theirs}*")
+        _race(bench, f"by service, {name}", source, flags, f"FORMAT {theirs}, PARTITION_BY (service)")
 
 
 def merge(bench: Bench) -> None:

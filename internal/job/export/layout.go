@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -50,8 +49,8 @@ func (j *Job) newLayout(sc *iceberg.Schema) (_ *layout, err error) {
 			// The rows of a partition are all equal in it.
 			l.order.Fields = slices.DeleteFunc(l.order.Fields, func(key schema.SortField) bool { return key.SourceID == p.SourceID() })
 		}
-		if i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, p.Name) }); i >= 0 {
-			return nil, errs.Invalid("readers would take the directories %s=… for the column %q; add AS and another name in {ExportDirOptions.PartitionBy}", p.Name, fields[i].Name)
+		if f, taken := iceberg.NewSchema(0, fields...).FindFieldByNameCaseInsensitive(p.Name); taken {
+			return nil, errs.Invalid("readers would take the directories %s=… for the column %q; add AS and another name in {ExportDirOptions.PartitionBy}", p.Name, f.Name)
 		}
 	}
 	if len(fields) == 0 {
