@@ -180,6 +180,18 @@ def test_ctrl_c_stops_a_stream_and_says_what_it_committed(nilas, send):
     assert (ids(nilas), list(nilas.spill.iterdir())) == ([1, 2], [])
 
 
+def test_ctrl_c_ends_the_wait_for_a_command_when_polars_is_loaded(nilas):
+    py.ingest("db.t", batch(1))
+    waiting = script("import polars\nnilas.maintain('db.t', every='1h', on_report=lambda _: print('up', flush=True))")
+    try:
+        assert waiting.stdout.readline() == "up\n"
+        os.kill(waiting.pid, signal.SIGINT)
+        assert "KeyboardInterrupt" in waiting.communicate(timeout=60)[1]
+    finally:
+        if waiting.poll() is None:
+            os.killpg(waiting.pid, signal.SIGKILL)
+
+
 def test_the_reports_of_a_stream_add_up(nilas):
     seen = []
     total = py.ingest(

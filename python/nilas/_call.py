@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from shutil import copyfileobj
@@ -116,6 +116,9 @@ def reports(
         reading = pool.submit(printed.read, child)
         try:
             _send(feed, child)
+            # Importing Polars makes a wait without a timeout go on after Ctrl-C.
+            while not reading.done():
+                wait([reading], timeout=1)
             reading.result()
         except BaseException as error:
             child.stop()
