@@ -23,7 +23,7 @@ var Sections = []Section{
 		{"write.target-file-size-bytes", "536870912", positive, "The size at which a data file is closed."},
 		{RowCapKey, "", positive, "The most rows in a file from `ingest` or `upsert`. Compaction ignores it."},
 		{CompactRowCapKey, "", positive, "The most rows in a file from `compact`."},
-		{ClusterByKey, "", nil, "The columns that compaction [clusters](compaction.md#clustering) rows by. `--cluster-by` sets it."},
+		{ClusterByKey, "", nil, "The columns that compaction [clusters](compaction.md#clustering) rows by."},
 		{"nilas.column-order", "sort-first", oneOf("sort-first", "schema"),
 			"The order of the columns inside the files of a sorted table. `schema` keeps the table's order."},
 		{"write.parquet.row-group-size-bytes", "134217728", smallSize, "The size at which a row group is closed."},
@@ -78,8 +78,8 @@ var Sections = []Section{
 	}},
 
 	{"Reading", "", []Setting{
-		{"read.split.target-size", "134217728", positive, "The default of `--split-size`: see [splits](reading.md#splits)."},
-		{"read.split.open-file-cost", "4194304", natural, "The default of `--open-file-cost`."},
+		{"read.split.target-size", "134217728", positive, "The size that [splits](reading.md#splits) are filled to by default."},
+		{"read.split.open-file-cost", "4194304", natural, "The least that a file counts for in a split, by default."},
 	}},
 
 	{"Commits and metadata", "", []Setting{
