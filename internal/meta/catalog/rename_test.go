@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog/driver"
 	"github.com/nilas-io/nilas/internal/meta/catalog/resttest"
+	"github.com/nilas-io/nilas/internal/store/storetest"
 )
 
 // placeByName makes the stand-in put tables in a directory of their name, as Java's server does.
@@ -90,6 +92,21 @@ func TestANewTableAvoidsOneThatAnotherEngineRenamed(t *testing.T) {
 	first := create(t, c, "db.t")
 	require.NoError(t, c.backend.Rename(t.Context(), first.id, driver.Name{Namespace: "db", Table: "u"}))
 	assert.Equal(t, first.Metadata.Location()+".2", create(t, c, "db.t").Metadata.Location())
+}
+
+func TestCreatingATableWithoutTheRightToLookForTheMarker(t *testing.T) {
+	for warehouse, server := range map[string]*storetest.Server{"s3://one/lake": storetest.StartS3(t), "gs://one/lake": storetest.StartGCS(t)} {
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if strings.Contains(r.URL.Path, markerName) {
+				w.WriteHeader(http.StatusForbidden)
+			} else {
+				next.ServeHTTP(w, r)
+			}
+		})
+		settings := maps.Clone(server.Props)
+		settings["warehouse"] = warehouse
+		assert.Equal(t, warehouse+"/db/t", create(t, open(t, Config{Warehouse: t.TempDir(), Settings: settings}), "db.t").Metadata.Location())
+	}
 }
 
 func TestARenameWhoseAnswerIsLostSucceeds(t *testing.T) {

@@ -218,9 +218,8 @@ func (s *Source) possibleOwners(ctx context.Context, dir string) (possible []*ow
 // hasLog takes a directory that the user may not list for one without a log, as rights often end at a prefix.
 func (s *Source) hasLog(ctx context.Context, dir string, o *owner) (bool, error) {
 	for info, err := range s.config.Store.List(ctx, store.Join(dir, o.log), false) {
-		var api interface{ ErrorCode() string }
 		switch {
-		case errors.Is(err, fs.ErrPermission), errors.As(err, &api) && slices.Contains([]string{"AccessDenied", "Forbidden"}, api.ErrorCode()):
+		case errors.Is(err, fs.ErrPermission):
 			return false, nil
 		case err != nil:
 			return false, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
@@ -73,6 +74,11 @@ type Refusal struct {
 
 func (r *Refusal) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("the server answered %d %s: %.300s", r.Status, http.StatusText(r.Status), r.Reason), ": ")
+}
+
+// Is makes a refusal for lack of rights match fs.ErrPermission. Azure answers bad credentials with the same status.
+func (r *Refusal) Is(target error) bool {
+	return target == fs.ErrPermission && r.Status == http.StatusForbidden && r.Reason != "AuthenticationFailed"
 }
 
 // HTTPStatusCode is what outage.Passing judges the answer by.

@@ -220,7 +220,11 @@ func (p location) Failed(verb string, err error) error {
 	case errorCode(err) == "InvalidPart" && !p.equalParts:
 		err = fmt.Errorf("%w; if the server wants parts of one size, set s3.equal-parts=true", api)
 	case refused && status == http.StatusForbidden:
-		err = errs.Mark(fs.ErrPermission, "%w; check the credentials and what they may do", api)
+		err = fmt.Errorf("%w; check the credentials and what they may do", api)
+		// Other codes are about bad or expired credentials. The answer to a HEAD has only its status for a code.
+		if code := api.ErrorCode(); code == "AccessDenied" || code == "Forbidden" {
+			err = errs.Mark(fs.ErrPermission, "%w", err)
+		}
 	case refused:
 		err = api
 	case unreachable:

@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/md5"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -370,4 +372,17 @@ func TestBadSettingsAreNamedButNotQuoted(t *testing.T) {
 	_, err := store.ReadAll(t.Context(), counted(store.Config{Props: props}), "s3://one/f")
 	require.ErrorContains(t, err, "remote signing")
 	assert.Empty(t, server.Requests())
+}
+
+func TestOnlyALackOfRightsIsErrPermission(t *testing.T) {
+	server := storetest.StartS3(t)
+	s := New(store.Config{Props: server.Props})
+	for code, denied := range map[string]bool{"AccessDenied": true, "InvalidAccessKeyId": false, "SignatureDoesNotMatch": false} {
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { refuse(w, r, http.StatusForbidden, code) })
+		_, err := store.ReadAll(t.Context(), s, "s3://one/f")
+		require.ErrorContains(t, err, code)
+		assert.Equal(t, denied, errors.Is(err, fs.ErrPermission), code)
+	}
+	_, err := s.Stat(t.Context(), "s3://one/f")
+	assert.ErrorIs(t, err, fs.ErrPermission)
 }
