@@ -60,7 +60,7 @@ func (p *Purge) plan(ctx context.Context, b *budget.Budget) error {
 			return err
 		}
 	}
-	if _, err := p.table.Store.Stat(ctx, p.table.Marker()); err == nil {
+	if p.table.OwnsMarker(ctx) {
 		if err := l.add(p.table.Marker(), metadataFile, 0); err != nil {
 			return err
 		}

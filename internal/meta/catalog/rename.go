@@ -23,6 +23,12 @@ const markerName = "_nilas-renamed"
 // Marker returns the file that keeps new tables out of this table's directory. It exists only after a rename.
 func (t *Table) Marker() string { return store.Join(t.Metadata.Location(), markerName) }
 
+// OwnsMarker reports whether the marker is known to be this table's, and not that of another table in the same directory.
+func (t *Table) OwnsMarker(ctx context.Context) bool {
+	text, err := store.ReadAll(ctx, t.Store, t.Marker())
+	return err == nil && strings.Contains(string(text), t.Metadata.TableUUID().String())
+}
+
 // placedByName reports whether the table's directory is named after the table, as "events" or "events.2" is.
 func (t *Table) placedByName() bool {
 	dir, _, _ := strings.Cut(path.Base(t.Metadata.Location()), ".")
@@ -58,8 +64,8 @@ func (c *Catalog) Rename(ctx context.Context, name, newName string, dryRun bool)
 		return nil
 	}
 	if t.placedByName() {
-		text := "The Iceberg table in this directory has been renamed. Nilas puts no new table here while this file exists.\n"
-		if err := store.WriteAll(ctx, t.Store, t.Marker(), []byte(text)); err != nil {
+		text := fmt.Appendf(nil, "The Iceberg table %s has been renamed. Nilas puts no new table here while this file exists.\n", t.Metadata.TableUUID())
+		if err := store.WriteAll(ctx, t.Store, t.Marker(), text); err != nil {
 			return fmt.Errorf("cannot reserve the directory of %s, so it was not renamed: %w", t.Name, err)
 		}
 	}
