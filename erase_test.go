@@ -283,13 +283,7 @@ func TestErasingInARESTCatalogDropsTheStatistics(t *testing.T) {
 	_, err = plan.Run(t.Context())
 	require.NoError(t, err)
 	// The current snapshot is clean, and stays.
-	file := table.current().MetadataPath("partitions.stats")
-	require.NoError(t, store.WriteAll(t.Context(), table.current().Store, file, []byte(secretWord)))
-	_, err = commit.Metadata(t.Context(), table.current(), func(*catalog.Table) ([]metadata.Update, error) {
-		entry := fmt.Appendf(nil, `{"snapshot-id":%d,"statistics-path":%q,"file-size-in-bytes":8}`, *table.SnapshotID(), file)
-		return []metadata.Update{metadata.SetPartitionStatistics{File: entry}}, nil
-	})
-	require.NoError(t, err)
+	table = l.addSecretStatistics(table)
 	assert.Nil(t, l.requireErased(table, EraseOptions{Where: byMail}, withoutThem).SnapshotID)
 }
 
@@ -303,4 +297,67 @@ func TestErasingTakesTheHistoryOfAnEarlierColumnOfTheName(t *testing.T) {
 		require.NoError(t, err)
 	}
 	l.requireErased(l.people(Definition{}, "id,mail,name\n1,ann,Ann\n3,bob,Bob\n"), EraseOptions{Where: byMail}, withoutThem)
+}
+
+func (l *lake) applyUpdates(table *Table, updates ...metadata.Update) *Table {
+	l.t.Helper()
+	_, err := commit.Metadata(l.t.Context(), table.current(), func(*catalog.Table) ([]metadata.Update, error) { return updates, nil })
+	require.NoError(l.t, err)
+	table, err = l.Table(l.t.Context(), "t")
+	require.NoError(l.t, err)
+	return table
+}
+
+// addSecretStatistics gives the current snapshot partition statistics that have the secret word.
+func (l *lake) addSecretStatistics(table *Table) *Table {
+	l.t.Helper()
+	file := table.current().MetadataPath("partitions.stats")
+	require.NoError(l.t, store.WriteAll(l.t.Context(), table.current().Store, file, []byte(secretWord)))
+	entry := fmt.Appendf(nil, `{"snapshot-id":%d,"statistics-path":%q,"file-size-in-bytes":8}`, *table.SnapshotID(), file)
+	return l.applyUpdates(table, metadata.SetPartitionStatistics{File: entry})
+}
+
+func TestErasingChoosesByTheDefaultOfAColumnThatAFileLacks(t *testing.T) {
+	l := newLake(t, Options{})
+	table := l.people(Definition{FormatVersion: 3}, contacts)
+	tenant := iceberg.NestedField{ID: 4, Name: "tenant", Type: iceberg.PrimitiveTypes.String, InitialDefault: "first"}
+	wider := iceberg.NewSchema(1, append(table.current().Schema().Fields(), tenant)...)
+	table = l.applyUpdates(table, metadata.AddSchema{Schema: wider}, metadata.SetCurrentSchema{ID: metadata.LastAdded})
+
+	receipt, err := table.Erase(t.Context(), EraseOptions{Where: "tenant IS NULL"})
+	require.NoError(t, err)
+	assert.NotEmpty(t, receipt.NothingToDo)
+	l.requireErased(table, EraseOptions{Where: "tenant = 'first' AND id = 2"}, withoutThem)
+}
+
+// Java's partition statistics go on listing a partition whose files have all been removed.
+func TestErasingDropsPartitionStatisticsThatOutlastedTheRows(t *testing.T) {
+	l := newLake(t, Options{})
+	table := l.addSecretStatistics(l.people(Definition{PartitionBy: "mail"}, "id,mail,name\n1,ann,Ann\n3,bob,Bob\n"))
+	receipt, err := table.Erase(t.Context(), EraseOptions{Where: "id = 2"})
+	require.NoError(t, err)
+	assert.NotEmpty(t, receipt.NothingToDo, "no partition shows an id")
+	assert.Empty(t, l.requireErased(table, EraseOptions{Where: byMail}, withoutThem).Snapshots)
+	assert.NotEmpty(t, l.requireErased(table, EraseOptions{Where: byMail}, withoutThem).NothingToDo)
+}
+
+func TestErasingDoesNotExpireAWriteThatWaitsToBePublished(t *testing.T) {
+	l := newLake(t, Options{})
+	table := l.people(Definition{}, contacts)
+	base := *table.SnapshotID()
+	summarized := func(key, value string) int64 {
+		res, err := commit.Restate(t.Context(), table.current(), nil, func(*metadata.Table) iceberg.Properties { return iceberg.Properties{key: value} })
+		require.NoError(t, err)
+		return res.Snapshot.SnapshotID
+	}
+	staged := summarized("wap.id", "nightly")
+	table = l.applyUpdates(table, table.current().Metadata.MoveMain(base))
+	before := l.stored()
+	_, err := table.Erase(t.Context(), EraseOptions{Where: byMail})
+	require.ErrorIs(t, err, ErrInvalidInput)
+	require.ErrorContains(t, err, fmt.Sprint("the staged snapshot ", staged))
+	require.ElementsMatch(t, before, l.stored())
+
+	summarized(metadata.SourceSnapshotKey, fmt.Sprint(staged))
+	l.requireErased(table, EraseOptions{Where: byMail}, withoutThem)
 }

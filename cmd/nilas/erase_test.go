@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,4 +47,35 @@ func TestErasingOnS3(t *testing.T) {
 	}
 	require.Len(t, paths, 1)
 	assert.Contains(t, paths[0], "mail=ann")
+}
+
+func TestAStreamOfEventsStillKnowsItsTruncateAfterAnErasure(t *testing.T) {
+	c, s := newCLI(t), newConnector(2, false)
+	s.set(1, `"old"`)
+	s.truncate(0, 1)
+	s.set(2, `"stays"`)
+	s.set(4, `"zzsecret"`)
+	c.consume(s.partitions[0])
+	c.ok("erase", "t", "--where", "id = 4")
+	delete(s.rows, 4)
+	// The other partition has an event from before the truncate, and a copy of the truncate.
+	c.consume(s.partitions[1])
+	s.check(c)
+}
+
+func TestACompactionThatBeganBeforeAnErasureDoesNotBringTheRowsBack(t *testing.T) {
+	c := newCLI(t)
+	c.ok("ingest", "t", c.file("a.csv", "id,mail\n1,ann\n"))
+	c.ok("ingest", "t", c.file("b.csv", "id,mail\n2,zzsecret\n"))
+	plan := c.file("plan.jsonl", "")
+	c.ok("compact", "t", "--rewrite-all", "--write-plan", plan)
+	tasks, err := os.ReadFile(plan)
+	require.NoError(t, err)
+	c.stdin = string(tasks)
+	results := c.ok("task", "run")
+	assert.Contains(t, c.fails(exitPartlyDone, "erase", "t", "--where", "id = 2"), "may belong to a running write")
+	c.stdin = results
+	c.fails(exitConflict, "task", "commit", "t")
+	assert.Equal(t, true, c.json("erase", "t", "--where", "id = 2", "--unsafe-recent")["complete"])
+	assert.Equal(t, []string{"1,ann"}, c.sortedRows("t"))
 }

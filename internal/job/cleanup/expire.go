@@ -28,7 +28,7 @@ type Expiry struct {
 	Retention
 	// DeleteFirst allows deleting the files before the commit, if a full disk leaves no other way.
 	DeleteFirst bool
-	// DropStatistics removes those of the kept snapshots too, which may have been computed from the expiring ones.
+	// DropStatistics removes the statistics of the kept snapshots too, even if no snapshot expires.
 	DropStatistics bool
 	DryRun         bool
 
@@ -133,6 +133,11 @@ func (e *expiry) choose(t *catalog.Table) (Choice, error) {
 	return c, nil
 }
 
+// releases reports whether the commit frees any files of a table.
+func (e *expiry) releases(t *catalog.Table) bool {
+	return len(e.Expired) > 0 || e.DropStatistics && len(t.Metadata.DropStatistics()) > 0
+}
+
 // plan chooses the snapshots and fills the ledger. It leaves that nil if no file can be deleted.
 func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	if e.ledger != nil {
@@ -140,7 +145,7 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	}
 	e.ledger, e.damage, e.unswept = nil, nil, unswept(t.Metadata)
 	e.planned, e.refs = e.unswept, refCheck{budget: e.Budget}
-	if e.Choice, err = e.choose(t); err != nil || len(e.Expired)+len(e.unswept) == 0 {
+	if e.Choice, err = e.choose(t); err != nil || !e.releases(t) && len(e.unswept) == 0 {
 		return err
 	}
 	if len(e.Expired) > 0 && !e.DryRun && !e.DropStatistics {
@@ -185,8 +190,10 @@ func (e *expiry) updates(ctx context.Context, t *catalog.Table) ([]metadata.Upda
 	for _, name := range e.Refs {
 		updates = append(updates, metadata.RemoveRef{Name: name})
 	}
-	if len(e.Expired) == 0 {
+	if !e.releases(t) {
 		return updates, nil
+	} else if len(e.Expired) == 0 {
+		return append(append(updates, t.Metadata.DropStatistics()...), noteUnswept(t)), nil
 	}
 	ids := make([]int64, len(e.Expired))
 	for i, s := range e.Expired {
@@ -216,7 +223,7 @@ func (e *expiry) pretend(ctx context.Context, t *catalog.Table) (*catalog.Table,
 
 // commit drops those of the planned snapshots that the table's current version can still do without.
 func (e *expiry) commit(ctx context.Context, planned *catalog.Table) (base, next *catalog.Table, err error) {
-	if len(e.Expired)+len(e.Refs) == 0 {
+	if !e.releases(planned) && len(e.Refs) == 0 {
 		return planned, planned, nil
 	}
 	attempt, chosen := 0, planned.Metadata
@@ -241,7 +248,7 @@ func (e *expiry) commit(ctx context.Context, planned *catalog.Table) (base, next
 	if err = e.commitWithRoom(ctx, func() *catalog.Table { return base }, try); DiskFull(err) {
 		err = e.commitAfterDeleting(ctx, base, err, try)
 	}
-	if err == nil && len(e.Expired) > 0 {
+	if err == nil && e.releases(base) {
 		e.unswept = append(e.unswept, noteOf(base))
 	}
 	return base, next, err

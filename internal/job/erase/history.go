@@ -33,6 +33,8 @@ type findings struct {
 	doomed map[int64]bool
 	// holding and hinting are the tags and the branches other than main that have a trace, as in `tag "audit"`.
 	holding, hinting []string
+	// staged is a write that has a trace and waits to be published, or nil. Its other rows would be lost with it.
+	staged *metadata.Snapshot
 }
 
 // contents are the traces in a snapshot or a manifest.
@@ -48,7 +50,10 @@ type contents struct {
 func newContents() contents { return contents{data: map[string]bool{}, manifests: map[string]bool{}} }
 
 func (f *findings) refusal(table string) error {
-	if len(f.holding) == 0 {
+	if f.staged != nil {
+		return errs.Invalid("the rows cannot be erased from %s while the staged snapshot %d has a trace of them, since its other rows would be lost: "+
+			"publish it with the engine that wrote it, or discard it with 'nilas expire'", table, f.staged.SnapshotID)
+	} else if len(f.holding) == 0 {
 		return nil
 	}
 	return errs.Invalid("the rows cannot be erased from %s while they may be held by the %s: delete or move each with 'nilas tag' or 'nilas branch'",
@@ -88,7 +93,25 @@ func (s *search) look(ctx context.Context, t *catalog.Table) (*findings, error) 
 	if err := v.checkRefs(ctx, f); err != nil || len(f.holding) > 0 {
 		return f, err
 	}
-	return f, v.doom(ctx, f.doomed)
+	err = v.doom(ctx, f.doomed)
+	f.staged = stagedAmong(at.Metadata, f.doomed)
+	return f, err
+}
+
+// stagedAmong returns one of some snapshots that Java's write-audit-publish has staged and no branch has taken up, or nil.
+func stagedAmong(m *metadata.Table, ids map[int64]bool) *metadata.Snapshot {
+	published := map[string]bool{}
+	for _, branch := range append(m.SideBranches(), metadata.MainBranch) {
+		for s := range m.Ancestry(m.SnapshotByName(branch)) {
+			published[fmt.Sprint(s.SnapshotID)], published[s.Summary.Get(metadata.SourceSnapshotKey)] = true, true
+		}
+	}
+	for s := range m.AllSnapshots {
+		if ids[s.SnapshotID] && s.Summary.Get("wap.id") != "" && !published[fmt.Sprint(s.SnapshotID)] {
+			return s
+		}
+	}
+	return nil
 }
 
 func (v *review) checkRefs(ctx context.Context, f *findings) error {

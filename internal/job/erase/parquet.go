@@ -39,7 +39,7 @@ func (s *subject) open(ctx context.Context, t *catalog.Table, b *budget.Budget, 
 	return parquetFile{file, s, mapping}, err
 }
 
-// fields returns the columns that the subject reads, in a form in which a file that lacks one has nulls there.
+// fields returns the columns that the subject reads, in a form in which a file that lacks one has its default or nulls there.
 func (s *subject) fields() []iceberg.NestedField {
 	return nullable(schema.Narrow(s.columns.Fields(), s.ids))
 }
@@ -47,7 +47,7 @@ func (s *subject) fields() []iceberg.NestedField {
 func nullable(fields []iceberg.NestedField) []iceberg.NestedField {
 	fields = slices.Clone(fields)
 	for i, f := range fields {
-		fields[i].Required, fields[i].InitialDefault = false, nil
+		fields[i].Required = false
 		if parent, ok := f.Type.(*iceberg.StructType); ok {
 			fields[i].Type = &iceberg.StructType{FieldList: nullable(parent.FieldList)}
 		}

@@ -3,6 +3,7 @@ package erase
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -56,6 +57,16 @@ func (s *search) partitions(ctx context.Context, at *scan.Table) (*partitions, e
 		p.eachLevel(p.pathOf(&e.File), func(level, _, _ string) { p.live[strings.Clone(level)] = true })
 	}
 	return p, nil
+}
+
+// showChosenColumn reports whether partition values can show the values of a column that chooses the rows.
+func (p *partitions) showChosenColumn() bool {
+	for _, fields := range p.fields {
+		if slices.ContainsFunc(fields, func(f iceberg.PartitionField) bool { return slices.Contains(p.chosen.IDs, f.SourceID()) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // pathOf returns a file's partition as Nilas spells it, and then its path, which may spell it otherwise or not at all.

@@ -161,6 +161,10 @@ func (s *sweeper) examine(ctx context.Context, file store.Info) (_ trace, dead b
 	case local.IsUnfinished(base):
 		return hinted, file.Modified.Before(s.start) && !local.BeingWritten(file.Path), nil
 	case strings.HasSuffix(base, compact.RowMapSuffix): // It has only positions.
+	case strings.HasPrefix(base, "partition-stats-"): // Its field ids are not those of the table's columns.
+		if len(s.partitions.fields) > 0 {
+			return hinted, false, nil
+		}
 	case metadata.IsFile(base):
 		dead, err = s.deadVersion(ctx, file.Path)
 	case rank(base) == 3:
