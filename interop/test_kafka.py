@@ -2,7 +2,9 @@
 
 import base64
 import json
+import os
 import random
+import shlex
 import signal
 import threading
 import time
@@ -202,6 +204,24 @@ def test_new_partitions_and_topics_then_retention_and_a_topic_created_anew(nilas
     assert "from offset 1 to 1 were removed" in nilas.run(*load, "--until-end", code=1).stderr
     nilas.run(*load, "--until-end", "--unsafe-trust-offsets")
     assert column(nilas) == [1, 2, 3, 4, 6]
+
+
+def test_a_log_that_lost_its_end_between_two_runs_and_has_grown_back(nilas, kafka):
+    load = ["ingest", "db.t", kafka.create("cut"), "--until-end"]
+    kafka.produce("cut", [{"id": 1}])
+    (log,) = (kafka.directory / "logs" / "cut-0").glob("*.log")
+    kept = log.stat().st_size
+    kafka.produce("cut", [{"id": 2}, {"id": 3}])
+    nilas.run(*load)
+    kafka.kill()
+    os.truncate(log, kept)
+    kafka.start()
+    kafka.produce("cut", [{"id": 4}, {"id": 5}, {"id": 6}])
+    refusal = nilas.run(*load, code=1).stderr
+    assert "has lost its messages from offset 1 on" in refusal
+    nilas.run(*shlex.split(refusal.partition("run: nilas ")[2]))
+    nilas.run(*load)
+    assert column(nilas) == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,6 +54,23 @@ func TestATopicIsResumedFromTheTablesOffsets(t *testing.T) {
 	cluster.Produce("t", 1, `{"id":4}`)
 	assert.Equal(t, map[string]any{"t/0": 2.0, "t/1": 0.0}, c.json(append(load, "--start", "latest")...)["offsets"])
 	assert.Equal(t, []string{"1", "2", "3", "4"}, c.sortedRows("t"))
+}
+
+// A crash leaves the table as some commit left it, so each snapshot must have exactly the rows of its offsets.
+func TestALoadGoesOnFromEverySnapshotWithEachCommittedRecordOnce(t *testing.T) {
+	c, cluster, load := onTopic(t, 2, "ingest")
+	cluster.Produce("t", 0, `{"id":1}`, `{"id":2}`, `{"id":3}`)
+	cluster.Begin("a", kafkatest.Records("t", 0, `{"id":0}`)...)(false)
+	cluster.Begin("a", kafkatest.Records("t", 1, `{"id":4}`, `{"id":5}`)...)(true)
+	cluster.Produce("t", 0, `{"id":6}`)
+	c.ok(append(load, "--commit-rows", "2")...)
+	history := c.json("inspect", "t", "snapshots")["snapshots"].([]any)
+	require.GreaterOrEqual(t, len(history), 3)
+	for _, snapshot := range slices.Backward(history) {
+		c.ok("rollback", "t", "--snapshot", snapshot.(fields)["snapshot_id"].(string))
+		c.ok(load...)
+		assert.Equal(t, []string{"1", "2", "3", "4", "5", "6"}, c.sortedRows("t"))
+	}
 }
 
 func TestAPartitionThatWasAddedBetweenTwoRunsIsReadWhole(t *testing.T) {
