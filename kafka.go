@@ -16,7 +16,7 @@ import (
 // "kafka.security.protocol", are in Options.Config.
 type KafkaOptions struct {
 	// Start says where a partition begins that has no stored offset: "earliest", which is the default, "latest", or a
-	// time such as "2026-01-02T15:04:05Z".
+	// time such as "2026-01-02T15:04:05Z". "latest" applies only while no partition of the source has one.
 	Start string
 	// UntilEnd ends the call at the offsets that were the latest when it began.
 	UntilEnd bool
