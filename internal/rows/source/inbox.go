@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -77,9 +76,10 @@ func (in *Inbox) Add(_ context.Context, m *message.Message) error {
 	before := len(in.pending)
 	in.pending = message.AppendFrame(in.pending, in.pass(m.Partition, m.Offset+1), m)
 	in.count, in.size = in.count+1, in.size+int64(len(in.pending)-before)
-	// Pieces are a multiple of a power of two, since the kernel takes aligned writes to a spill file much faster.
-	unit := 1 << bits.Len64(uint64(min(in.memory/16, 512<<10)))
-	return in.flush(len(in.pending) &^ (unit - 1))
+	if int64(len(in.pending)) < min(in.memory/8, 256<<10) {
+		return nil
+	}
+	return in.flush()
 }
 
 // Pass notes that the table needs no further message of a partition before the offset next. The commit of the coming
@@ -100,18 +100,17 @@ func (in *Inbox) pass(p message.Partition, next int64) (place int) {
 	return in.latest
 }
 
-// flush stashes the first n pending bytes, which may end within a frame.
-func (in *Inbox) flush(n int) error {
-	if n == 0 {
+func (in *Inbox) flush() error {
+	if len(in.pending) == 0 {
 		return nil
 	}
-	piece, err := cmp.Or(in.shared, in.stash).Put(in.pending[:n])
+	piece, err := cmp.Or(in.shared, in.stash).Put(in.pending)
 	if err != nil {
 		return err // The frames stay pending, so that no segment has their offsets without them.
 	}
-	in.pieces, in.pending = append(in.pieces, piece), append(in.pending[:0], in.pending[n:]...)
+	in.pieces, in.pending = append(in.pieces, piece), in.pending[:0]
 	if int64(cap(in.pending)) > in.memory/2 {
-		in.pending = slices.Clone(in.pending)
+		in.pending = nil
 	}
 	return nil
 }
@@ -128,7 +127,7 @@ func (in *Inbox) IsEmpty() bool { return in.count == 0 && !in.moved }
 // Take returns the messages since the last call as a segment: a source that can be read any number of times. The caller
 // closes it.
 func (in *Inbox) Take() (*Source, error) {
-	if err := in.flush(len(in.pending)); err != nil {
+	if err := in.flush(); err != nil {
 		return nil, err
 	}
 	s := in.source
