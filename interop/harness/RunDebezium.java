@@ -55,7 +55,7 @@ public class RunDebezium {
             throw new IllegalStateException(e);
           }
         };
-    DebeziumEngine.create(Json.class).using(settings).notifying(consumer).build().run();
+    DebeziumEngine.create(Json.class, Json.class, Json.class).using(settings).notifying(consumer).build().run();
     System.exit(1);
   }
 }
