@@ -169,6 +169,26 @@ func TestPublishRefusesWhatWouldLoseOrDoubleRows(t *testing.T) {
 	}
 }
 
+// Main would claim the offsets in between, and skip their records when they come.
+func TestABranchIsNotPublishedOnAMainWhoseOffsetsWereMovedBack(t *testing.T) {
+	c, stream := newBranched(t), []string{"--offset-column", "id"}
+	c.load("ingest", []int{1, 2}, stream...)
+	c.load("ingest", []int{3}, append(stream, "--branch", "audit")...)
+	c.load("ingest", []int{8})
+	c.ok("alter", "db.t", "--set", `nilas.checkpoint={"version":1,"snapshot":"`+c.json("inspect", "db.t")["snapshot_id"].(string)+
+		`","streams":[{"column":"id","highest":{"":1}}]}`)
+	assert.Contains(t, c.fails(exitConflict, "publish", "db.t", "audit"), "no longer at the offsets")
+}
+
+func TestPublishCarriesTheFingerprintsOfAStream(t *testing.T) {
+	c := newCLI(t)
+	c.ok("create", "t", "--schema", "p long, o long, v string")
+	c.ok(c.streaming(topic("a", 0, 2), "--branch", "audit")...)
+	c.ok(c.piping("v\nother\n", "ingest", "t", "-")...)
+	c.ok("publish", "t", "audit")
+	assert.Contains(t, c.fails(exitFailed, c.streaming(topic("b", 2, 3))...), "offset 2 of p 0 is not the one")
+}
+
 func TestAKeyThatCameAfterTheBranchIsChecked(t *testing.T) {
 	c := newBranched(t)
 	c.load("ingest", []int{1})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/require"
 
@@ -13,6 +14,22 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/rowtest"
 	"github.com/nilas-io/nilas/internal/store"
 )
+
+// A copy would give the damage a checksum, and the sound-looking file would replace the input.
+func TestAPageWithoutAChecksumIsDecodedBeforeItIsCopied(t *testing.T) {
+	tb := newTable(t, "k long, s string", "", plainPages(100, "uncompressed"))
+	input := tb.writeForeign(numbered(0, 1000), parquet.WithDictionaryDefault(false), parquet.WithPageIndexEnabled(true),
+		parquet.WithDataPageSize(600), parquet.WithBatchSize(20), parquet.WithCreatedBy("parquet-cpp-arrow version 27.0.0"))
+	tb.copyPages = true
+	_, _, counts := tb.merge([]*merge.File{input})
+	require.Greater(t, counts.BytesKept, input.Size/2)
+
+	damaged := bytes.Replace(tb.bytes(input), []byte("\x00\x00row 0000750"), []byte("\x01\x00row 0000750"), 1)
+	input.Path = "/damaged"
+	require.NoError(t, store.WriteAll(t.Context(), tb.store, input.Path, damaged))
+	_, _, err := tb.tryMerge(t.Context(), []*merge.File{input})
+	require.ErrorContains(t, err, input.Path)
+}
 
 // A page's checksum does not cover its header.
 func TestCopyingRefusesTheDamagedHeadersThatDecodingRefuses(t *testing.T) {

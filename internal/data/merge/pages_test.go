@@ -153,6 +153,17 @@ func TestCopyingPagesGivesWhatEncodingThemAnewDoes(t *testing.T) {
 	}
 }
 
+func TestCopiedPagesKeepBoundsThatAreLongerThanAPageIndexHas(t *testing.T) {
+	for _, mode := range []string{"full", "truncate(90)"} {
+		settings := plainPages(50, "uncompressed")
+		settings["write.metadata.metrics.default"] = mode
+		tb := newTable(t, "k long, s string", "", settings)
+		rows := makeRows(400, func(i int) rowtest.Row { return rowtest.Row{long(i), fmt.Appendf(nil, "%080d", i)} })
+		_, counts := tb.requireCopyingAgrees(append(tb.write(rows[:200]), tb.write(rows[200:])...), rows)
+		require.Greater(t, counts.BytesKept, int64(80*len(rows)/2))
+	}
+}
+
 func TestThePagesOfOtherWritersAreCopied(t *testing.T) {
 	codecs := map[string]compress.Compression{"zstd": compress.Codecs.Zstd, "snappy": compress.Codecs.Snappy, "uncompressed": compress.Codecs.Uncompressed}
 	for seed := range uint64(24) {

@@ -138,3 +138,19 @@ func TestTags(t *testing.T) {
 		assert.Equal(t, c.names, names, "%+v", c.request)
 	}
 }
+
+func TestPublishTakesNoCommitThatItHasNotSeen(t *testing.T) {
+	f := newFixture(t, 2)
+	f.append(f.file(0))
+	f.Table = f.OnBranch("audit")
+	f.append(f.file(0))
+	audited := f.Table
+	f.append(f.file(0))
+	f.Table = f.OnBranch(metadata.MainBranch)
+	// A moved main makes Publish read the branch's snapshots again.
+	f.append(f.file(0))
+	_, err := Publish(t.Context(), audited, "audit", budget.New(1<<26, 1, t.TempDir()), false)
+	require.ErrorIs(t, err, errs.ErrConflict)
+	require.ErrorContains(t, err, "another writer has committed to it")
+	f.unchanged()
+}

@@ -177,3 +177,17 @@ func TestOnlySelectedRowsAreReturnedAndEachKnowsItsPosition(t *testing.T) {
 		}
 	}
 }
+
+func TestChosenPositionsComeOnceFromThePartsOfARowGroup(t *testing.T) {
+	sc := parse(t, "n long")
+	rows := make([]row, 300)
+	for i := range rows {
+		rows[i] = row{long(int64(i))}
+	}
+	data, o := own(t, sc, rows, nil), read.Options{Schema: sc, Positions: roaring64.BitmapOf(5, 99, 100, 290), Parts: 3}
+	var got []row
+	for o.Part = range o.Parts {
+		got = append(got, mustRead(t, data, o)...)
+	}
+	require.Equal(t, []row{rows[5], rows[99], rows[100], rows[290]}, got)
+}
