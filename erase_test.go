@@ -361,3 +361,15 @@ func TestErasingDoesNotExpireAWriteThatWaitsToBePublished(t *testing.T) {
 	summarized(metadata.SourceSnapshotKey, fmt.Sprint(staged))
 	l.requireErased(table, EraseOptions{Where: byMail}, withoutThem)
 }
+
+// A file of partition statistics is Parquet, but its field ids are not those of the table.
+func TestErasingDoesNotReadOrphanedPartitionStatisticsAsRows(t *testing.T) {
+	l := newLake(t, Options{})
+	table := l.people(Definition{PartitionBy: "mail"}, "id,mail,name\n1,ann,Ann\n3,bob,Bob\n")
+	rows := filepath.Join(t.TempDir(), "rows.parquet")
+	l.export("t", ExportOptions{Path: rows})
+	orphan, _ := store.LocalPath(table.current().MetadataPath("partition-stats-1-a.parquet"))
+	require.NoError(t, os.Rename(rows, orphan))
+	l.requireErased(table, EraseOptions{Where: byMail, UnsafeRecent: true}, withoutThem)
+	assert.NoFileExists(t, orphan)
+}
