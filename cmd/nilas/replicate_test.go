@@ -110,7 +110,7 @@ func TestReplicateMakesATableForEachSourceTable(t *testing.T) {
 	c.stdin = printed(messages...)
 	assert.Contains(t, c.ok("replicate", "db", "-", "--dry-run"), "Would add 5 rows to db.audit")
 	assert.NoDirExists(t, c.warehouse)
-	assert.Contains(t, c.ok("replicate", "db", "-", "--format-version", "3"), "Applied 4 records to db.orders: 1 row inserted")
+	assert.Contains(t, c.ok("replicate", "db", "-", "--format-version", "3"), "Applied 5 records to db.orders: 1 row inserted")
 	assert.Equal(t, "db.audit\ndb.items\ndb.orders\n", c.ok("tables"))
 	assert.Equal(t, "id,n\n", c.ok("scan", "db.items"))
 
@@ -171,11 +171,22 @@ func TestReplicateTakesTablesAsTheyAreOrSaysWhyNot(t *testing.T) {
 
 	// An event alone has neither a key nor an offset.
 	c.stdin = sourceOrders.insert(1, 1).value + "\n" + sourceItems.insert(1, 1).value
-	r := c.run("replicate", "db", "-", "--schema", "__source_table string")
-	assert.Contains(t, r.stderr, "the events come without Kafka's offsets")
-	assert.Contains(t, r.stderr, "every new table is a log of changes")
+	stderr := c.fails(exitPartlyDone, "replicate", "db", "-", "--schema", "__source_table string")
+	assert.Contains(t, stderr, "the events come without Kafka's offsets")
+	assert.Contains(t, stderr, "the key of db.items is unknown")
 	assert.Equal(t, []string{"1,1,orders"}, c.sortedRows("db.orders"))
-	assert.Equal(t, []string{"1,1,c,1970-01-01T00:00:01+00:00,items"}, c.sortedRows("db.items"))
+	c.ok("create", "bare.orders", "--schema", "__op string")
+	c.stdin = sourceOrders.insert(1, 1).value
+	assert.Contains(t, c.fails(exitFailed, "replicate", "bare", "-"), "each replay would double its rows")
+	for range 2 {
+		c.ok("replicate", "bare", "-", "--offset-column", "source.ts_ms")
+	}
+	assert.Equal(t, []string{"c,1,1"}, c.sortedRows("bare.orders"))
+
+	// The source table has lost its key.
+	c.ok("create", "keyed.audit", "--schema", "id int", "--key", "id")
+	c.stdin = printed(sourceAudit.insert(1, 1))
+	assert.Contains(t, c.run("replicate", "keyed", "-").stderr, "is (none), but that of keyed.audit is (id)")
 
 	rekeyed := sourceOrders.insert(1, 3)
 	rekeyed.key = `{"id":1,"n":3}`
@@ -325,6 +336,58 @@ func TestATopicIsReadFromWhereItsOwnTablesAre(t *testing.T) {
 	assert.Contains(t, c.fails(exitFailed, args...), "the topic was created anew")
 	c.ok(append(args, "--new-stream")...)
 	assert.Equal(t, []string{"2,2", "5,5"}, c.sortedRows("db.orders"))
+}
+
+func TestReplicateLosesNoTruncate(t *testing.T) {
+	c := newCLI(t)
+	event := func(op string, id, lsn, partition, offset int) string {
+		row := fmt.Sprintf(`{"id":%d}`, id)
+		if op == "t" {
+			row = "null"
+		}
+		return fmt.Sprintf(`{"topic":"t","partition":%d,"offset":%d,"key":%s,"payload":{"op":%q,"after":%[3]s,`+
+			`"source":{"connector":"postgresql","table":"t","lsn":%[5]d}}}`+"\n", partition, offset, row, op, lsn)
+	}
+	// The truncate overtakes the table's first row.
+	c.stdin = event("t", 0, 20, 0, 0) + event("c", 1, 10, 1, 0) + event("c", 2, 30, 1, 1)
+	for _, rows := range []string{"1", "2", "9"} {
+		for range 2 {
+			c.ok("replicate", "by"+rows, "-", "--commit-rows", rows)
+			assert.Equal(t, "id\n2\n", c.ok("scan", "by"+rows+".t", "--select", "id"))
+		}
+	}
+	// The stored offset is not Kafka's, and so says nothing of that.
+	for _, c.stdin = range []string{event("c", 1, 10, 0, 0), event("t", 0, 20, 0, 1)} {
+		c.ok("replicate", "lsn", "-", "--offset-column", "source.lsn", "--offset-by", "topic,partition")
+	}
+	assert.Equal(t, "id\n", c.ok("scan", "lsn.t"))
+}
+
+func TestADroppedTableIsLoadedAgainFromASharedTopic(t *testing.T) {
+	c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(1, "all"))
+	orders, audit := sourceOrders, sourceAudit
+	orders.topic, audit.topic = "all", "all"
+	args := []string{"replicate", "db", cluster.URL("all"), "--until-end", "--no-maintain"}
+	cluster.Send(audit.insert(1, 1).record(0), orders.insert(1, 1).record(0), audit.insert(2, 2).record(0), orders.insert(2, 2).record(0))
+	assert.Empty(t, c.run(args...).stderr)
+	for _, name := range []string{"db.orders", "db.audit"} {
+		c.ok("drop", name)
+		assert.Contains(t, c.run(args...).stderr, "fed 2 tables and now feeds 1")
+		assert.Equal(t, []string{"1,1", "2,2"}, c.sortedRows("db.orders"))
+		assert.Equal(t, "id,n\n1,1\n2,2\n", c.ok("scan", "db.audit", "--select", "id,n"))
+		assert.Empty(t, c.run(args...).stderr)
+	}
+
+	c.ok("drop", "db.orders")
+	cluster.Expire("all", 0, 4)
+	cluster.Send(audit.insert(3, 3).record(0))
+	assert.Contains(t, c.fails(exitFailed, args...), "were removed, as by retention")
+	c.ok(append(args, "--unsafe-trust-offsets")...)
+	assert.Empty(t, c.run(args...).stderr)
+	assert.Len(t, c.sortedRows("db.audit"), 3)
+
+	c.ok("drop", "db.audit")
+	assert.Contains(t, c.run(args...).stderr, "no longer has its first messages, so db.audit may lack older rows")
 }
 
 func TestReplicateServesTheLagOfEachTableAndCommitsOnASignal(t *testing.T) {

@@ -20,6 +20,9 @@ const DefaultsKey = "nilas.debezium.defaults"
 // WidenedKey holds, as a JSON array, the field ids of the doubles that a source table has widened from floats.
 const WidenedKey = "nilas.debezium.widened"
 
+// SharedTopicsKey holds, as a JSON object, the number of tables that each of a replicated table's topics feeds, if that is several.
+const SharedTopicsKey = "nilas.replicate.shared-topics"
+
 // List returns the items of a property that separates them by commas.
 func List(p iceberg.Properties, key string) (items []string) {
 	for item := range strings.SplitSeq(p[key], ",") {

@@ -126,6 +126,7 @@ var Sections = []Section{
 		{DefaultsKey, "", nil,
 			"The [defaults](debezium.md#when-the-source-table-is-altered) for change events from before a column was added."},
 		{WidenedKey, "", nil, "The columns that a source has [widened](debezium.md#types) from `real` to `double precision`."},
+		{SharedTopicsKey, "", nil, "How many tables a [shared topic](replicate.md#several-tables-in-one-topic) feeds, so that a dropped one is noticed."},
 		{NameMappingKey, "", nil, "The field ids of the columns in [adopted files](loading.md#adopting-parquet-files), by name."},
 	}},
 

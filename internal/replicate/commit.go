@@ -32,6 +32,11 @@ func (r *run) commit(ctx context.Context, round *round) error {
 			return err
 		}
 	}
+	for _, c := range round.counts {
+		if err := r.storeCounts(ctx, c); err != nil {
+			return fmt.Errorf("%s: %w", c.table, err)
+		}
+	}
 	failures := make([]error, len(round.rest))
 	var loads errgroup.Group
 	loads.SetLimit(r.sideBySide(len(round.rest)))

@@ -31,6 +31,8 @@ type dealer struct {
 	tables   map[string]*table
 	bySource map[debezium.Source]*table
 	topics   map[string]*topic
+	// early has the latest truncate of each source table that has no table yet.
+	early map[debezium.Source]truncate
 	// surveyed is set once the namespace has been searched for the tables of earlier runs.
 	surveyed          bool
 	notices, rejected int64
@@ -45,6 +47,7 @@ func newDealer(r *run, memory int64) *dealer {
 	return &dealer{
 		run: r, memory: memory, next: &round{stash: r.work.Stash(memory)},
 		tables: map[string]*table{}, bySource: map[debezium.Source]*table{}, topics: map[string]*topic{},
+		early: map[debezium.Source]truncate{},
 	}
 }
 
@@ -112,6 +115,9 @@ func (d *dealer) deal(ctx context.Context, m *message.Message, a *debezium.Addre
 	if err != nil {
 		return errs.Errorf("%s: %w", source.RejectMessage(m, err).Place(), err)
 	}
+	if t == nil && a.Kind == debezium.Truncation {
+		d.hold(m, a)
+	}
 	if t == nil || a.Kind != debezium.Change && t.isReplay(a) {
 		return nil
 	}
@@ -121,6 +127,23 @@ func (d *dealer) deal(ctx context.Context, m *message.Message, a *debezium.Addre
 			return err
 		}
 	}
+	if early, held := d.early[a.Source]; held && t.inbox.Len() == 0 && t.cutAt.IsZero() {
+		delete(d.early, a.Source)
+		if err := d.put(ctx, t, &early.message, early.time); err != nil {
+			return err
+		}
+	}
+	if err := d.put(ctx, t, m, a.Time); err != nil {
+		return err
+	}
+	if joins && d.consumer != nil {
+		return d.introduce(d.topic(a.Topic))
+	}
+	return nil
+}
+
+// put adds a message to a table's inbox. changed is when the database made the change.
+func (d *dealer) put(ctx context.Context, t *table, m *message.Message, changed time.Time) error {
 	if t.inbox.Len() == 0 {
 		t.inbox.KeepIn(d.next.stash)
 	}
@@ -128,12 +151,25 @@ func (d *dealer) deal(ctx context.Context, m *message.Message, a *debezium.Addre
 	if err := t.inbox.Add(ctx, m); err != nil {
 		return err
 	}
-	t.lag.add(a.Time)
+	t.lag.add(changed)
 	d.count, d.size = d.count+1, d.size+t.inbox.Size()-before
-	if joins && d.consumer != nil {
-		return d.introduce(d.topic(a.Topic))
-	}
 	return nil
+}
+
+// truncate is an event that empties a source table, and when the database did that.
+type truncate struct {
+	message message.Message
+	time    time.Time
+}
+
+// hold keeps a truncate until its table's first row. It has no key to create the table with, but the rows that it
+// removes may still come from other partitions.
+func (d *dealer) hold(m *message.Message, a *debezium.Address) {
+	if earlier, has := d.early[a.Source]; has && a.Time.Before(earlier.time) || !has && len(d.early) == maxTables {
+		return
+	}
+	kept := message.Message{Partition: m.Partition, Offset: m.Offset, Time: m.Time, Value: slices.Clone(m.Value)}
+	d.early[a.Source] = truncate{kept, a.Time}
 }
 
 // Pass implements source.Collector.
@@ -157,6 +193,7 @@ func (d *dealer) Take() (*round, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	for _, t := range d.sorted() {
+		d.recount(t)
 		if t.inbox.Len() == 0 && t.sharesTopic() && time.Since(t.cutAt) < idleCommits {
 			continue
 		}
@@ -191,8 +228,9 @@ func (d *dealer) close() { d.next.Close() }
 
 // round is the messages that are committed together.
 type round struct {
-	// first are committed one after another, and then the rest side by side.
+	// first are committed one after another. Then the counts are stored, and the rest are committed side by side.
 	first, rest []segment
+	counts      []tableCounts
 	stash       *budget.Stash
 }
 

@@ -3,7 +3,9 @@ package replicate
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -50,8 +52,12 @@ type table struct {
 	stored  map[string]int64
 
 	topics []*topic
+	// shared is the value of props.SharedTopicsKey, with the changes that are on their way.
+	shared map[string]int
 	// keyName is that of the key's schema in the latest change, or nil before the first.
 	keyName *string
+	// warnedOfKey is set once an event's key has lacked a column of the table's.
+	warnedOfKey bool
 	// cutAt is the time of its latest segment.
 	cutAt time.Time
 	lag   backlog
@@ -78,7 +84,7 @@ func (d *dealer) tableFor(ctx context.Context, a *debezium.Address) (t *table, e
 	if t.keyName == nil || *t.keyName != a.Key.Name {
 		t.keyName = new(a.Key.Name)
 	}
-	return t, t.checkKey(a)
+	return t, d.checkKey(t, a)
 }
 
 // meet finds the table of a source table that has had no event in this run.
@@ -130,6 +136,10 @@ func (d *dealer) openTable(ctx context.Context, name string, stored *catalog.Tab
 	}
 	if j.Log = len(t.key) == 0; j.Log {
 		j.Mode = load.Append
+		if d.consumer == nil && j.Offsets.Column == "" {
+			return nil, errs.Invalid("%s would be a log of changes, but the events come without offsets, so each replay would double its rows: "+
+				"read them from a kafka:// source or with kcat -J, or name a field that numbers them with {ReplicateOptions.OffsetColumn}", name)
+		}
 	}
 	state, err := j.OpenEvents(ctx)
 	if err != nil {
@@ -157,8 +167,8 @@ func (d *dealer) define(t *table, first *debezium.Address) error {
 		def.Key = formatKey(t.key)
 		return nil
 	case first.Key.Unknown:
-		d.warn("the events come without their keys, so every new table is a log of changes: " +
-			"read them from a kafka:// source or with kcat -J, or create the tables with their keys beforehand")
+		return errs.Invalid("the event comes without its message's key, so the key of %s is unknown: "+
+			"read the events from a kafka:// source or with kcat -J, or create the table with its key beforehand", t.name)
 	}
 	fields := debezium.LogFields(d.consumer != nil || first.Numbered)
 	if declared, _ := def.Parse(); declared.Columns != nil {
@@ -177,6 +187,9 @@ func (d *dealer) define(t *table, first *debezium.Address) error {
 // adopt takes a table as it is, whoever has defined it.
 func (t *table) adopt(stored *catalog.Table) error {
 	sc := stored.Schema()
+	if text, has := stored.Metadata.Properties()[props.SharedTopicsKey]; has && json.Unmarshal([]byte(text), &t.shared) != nil {
+		return errs.Invalid("the property %s of %s is damaged: remove it with 'nilas alter'", props.SharedTopicsKey, t.name)
+	}
 	t.job.Definition, t.sources = ingest.Definition{Schema: t.job.Definition.Schema}, stored.Metadata.Properties()[props.SourceTablesKey]
 	for _, id := range sc.IdentifierFieldIDs {
 		if column, ok := schema.ColumnByID(sc, id); ok {
@@ -191,16 +204,28 @@ func (t *table) adopt(stored *catalog.Table) error {
 }
 
 // checkKey refuses an event whose key has a column that the table's lacks. Different rows would then replace each other.
-func (t *table) checkKey(a *debezium.Address) error {
+// A table whose key has more columns gets a warning, since a user may have chosen that.
+func (d *dealer) checkKey(t *table, a *debezium.Address) error {
 	names := a.Key.Columns
-	if len(t.key) == 0 || slices.Equal(t.key, names) || !slices.ContainsFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(t.key, func(have string) bool { return columns.Fold(have) == columns.Fold(name) })
-	}) {
-		return nil
+	switch {
+	case len(t.key) == 0 || slices.Equal(t.key, names) || a.Key.Unknown || a.Key.Err != nil:
+	case lacksAny(t.key, names):
+		return errs.Invalid("the source table %s has the key (%s), but %s has (%s), so different rows could replace each other. "+
+			"If the source's key has changed, or a column of it was renamed, do the same with 'nilas alter' and start again",
+			a.Source.Name, formatKey(names), t.name, formatKey(t.key))
+	case !t.warnedOfKey && lacksAny(names, slices.DeleteFunc(slices.Clone(t.key), debezium.IsExtra)):
+		t.warnedOfKey = true
+		d.warn(fmt.Sprintf("the key of the source table %s is (%s), but that of %s is (%s): the rows stay right only while those columns "+
+			"are unique and never change", a.Source.Name, cmp.Or(formatKey(names), "none"), t.name, formatKey(t.key)))
 	}
-	return errs.Invalid("the source table %s has the key (%s), but %s has (%s), so different rows could replace each other. "+
-		"If the source's key has changed, or a column of it was renamed, do the same with 'nilas alter' and start again",
-		a.Source.Name, formatKey(names), t.name, formatKey(t.key))
+	return nil
+}
+
+// lacksAny reports whether a key lacks one of some columns.
+func lacksAny(key, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return !slices.ContainsFunc(key, func(have string) bool { return columns.Fold(have) == columns.Fold(name) })
+	})
 }
 
 func formatKey(names []string) string {
@@ -214,7 +239,7 @@ func formatKey(names []string) string {
 // isReplay reports whether a tombstone or a truncate of a pipe is behind the table's offsets. If it came before the
 // table's first row, no earlier run has loaded it, and the load would take it for a record of another stream.
 func (t *table) isReplay(a *debezium.Address) bool {
-	if !a.Numbered || t.job.NewStream {
+	if !a.Numbered || t.job.NewStream || t.job.Offsets.Column != debezium.Column(kcatOffsets.Column) {
 		return false
 	}
 	stored, has := t.stored[checkpoint.Partition(a.Topic, a.Partition)]

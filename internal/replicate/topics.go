@@ -2,13 +2,21 @@ package replicate
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 	"github.com/nilas-io/nilas/internal/rows/source/kafka"
@@ -21,6 +29,12 @@ import (
 //
 //	offset   0 1 2 3 4 5 6
 //	table    A A B A C B A     commits: A to 1, B to 2, C to 4, and then A, B and C to 6 in any order
+//
+// A table that is dropped takes its offsets along. So the tables of a shared topic also store how many they are, before
+// they pass a newcomer's first event. A topic that has fewer tables than one of them has counted is read from its start.
+
+// kcatOffsets are the fields that number the messages which kcat -J prints.
+var kcatOffsets = checkpoint.Stream{Column: "offset", By: []string{"topic", "partition"}}
 
 // idleCommits is how often a table without events stores the offsets of a topic that it shares. A restart reads the
 // topic again from there.
@@ -28,6 +42,7 @@ const idleCommits = time.Hour
 
 // topic is a topic and the tables that it feeds.
 type topic struct {
+	name   string
 	tables []*table
 	// partitions is empty unless the source is Kafka.
 	partitions map[message.Partition]*progress
@@ -38,7 +53,7 @@ type progress struct{ start, next int64 }
 
 func (d *dealer) topic(name string) *topic {
 	if d.topics[name] == nil {
-		d.topics[name] = &topic{partitions: map[message.Partition]*progress{}}
+		d.topics[name] = &topic{name: name, partitions: map[message.Partition]*progress{}}
 	}
 	return d.topics[name]
 }
@@ -72,11 +87,11 @@ func (d *dealer) survey(ctx context.Context, first *debezium.Address) error {
 	}
 	if d.surveyed = true; d.consumer == nil && d.Model.Offsets.Column == "" {
 		if !first.Numbered {
-			d.warn("the events come without Kafka's offsets, so those that are read again are applied again: " +
-				"read them from a kafka:// source, or with kcat -J")
+			d.warn("the events come without Kafka's offsets, so older ones that are read again replace newer rows: " +
+				"read them from a kafka:// source or with kcat -J, or set the table property " + props.SequenceFieldKey)
 			return nil
 		}
-		d.Model.Offsets = checkpoint.Stream{Column: "offset", By: []string{"topic", "partition"}}
+		d.Model.Offsets = kcatOffsets
 	}
 	names, err := d.Model.Catalog.List(ctx, d.Namespace)
 	if err != nil && !errors.Is(err, errs.ErrNotFound) {
@@ -114,16 +129,22 @@ func (d *dealer) resume(ctx context.Context, p message.Partition) (next int64, k
 		return 0, false, err
 	}
 	var wanted []int64
-	for _, t := range d.topic(p.Topic).tables {
+	tables, counted := d.topic(p.Topic).tables, 0
+	for _, t := range tables {
 		// A table without an offset needs all of a partition that others have one for: it was added since its last commit.
 		from, has, err := t.job.Resume(ctx, p)
 		if err != nil {
 			return 0, false, err
 		}
-		wanted, known = append(wanted, from), known || has
+		wanted, known, counted = append(wanted, from), known || has, max(counted, t.shared[p.Topic])
 	}
 	if !known {
 		return 0, false, nil
+	}
+	if len(tables) < counted {
+		d.warn(errs.Sprintf("the topic %s fed %d tables and now feeds %d, so it is read from its start to load the others again. "+
+			"If it no longer has their events, add {WriteOptions.UnsafeTrustOffsets} for one run", p.Topic, counted, len(tables)))
+		return 0, true, nil
 	}
 	return slices.Min(wanted), true, nil
 }
@@ -137,6 +158,8 @@ func (d *dealer) join(ctx context.Context, t *table, topic *topic) error {
 		case known && next < at.start && !d.Model.TrustOffsets:
 			return errs.Invalid("table %s has %s up to offset %d, but the reading began at %d, so it may miss events. "+
 				"To go on without them, add {WriteOptions.UnsafeTrustOffsets} for one run", t.name, p, next-1, at.start)
+		case !known && at.start > 0 && len(topic.tables) == 0 && d.Model.Start == (kafka.Start{}):
+			d.warn(fmt.Sprintf("the topic %s no longer has its first messages, so %s may lack older rows: have the connector take a snapshot", topic.name, t.name))
 		}
 	}
 	topic.feed(t)
@@ -159,6 +182,47 @@ func (d *dealer) introduce(topic *topic) error {
 		}
 	}
 	return nil
+}
+
+// tableCounts is a new value of a table's props.SharedTopicsKey.
+type tableCounts struct {
+	table  string
+	counts map[string]int
+}
+
+// recount has the coming round store how many tables a table's topics feed, if that has risen. A number falls only on the
+// user's word, since a table that is being loaded again may not have been met yet.
+func (d *dealer) recount(t *table) {
+	if d.consumer == nil || d.Model.DryRun {
+		return
+	}
+	counts := map[string]int{}
+	for _, topic := range t.topics {
+		n := len(topic.tables)
+		if !d.Model.TrustOffsets {
+			n = max(n, t.shared[topic.name])
+		}
+		if n > 1 {
+			counts[topic.name] = n
+		}
+	}
+	if !maps.Equal(counts, t.shared) {
+		t.shared, d.next.counts = counts, append(d.next.counts, tableCounts{t.name, counts})
+	}
+}
+
+func (r *run) storeCounts(ctx context.Context, c tableCounts) error {
+	stored, err := r.Model.Catalog.Load(ctx, c.table)
+	if errors.Is(err, errs.ErrNotFound) {
+		return nil // All its events so far were rejected.
+	} else if err != nil {
+		return err
+	}
+	text, _ := json.Marshal(c.counts) // Strings and numbers always encode.
+	_, err = commit.Metadata(ctx, stored, func(*catalog.Table) ([]metadata.Update, error) {
+		return []metadata.Update{metadata.SetProperties{Updates: iceberg.Properties{props.SharedTopicsKey: string(text)}}}, nil
+	})
+	return err
 }
 
 // tombstoneFor returns the table that a tombstone is for, or nil. A tombstone names no table, so it goes by its topic and
