@@ -1,7 +1,11 @@
-"""PyIceberg reads what PostgreSQL holds, after the real Debezium has captured it and Nilas has replicated it."""
+"""PyIceberg reads what PostgreSQL holds, after the real Debezium has captured it and Nilas has replicated it.
+
+The database's setup, the connector's settings and the commands are those of docs/recipes/postgres.md.
+"""
 
 import json
 import random
+import shlex
 import time
 import uuid
 from datetime import UTC, date, datetime
@@ -12,6 +16,7 @@ from interop.harness import debezium
 
 ODD = '"Odd.name/é"'
 TABLES = {
+    "public_orders": "orders",
     "public_customers": "customers",
     "public_kinds": "kinds",
     "public_lines": "lines",
@@ -19,7 +24,7 @@ TABLES = {
     "public_Odd_x2Ename_x2Fé": ODD,
 }
 PARTITIONS = {"public.customers": 3, "public.kinds": 1, "public.lines": 2, "eu.lines": 2, "public.Odd.name__": 1}
-PARTITIONS |= {"public.audit": 1, "transaction": 1, "message": 1}
+PARTITIONS |= {"public.orders": 1, "public.audit": 1, "transaction": 1, "message": 1}
 
 SNAPSHOT = """
 CREATE TABLE customers (id int PRIMARY KEY, name text NOT NULL, bio text, photo bytea, visits int, score real);
@@ -129,15 +134,21 @@ def assert_replica(nilas, namespace, postgres, database):
 
 def test_a_database_is_replicated_through_kills(nilas, postgres, kafka, tmp_path):
     database, rng = postgres.create_database(), random.Random(1)
-    postgres.execute(SNAPSHOT, database)
+    setup, changes = debezium.recipe("sql")
+    postgres.execute(setup + SNAPSHOT, database)
     for topic, partitions in PARTITIONS.items():
         kafka.create(f"{database}.{topic}", partitions)
     kafka.create(f"__debezium-heartbeat.{database}")
-    naming = ["--table-name", "{schema}_{table}"]
-    command = ["replicate", "shop", kafka.url(f"*{database}*"), *naming]
-    notices = {"heartbeat.interval.ms": "1000", "provide.transaction.metadata": "true"}
+    command, check = (
+        shlex.split(block.replace("kafka://localhost:9092/shop", kafka.url(database)))[1:]
+        for block in debezium.recipe("sh")
+    )
+    naming = command[3:]
+    settings = {key: debezium.connector()[key] for key in ("database.user", "database.password")}
+    settings |= {"heartbeat.interval.ms": "1000", "provide.transaction.metadata": "true"}
 
-    with debezium.capture(tmp_path / "debezium", postgres, database, kafka.address, notices) as engine:
+    with debezium.capture(tmp_path / "debezium", postgres, database, kafka.address, settings) as engine:
+        postgres.execute(changes, database)
         for step in STEPS:
             with nilas.start(*command, "--commit-every", "100ms", "--commit-rows", 7, "--json") as child:
                 try:
@@ -152,6 +163,7 @@ def test_a_database_is_replicated_through_kills(nilas, postgres, kafka, tmp_path
             engine.catch_up()
 
     nilas.run(*command, "--until-end", "--commit-rows", 7)
+    assert [nilas.run(*check).stdout] == debezium.recipe("text")
     assert_replica(nilas, "shop", postgres, database)
 
     # The same messages from a file, in one commit for each table and in many.

@@ -1,5 +1,6 @@
 """Debezium's embedded engine, capturing a database of the PostgreSQL server."""
 
+import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,16 @@ from pathlib import Path
 from interop.harness import paths, process
 from interop.harness import postgres as postgres_server
 from interop.harness.postgres import Postgres
+
+
+def recipe(kind: str) -> list[str]:
+    """Returns the code blocks of one language in the recipe for PostgreSQL."""
+    return re.findall(rf"```{kind}\n(.*?)```", (paths.ROOT / "docs/recipes/postgres.md").read_text(), re.DOTALL)
+
+
+def connector() -> dict[str, str]:
+    """Returns the connector's settings as the recipe gives them."""
+    return dict(re.findall(r"^([\w.]+)=(.*)$", recipe("properties")[0], re.MULTILINE))
 
 
 @dataclass(frozen=True)
@@ -33,11 +44,10 @@ def capture(
     directory.mkdir()
     engine = Debezium(postgres, database, directory / "messages.jsonl")
     properties = {
+        **connector(),
         "name": database,
         "topic.prefix": database,
         "slot.name": database,
-        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-        "plugin.name": "pgoutput",
         "database.hostname": process.LOOPBACK,
         "database.port": postgres.port,
         "database.user": postgres_server.USER,
@@ -45,9 +55,6 @@ def capture(
         "database.dbname": database,
         "offset.storage": "org.apache.kafka.connect.storage.MemoryOffsetBackingStore",
         "poll.interval.ms": 50,
-        # By default Debezium leaves truncates out, and the converter writes a column's default for a null.
-        "skipped.operations": "none",
-        "converter.replace.null.with.default": "false",
         **(settings or {}),
     }
     (directory / "engine.properties").write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
