@@ -124,7 +124,7 @@ var Sections = []Section{
 		{RetypedKey, "", checkRetypes, "The columns that were [retyped](formats.md#retyped-columns)."},
 		{UnsweptKey, "", nil, "Marks an [expiry](cleanup.md#expire) that has files left to delete."},
 		{DefaultsKey, "", nil,
-			"The [defaults](debezium.md#when-the-source-table-is-altered) for change events from before a column was added."},
+			"The [defaults](debezium.md#when-the-source-table-is-altered) for change events from before a column was added, and for [Avro records](kafka.md#avro) that lack a field."},
 		{WidenedKey, "", nil, "The columns that a source has [widened](debezium.md#types) from `real` to `double precision`."},
 		{SharedTopicsKey, "", nil, "How many tables a [shared topic](replicate.md#several-tables-in-one-topic) feeds, so that a dropped one is noticed."},
 		{NameMappingKey, "", nil, "The field ids of the columns in [adopted files](loading.md#adopting-parquet-files), by name."},
