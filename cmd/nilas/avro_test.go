@@ -152,6 +152,13 @@ func TestAFlattenedEventInAvroNeedsNoGuesses(t *testing.T) {
 	a.send(nil, row(fields{"id": 1, "token": "AA==", "day": 1, "__op": "c"}))
 	a.ok(a.load("upsert", "t", "--key", "id", "--op-column", "__op")...)
 	assert.Equal(t, []string{`{"id":1,"token":"AA==","day":"1970-01-02"}`}, a.rows("t"))
+
+	// This is how Debezium states a default of now().
+	stamped := a.encoder(avroRecord("R", `id "int"`, `day {"type":"int","connect.name":"io.debezium.time.Date"},"default":0`))
+	a.send(nil, stamped(fields{"id": 2, "day": 2}))
+	a.send(nil, a.encoder(avroRecord("R", `id "int"`))(fields{"id": 3}))
+	a.ok(a.load("ingest", "log")...)
+	assert.Contains(t, a.rows("log"), `{"id":3,"token":null,"day":null,"__op":null}`)
 }
 
 func TestAMessageThatLacksAFieldGetsItsDefault(t *testing.T) {

@@ -6,8 +6,10 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/jsonscan"
@@ -25,7 +27,9 @@ func defaultOf(m member) any {
 	n := m.value()
 	text, given := m.field.Props[defaultProperty].(string)
 	data, valid := n.encode(text)
-	if !given || !valid || schema.KindOf(n.iceberg()) == schema.Other {
+	// For a time or a UUID that the database computes, as with now(), Debezium states the type's zero.
+	computed := n.connect != nil && (text == "0" || strings.HasPrefix(text, "1970-01-01T00:00:00") || text == uuid.Nil.String())
+	if !given || !valid || computed || schema.KindOf(n.iceberg()) == schema.Other {
 		return nil
 	}
 	spelt, err := new(transcoder).append(nil, n, data, spareBytes)

@@ -288,6 +288,20 @@ func TestWhatABrokerSaysOfAPartition(t *testing.T) {
 	}
 }
 
+func TestALogFromBeforeTheRecalledEpochEndsTheReading(t *testing.T) {
+	cluster := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
+	cluster.Produce("t", 0, "0", "1")
+	answer(cluster, func(p *kmsg.FetchResponseTopicPartition) { p.ErrorCode = kerr.OffsetOutOfRange.Code })
+	r := newReader(t, cluster.URL("t"))
+	var c *kafka.Consumer
+	r.Resume = func(_ context.Context, p message.Partition) (int64, bool, error) {
+		c.Recall(p, 0, 7)
+		return 1, true, nil
+	}
+	c, until := r.follow()
+	assert.ErrorContains(t, until("t/0", 2), "in leader epoch 7, but is now in epoch 0")
+}
+
 func TestBrokersThatHangUpAreWaitedFor(t *testing.T) {
 	cluster := kafkatest.Start(t, kfake.SeedTopics(1, "t"))
 	cluster.Produce("t", 0, "0")
