@@ -102,17 +102,13 @@ ROW = [field("id", pa.int64(), 1), field("mail", pa.string(), 2), field("name", 
 
 
 @pytest.mark.parametrize(
-    ("version", "mode", "partitioning", "where"),
-    [
-        (1, "copy-on-write", "", f"id = {ID}"),
-        (2, "merge-on-read", "PARTITIONED BY (truncate(8, name))", f"mail = '{MAIL}'"),
-        (3, "merge-on-read", "PARTITIONED BY (mail)", f"id = {ID}"),
-    ],
+    ("version", "partitioning", "where"), [(2, "truncate(8, name)", f"mail = '{MAIL}'"), (3, "mail", f"id = {ID}")]
 )
-def test_table_of_spark(version, mode, partitioning, where, nilas, spark, duck):
+def test_table_of_spark(version, partitioning, where, nilas, spark, duck):
     spark.sql(
-        f"CREATE TABLE db.t ({COLUMNS}) USING iceberg {partitioning} TBLPROPERTIES ('format-version'='{version}',"
-        f"'write.delete.mode'='{mode}', 'write.update.mode'='{mode}', 'write.summary.partition-limit'='10',"
+        f"CREATE TABLE db.t ({COLUMNS}) USING iceberg PARTITIONED BY ({partitioning}) TBLPROPERTIES ("
+        f"'format-version'='{version}', 'write.delete.mode'='merge-on-read', 'write.update.mode'='merge-on-read',"
+        "'write.summary.partition-limit'='10', 'write.parquet.bloom-filter-max-bytes'='1024',"
         "'write.parquet.compression-codec'='zstd', 'write.parquet.bloom-filter-enabled.column.mail'='true',"
         "'write.metadata.previous-versions-max'='2')"
     )
@@ -120,11 +116,10 @@ def test_table_of_spark(version, mode, partitioning, where, nilas, spark, duck):
     spark.sql(f"UPDATE db.t SET name = concat(name, '!') WHERE id IN (4, {ID})")
     spark.sql("DELETE FROM db.t WHERE id = 7")
     spark.sql("CALL system.compute_table_stats('db.t')")
-    if partitioning:
-        spark.sql("CALL system.compute_partition_stats('db.t')")
+    spark.sql("CALL system.compute_partition_stats('db.t')")
     want = spark.sql(f"SELECT * FROM db.t WHERE id != {ID}").toArrow()
 
-    assert erase(nilas, "db.t", "--where", where) >= {".parquet", ".avro", *[".json"] * bool(partitioning)}
+    assert erase(nilas, "db.t", "--where", where) >= {".parquet", ".avro", ".json"}
     checks.assert_table_holds(nilas, spark, "db.t", want)
     location = Path(local(nilas.table("db.t").location()))
     assert not list(location.rglob("*.stats")) + list(location.rglob("partition-stats*"))
@@ -135,7 +130,7 @@ def test_table_of_spark(version, mode, partitioning, where, nilas, spark, duck):
     assert set(duck.execute(probes, {"files": nilas.data_files("db.t"), "mail": MAIL}).fetchall()) == {(True,)}
     # Spark goes on writing and cleaning up.
     spark.sql("DELETE FROM db.t WHERE id = 8")
-    spark.sql("CALL system.expire_snapshots('db.t', TIMESTAMP '2100-01-01 00:00:00')")
+    spark_peer.java_table(spark, "db.t").expireSnapshots().expireOlderThan(2**62).commit()
     assert spark.table("db.t").count() == want.num_rows - 1
 
 
@@ -162,7 +157,7 @@ def test_delete_files_that_hold_the_rows(nilas, spark, tmp_path):
 
 
 def test_bounds_that_spark_left_of_a_file_that_has_expired(nilas, spark):
-    spark.sql(f"CREATE TABLE db.t ({COLUMNS}) USING iceberg")
+    spark.sql(f"CREATE TABLE db.t ({COLUMNS}) USING iceberg TBLPROPERTIES ('format-version'='1')")
     spark.sql(f"INSERT INTO db.t SELECT /*+ COALESCE(1) */ * FROM ({OTHERS} UNION ALL {THEM})")
     spark.sql(f"DELETE FROM db.t WHERE id = {ID}")
     spark.sql("CALL system.expire_snapshots('db.t', TIMESTAMP '2100-01-01 00:00:00')")
