@@ -483,6 +483,21 @@ func TestANewRequiredColumnsDefaultReachesEarlierRows(t *testing.T) {
 	}
 }
 
+func TestALoadThatStartsOverDoesNotConflictWithItsOwnChangeOfColumns(t *testing.T) {
+	const wider = `{"field":"id","type":"int64"},{"field":"tier","type":"string","default":"basic"}`
+	message := func(partition, offset, id int, fields, more string) string {
+		return kcatMessage(partition, offset, fmt.Sprintf(`{"id":%d}`, id), withSchema(fields, changeEvent("c", "null", fmt.Sprintf(`{"id":%d%s}`, id, more), id)))
+	}
+	for _, version := range []string{"2", "3"} {
+		c := newCLI(t)
+		c.consume([]string{message(0, 0, 1, keyField, "")}, "--format-version", version)
+		// A second partition makes the load start over, with a column for the rows' positions.
+		c.consume([]string{message(1, 0, 3, wider, `,"tier":"gold"`)}, "--evolve-schema")
+		c.consume([]string{message(0, 1, 2, keyField, "")}, "--evolve-schema")
+		assert.Equal(t, []string{"1,basic", "2,basic", "3,gold"}, c.sortedRows("t", "--select", "id,tier"))
+	}
+}
+
 func TestColumnsThatAreDroppedRenamedOrFilledByAFunction(t *testing.T) {
 	const a, b = `,{"field":"a","type":"int32","default":1}`, `,{"field":"b","type":"string"}`
 	c := newCLI(t)

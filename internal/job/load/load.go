@@ -126,6 +126,9 @@ func (j *Job) run(ctx context.Context, in input.Input) (Result, error) {
 	}
 	var a *attempt
 	try := func() error {
+		if a != nil && a.target != nil && !a.target.IsNew {
+			j.Table = a.target.Table // The attempt before may have committed wider columns or a default.
+		}
 		a = &attempt{Job: j, in: in, declared: d}
 		return a.run(ctx, state)
 	}
