@@ -100,7 +100,9 @@ func (m *Merger) MaxRows(memory int64) int64 {
 }
 
 // FormHabits, before any rows are written, lets files and runs learn from earlier ones as write.Habits says.
-func (m *Merger) FormHabits() { m.tableFiles.Habits, m.runHabits = new(write.Habits), new(write.Habits) }
+func (m *Merger) FormHabits() {
+	m.tableFiles.Habits, m.runHabits = new(write.Habits), new(write.Habits)
+}
 
 // Layout is that of the files that the merger writes.
 func (m *Merger) Layout() *column.Layout { return m.layout }
