@@ -4,7 +4,7 @@
 //
 //	catalog.db   the embedded catalog
 //	bucket/      the tables, whose locations start with s3://one/
-//	saved/       splits, tasks and the results of tasks
+//	saved/       splits, tasks, the results of tasks, and the ids of topics
 //	input/       what was loaded, and is replayed
 //	expected/    the rows that must be read, which do not come from Nilas
 //
@@ -37,7 +37,7 @@ import (
 )
 
 // digests has one entry for each set. An entry never changes.
-var digests = map[string]string{"1": "e6d2f2a105506358"}
+var digests = map[string]string{"1": "e6d2f2a105506358", "2": "8d33301ab83682de"}
 
 const bucket = "s3://one/"
 
@@ -89,13 +89,16 @@ func emptyLake(t *testing.T, set string) *lake {
 	return l
 }
 
-// copyOf returns a lake that holds a copy of a set.
-func copyOf(t *testing.T, set string) *lake {
+// copyOf returns a lake that holds a copy of a set. Each edit may change the files of its bucket first.
+func copyOf(t *testing.T, set string, edits ...func(l *lake, files map[string][]byte)) *lake {
 	l := emptyLake(t, filepath.Join("testdata", set))
 	require.NoError(t, os.WriteFile(filepath.Join(l.warehouse, "catalog.db"), l.read("catalog.db"), 0o600))
 	files := map[string][]byte{}
 	eachFile(t, filepath.Join(l.set, "bucket"), func(name string, data []byte) { files[name] = data })
 	backdate(files)
+	for _, edit := range edits {
+		edit(l, files)
+	}
 	for name, data := range files {
 		require.NoError(t, store.WriteAll(t.Context(), l.files, bucket+name, data))
 	}
@@ -143,9 +146,15 @@ func saved[T any](l *lake, name string) (items []T) {
 	return items
 }
 
+// table loads TABLE, or TABLE@BRANCH.
 func (l *lake) table(name string) *nilas.Table {
+	name, branch, onBranch := strings.Cut(name, "@")
 	table, err := l.Table(l.t.Context(), "db."+name)
 	require.NoError(l.t, err)
+	if onBranch {
+		table, err = table.OnBranch(branch, nilas.OnBranchOptions{})
+		require.NoError(l.t, err)
+	}
 	return table
 }
 

@@ -25,17 +25,17 @@ import (
 
 var newSet = flag.String("write", "", "a new directory of testdata, which has its input, to write a set into")
 
-// TestWriteASet is how set 1 was made. For a later set, add to it what has become new.
+// writers says how each set was made. A later set holds what has become new since the one before.
+var writers = map[string]func(*lake){"1": (*lake).writeSet1, "2": (*lake).writeSet2}
+
 func TestWriteASet(t *testing.T) {
 	if *newSet == "" {
 		t.Skip("it runs only with -write")
 	}
 	l := emptyLake(t, filepath.Join("testdata", *newSet))
 	require.NoFileExists(t, filepath.Join(l.set, "catalog.db"), "a set is never written again")
-	l.writeEvents(2)
-	l.writeEvents(3)
-	l.writeTotals()
-	l.writePlainSplit()
+	require.Contains(t, writers, *newSet)
+	writers[*newSet](l)
 
 	require.NoError(t, l.Close())
 	database, err := os.ReadFile(filepath.Join(l.warehouse, "catalog.db"))
@@ -67,6 +67,13 @@ var (
 	byOffsets = nilas.WriteOptions{OffsetColumn: "offset", OffsetBy: []string{"part"}}
 	byKey     = nilas.WriteOptions{IdempotencyKey: "delivery-1"}
 )
+
+func (l *lake) writeSet1() {
+	l.writeEvents(2)
+	l.writeEvents(3)
+	l.writeTotals()
+	l.writePlainSplit()
+}
 
 // writeEvents makes a table with two files in each of two partitions. The files with odd ids came from a stream and
 // have been backfilled. Those with even ids came with an idempotency key, and the backfill died before them. One of
@@ -105,7 +112,7 @@ func (l *lake) writeEvents(version int) {
 	require.ErrorIs(t, err, died)
 
 	l.saveSplits(name+"-splits", "table:db."+name, nilas.ScanOptions{Select: []string{"id", "region", "emb"}, Where: "price < 9"})
-	l.runCompaction(name)
+	l.runCompaction(name, nilas.CompactOptions{})
 }
 
 // fillWith returns a backfill that sets the column run to a text. It first shows each row's id to see.
@@ -136,8 +143,8 @@ func (l *lake) saveSplits(name, source string, opts nilas.ScanOptions) {
 }
 
 // runCompaction saves the tasks of a table's compaction and their results, whose files and row maps stay in the bucket.
-func (l *lake) runCompaction(table string) []nilas.TaskResult {
-	plan, err := l.table(table).PlanCompaction(l.t.Context(), nilas.CompactOptions{})
+func (l *lake) runCompaction(table string, opts nilas.CompactOptions) []nilas.TaskResult {
+	plan, err := l.table(table).PlanCompaction(l.t.Context(), opts)
 	require.NoError(l.t, err)
 	var tasks []nilas.Task
 	for task, err := range plan.Tasks() {
@@ -170,7 +177,7 @@ func (l *lake) writeTotals() {
 	require.NoError(t, err)
 	l.addSales(byKey)
 	l.addSales(nilas.WriteOptions{})
-	_, err = l.table("totals").CommitTasks(ctx, l.runCompaction("totals"), nilas.CommitTasksOptions{})
+	_, err = l.table("totals").CommitTasks(ctx, l.runCompaction("totals", nilas.CompactOptions{}), nilas.CommitTasksOptions{})
 	require.NoError(t, err)
 
 	l.server.Intercept(func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
