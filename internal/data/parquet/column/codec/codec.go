@@ -1,4 +1,7 @@
 // Package codec compresses and decompresses Parquet pages.
+//
+// It builds some zstd frames itself, and can put bytes in front of a compressed page, but all that it writes is in the
+// codec's standard format. Decompressing fails unless a page gives exactly the size that the caller expects.
 package codec
 
 import (

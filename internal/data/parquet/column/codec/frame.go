@@ -33,11 +33,13 @@ const (
 	// rawLiterals have a size of 20 bits, and codedLiterals four Huffman streams with two sizes of 18.
 	rawLiterals, rawHeader     = 0 | 3<<2, 3
 	codedLiterals, codedHeader = 2 | 3<<2, 5
-	// A sequence asks for the offset of the one before with repeatOffset, and states another by adding statedOffset to it.
+	// In a sequence, the offset value repeatOffset means the offset of the sequence before. A new offset is written
+	// with statedOffset added to it.
 	repeatOffset, statedOffset = 1, 3
 )
 
-// appendUnsearched appends src as Huffman-coded literals, but for the bytes that its records, if it has any, share.
+// appendUnsearched appends src as a frame of Huffman-coded literals. If src has records, the bytes that they share are
+// written as matches instead.
 func appendUnsearched(dst, src []byte, r records) []byte {
 	f := frames.Get().(*frame)
 	defer frames.Put(f)

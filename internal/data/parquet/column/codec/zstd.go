@@ -6,14 +6,15 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// Effort remembers how hard zstd should try on a series of similar pages. The first page settles it:
-// random ids and numbers, and packed dictionary indices gain nothing from a search for matches, which is most
-// of zstd's time. The zero value is ready, and safe for concurrent use.
+// Effort remembers how hard zstd should try on a series of similar pages, which is decided on the first page. A search
+// for matches takes most of zstd's time, and gains nothing on random ids, random numbers and packed dictionary indices.
+// The zero value is ready, and safe for concurrent use.
 type Effort struct {
 	once sync.Once
 	// level is 0 for no search.
 	level zstd.EncoderLevel
-	// records is set if the first page had records, without which a search may well have paid.
+	// records is set if the first page had records. A later page that has none then gets a search even at level 0,
+	// since the first page says nothing about it.
 	records bool
 }
 
