@@ -160,7 +160,7 @@ func copyBare(dst []byte, ends []int32, src []byte) {
 	}
 }
 
-// copyBare is the function of that name for the entries that index names.
+// copyBare copies the entries that index names to dst without their lengths, and notes where each of them ends.
 func (d *Dictionary) copyBare(dst []byte, ends, index []int32) {
 	src, offsets, end := d.Data[:cap(d.Data)], d.offsets, 0
 	ends = ends[:len(index)]

@@ -61,7 +61,8 @@ func appendReached(dst []byte, levels []uint8, least uint8) []byte {
 	return dst
 }
 
-// deposits[places][some] has the lowest bits of some in those of four places whose bit is set.
+// deposits[places][some] spreads the low bits of some, in order, over the bits that are set in the four-bit mask
+// places.
 var deposits = func() (table [16][16]uint8) {
 	for places := range table {
 		for some := range table[places] {
@@ -73,7 +74,8 @@ var deposits = func() (table [16][16]uint8) {
 	return table
 }()
 
-// SpreadBits overwrites out with a bit for each definition level: the next of values for a value, and null for any other.
+// SpreadBits overwrites out with one bit for each definition level. A level that stands for a value gets the next bit
+// of values, and any other level gets null.
 func (l *Leaf) SpreadBits(out []uint64, def []uint8, values []uint64, null bool) []uint64 {
 	out = slices.Grow(out[:0], len(def)/64+1)[:len(def)/64+1]
 	rows, packed := appendReached(unsafecast.Slice[byte](out)[:0], def, l.MaxDef), unsafecast.Slice[byte](values)

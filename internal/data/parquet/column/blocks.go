@@ -8,8 +8,8 @@ import (
 	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
-// Row addresses a row of Blocks. In those of a Buffer it is 16 bits for the block and 16 for the place there; in a
-// single page it is the row's number.
+// Row addresses a row of Blocks. In the Blocks of a Buffer, its high 16 bits name the block and its low 16 the row
+// there. In the Blocks of a single page, it is the row's number.
 type Row uint32
 
 // Blocks is an index over pages of one leaf by which any of their rows can be reached at once, so that they can be
@@ -24,11 +24,12 @@ type Blocks struct {
 	width int
 	// dense is set while every row has one cell of that width.
 	dense bool
-	// sparse is set if a block is.
+	// sparse is set if any block is sparse.
 	sparse bool
 }
 
-// block is one page. The cells of a row lie from starts[row] to starts[row+1], and so do its levels by levels.
+// block is one page. A row's cells are cells[starts[row]:starts[row+1]], and its levels lie from levels[row] to
+// levels[row+1].
 type block struct {
 	cells []byte
 	// starts is nil if every row has one cell of a fixed width. levels is nil outside lists and maps.
@@ -142,11 +143,11 @@ func (b *Blocks) Value(r Row) []byte {
 	return b.leaf.Bare(cell)
 }
 
-// Lookahead is how many rows before it is read a row should be passed to Expect as soon. It is passed as
-// later twice as early.
+// Lookahead is the distance for Expect. A loop that is at row i passes row i+Lookahead as soon, and row i+2*Lookahead
+// as later.
 const Lookahead = 8
 
-// Expect starts to load two rows into the processor's cache.
+// Expect starts to load two rows into the processor's cache, which will be read soon and later: see Lookahead.
 func (b *Blocks) Expect(soon, later Row) {
 	if at, row := b.locate(later); at.starts == nil {
 		Expect(at.cells, row*b.width, 1)
@@ -182,10 +183,10 @@ func (b *Blocks) Integers(dst []int64, rows []Row) bool {
 	return true
 }
 
-// Dictionary returns the values among which all of the rows' are, or nil if the rows are PLAIN.
+// Dictionary returns the dictionary that the rows' indices refer to, or nil if the rows are PLAIN.
 func (b *Blocks) Dictionary() *Dictionary { return b.dict }
 
-// Substitute returns the same rows with an int of with in place of each entry of their dictionary.
+// Substitute returns the same rows as a column of ints, in which with[i] takes the place of dictionary entry i.
 func (b *Blocks) Substitute(with []int32) *Blocks {
 	leaf, other := *b.leaf, *b
 	leaf.Width, leaf.Kind = 4, sortkey.Integer

@@ -31,7 +31,7 @@ type Buffer struct {
 	// open has, for each leaf, the openRows rows that are in no block yet.
 	open           []openBlock
 	openRows, rows int
-	// above has the definition levels of those rows for each struct, by field id, that has a sparse field.
+	// above has, for each struct with a sparse field, its definition levels in the open rows. The key is its field id.
 	above map[int32][]uint8
 	// checked is the schema of the last batch.
 	checked *arrow.Schema
@@ -159,7 +159,7 @@ func (b *Buffer) Add(batch arrow.RecordBatch, flush func() error) error {
 	return nil
 }
 
-// makeRoom flushes and drops the rows, unless so many more bytes fit.
+// makeRoom flushes and drops the rows, unless the buffer can take further blocks and grow by more bytes.
 func (b *Buffer) makeRoom(more int64, flush func() error) error {
 	if (b.rows == 0 || b.Size()+more < b.limit) && len(b.blocks) < blockRows-2 {
 		return nil

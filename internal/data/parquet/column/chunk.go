@@ -35,7 +35,7 @@ type ChunkReader struct {
 	Before func(first, rows int64) (wanted bool, err error)
 
 	page pageDecoder
-	// dictionary has the grant of the dictionary.
+	// dictionary has no rows. It only holds the meter's grant for the memory of the chunk's dictionary.
 	dictionary Page
 	// begun counts the rows whose first level has been decoded or skipped, and done those returned or skipped.
 	begun, done int64
@@ -88,8 +88,8 @@ func (c *ChunkReader) Next() (p *Page, first int64, err error) {
 	return p, first, nil
 }
 
-// Dictionary, before the first Next, returns the chunk's dictionary, or nil if it does not begin with one that stays
-// in memory.
+// Dictionary returns the chunk's dictionary, or nil if the chunk has none or it has spilled. It must be called before
+// the first Next.
 func (c *ChunkReader) Dictionary() (dict *Dictionary, err error) {
 	if c.Bytes > 0 {
 		err = c.readPage()
@@ -155,7 +155,8 @@ func (c *ChunkReader) admit(h *format.PageHeader) (wanted bool, err error) {
 			return false, errors.New("a page holds more values than its column chunk")
 		}
 	default:
-		// Were this a damaged data page, the column would come up short.
+		// Pages of other types are skipped. If this is a data page with a damaged type, Next finds that rows are
+		// missing.
 		return false, nil
 	}
 	switch {

@@ -77,7 +77,7 @@ func (c *Cursor) Take(n int) Page {
 	return view
 }
 
-// TakeWithin is Take for up to n rows: as many, but at least one, as have a size of no more than about limit.
+// TakeWithin is Take for up to n rows. It takes fewer, but at least one, if size says that they exceed limit.
 func (c *Cursor) TakeWithin(n, limit int, size func(*Page) int) Page {
 	level, at, left := c.Level, c.At, c.Left
 	for n = min(n, left); ; c.Level, c.At, c.Left = level, at, left {
@@ -102,8 +102,8 @@ func (c *Cursor) Value() []byte {
 	return c.Leaf.Bare(c.Plain())
 }
 
-// SkipRepeats follows a Value that was not null. It passes over up to limit rows that are cheap to
-// recognise as the same, and returns how many.
+// SkipRepeats may be called after Value has returned a value. It passes over up to limit further rows that have the
+// same dictionary index, and returns how many. In a PLAIN page or one with nulls it passes over none.
 func (c *Cursor) SkipRepeats(limit int) (n int) {
 	if c.Page.Dict == nil || len(c.Page.Def) > 0 {
 		return 0

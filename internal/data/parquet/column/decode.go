@@ -11,8 +11,9 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 )
 
-// partLevels is how many levels of a stored page are decoded at a time, unless the page is so large that more would
-// take no more memory than it does. Runs let a page of a few bytes hold any number.
+// partLevels is how many levels of a stored page are decoded at a time. The limit is needed because run-length encoding
+// lets a page of a few bytes hold any number of levels. A page with at least four bytes for each level is decoded
+// whole, since its levels cannot take much more memory than it does.
 const partLevels = 64 << 10
 
 var errEntry = errors.New("a page refers to a value that its dictionary lacks")
@@ -35,8 +36,8 @@ type pageDecoder struct {
 	src    []byte
 	values func(p *Page, n int) error
 
-	// A page that has spilled has only its levels in the body. spilledDict stands in for a dict that has. Where the values
-	// come from either, some takes the place of values.
+	// If the page has spilled, body has only its levels and spilled has its values. If the dictionary has spilled,
+	// spilledDict takes the place of dict. Values that come from either spill file are decoded by some, not by values.
 	spilled     spilled
 	spilledDict *spilledDictionary
 	some        someValues

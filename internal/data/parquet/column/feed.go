@@ -55,7 +55,8 @@ type Feed struct {
 	current fed
 }
 
-// fed is a page on its way to the consumer. If the feed waits for its release, closing released tells of that.
+// fed is a page on its way to the consumer. If released is not nil, the feed reads no further until the consumer has
+// released the page and closed that channel.
 type fed struct {
 	page     *Page
 	released chan struct{}

@@ -8,7 +8,8 @@ import "github.com/nilas-io/nilas/internal/budget"
 // memory.
 type Loader struct {
 	page Page
-	// joined is the loader's own dictionary, if it needs one. The entries of last begin there at lastAt.
+	// joined is the loader's own dictionary, if it needs one. last is the dictionary that was most recently copied into
+	// it, starting at entry lastAt.
 	joined, last *Dictionary
 	lastAt       int32
 }

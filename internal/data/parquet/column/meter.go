@@ -17,11 +17,11 @@ type Meter struct {
 	Spill *budget.Budget
 	// Refuse returns the error for a request of n bytes, with which the total would pass the limit.
 	Refuse func(n, total int64) error
-	// Grow, if set, hears of the total before it is held. It may wait, or refuse with an error.
+	// Grow, if set, is told the new total before memory is granted. It may wait, or refuse with an error.
 	Grow func(total int64) error
 	// Cores, if set, lets each page be decoded once one of its cores is free. Grow must not wait then.
 	Cores *budget.Budget
-	// Progress, if set, hears of the stored size of each page that is read.
+	// Progress, if set, is told the stored size of each page that is read.
 	Progress func(bytes int64)
 
 	held atomic.Int64

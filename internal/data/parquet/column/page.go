@@ -131,7 +131,7 @@ func (l *Leaf) FillNulls(p *Page, first, step int64) {
 	p.Def, p.Dict, p.Index = p.Def[:0], nil, p.Index[:0]
 }
 
-// Keep drops from p, in place, all but the rows with the given numbers, which ascend. It overwrites those.
+// Keep drops from p, in place, all but the rows with the given numbers, which must ascend. It may overwrite rows.
 func (l *Leaf) Keep(p *Page, rows []int32) {
 	values := rows
 	switch {

@@ -7,7 +7,8 @@ import (
 	"github.com/parquet-go/bitpack/unsafecast"
 )
 
-// Pick overwrites p with rows, in the order given: as many, but at least one, as take about limit bytes.
+// Pick overwrites p with the first of rows, in the order given. It takes at least one row, and stops at about limit
+// bytes. p.Rows tells how many it took.
 func (b *Blocks) Pick(p *Page, rows []Row, limit int) {
 	p.Clear()
 	rows = rows[:min(len(rows), max(limit, 1))]

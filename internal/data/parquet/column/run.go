@@ -187,7 +187,8 @@ func (w *RunWriter) Chunk(position int, l *Leaf, memory int64, compress bool) *C
 	return &ChunkWriter{run: w, leaf: l, chunk: runChunk{leaf: int64(position), offset: w.size()}, memory: memory, compress: compress}
 }
 
-// Keep, before the first page, makes the chunk keep a dictionary, if there is memory for it.
+// Keep stores d as the chunk's dictionary if there is memory for it, so that pages which refer to d stay indices. It
+// must be called before the first Write.
 func (c *ChunkWriter) Keep(d *Dictionary) error {
 	cost := dictionaryCost(int64(len(d.Data)), int64(d.Count))
 	if cost > c.memory/4*3 {

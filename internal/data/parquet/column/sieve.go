@@ -13,8 +13,9 @@ const (
 	noEntry = 1 << 8
 )
 
-// sieve turns the indices of a page into the verdicts on their entries, as they are stored: a run is one test, and
-// narrow indices are looked up several at a time without being unpacked.
+// sieve applies a filter to a page of dictionary indices. The filter's verdict on each entry is known, so the sieve
+// only looks the indices up, in the form in which they are stored: a run takes one lookup, and narrow indices are
+// looked up several at a time without being unpacked.
 type sieve struct {
 	// verdicts has a bit for each of count entries.
 	verdicts []uint64
@@ -24,8 +25,9 @@ type sieve struct {
 	width int
 }
 
-// Sift gives the reader a bit for each entry of the dictionary that Dictionary has returned. From then on a page that
-// has a Dict has no Index: its Data is whole words with the bit of each value. Such a page's rows cannot be moved.
+// Sift gives the reader a filter's verdict, one bit, on each entry of the dictionary that Dictionary has returned. From
+// then on, a page that has a Dict has no Index. Its Data holds the verdict on each value instead, one bit each, in
+// 64-bit words. The rows of such a page cannot be moved.
 func (c *ChunkReader) Sift(verdicts []uint64) {
 	c.page.dict.sieve = &sieve{verdicts: verdicts, count: uint32(c.page.dict.Count)}
 }
@@ -132,8 +134,8 @@ func (s *sieve) fillTable(width int) {
 	}
 }
 
-// packed looks up a group of eight indices in src for all but the last byte of out, and writes their bits from the
-// given bit of out on. It returns all that it found in the table, joined.
+// packed looks up len(out)-1 groups of eight indices in src, and writes their verdicts to out from the given bit on. It
+// returns the OR of all that it found in the table, in which the caller checks for noEntry.
 func (s *sieve) packed(out []byte, bit uint, src []byte, width int) (seen uint16) {
 	if s.width != width {
 		s.fillTable(width)

@@ -1,7 +1,8 @@
 package column
 
-// slabs has the memory of a Buffer's closed blocks. Copying a block there leaves its page to be used for the next, which
-// is thus built in the processor's cache, and no block has spare capacity.
+// slabs holds the memory of a Buffer's closed blocks. A block is copied into a slab when it is closed, so it has no
+// spare capacity. Its pooled buffers are then used again for the next block, while they are still in the processor's
+// cache.
 type slabs struct {
 	free []byte
 	// total is the size of all slabs so far. Each is at most as large as those before it, so a few rows take little.

@@ -16,11 +16,11 @@ type sparse struct {
 	// above has a definition level for each row of the block, which serves for those that the page leaves out. The
 	// fields of a struct share it. It is nil if all are 0.
 	above []uint8
-	// hints has a bit for each of rows, at its number modulo the number of bits.
+	// hints has a bit set for each of rows, at its number modulo the number of bits. A clear bit spares find a search.
 	hints []uint64
 }
 
-// A leaf is sparse if at most one row in so many has anything in it.
+// A leaf is sparse if at most one row in sparseShare has anything in it.
 const sparseShare = 32
 
 func (s *sparse) footprint() int64 {
@@ -31,7 +31,7 @@ func (s *sparse) footprint() int64 {
 	return int64(header + 2*cap(s.rows) + 8*len(s.hints))
 }
 
-// seal follows the last row.
+// seal builds the hints. It is called once the last row has been added.
 func (s *sparse) seal() {
 	s.hints = make([]uint64, 1<<bits.Len(uint(len(s.rows)/2)))
 	for _, row := range s.rows {

@@ -57,7 +57,7 @@ type spilled struct {
 
 func (s *spilled) left() int64 { return s.file.Size() - s.at }
 
-// peek fills dst with the bytes that lie so far beyond at.
+// peek fills dst with the bytes that start offset bytes after at.
 func (s *spilled) peek(dst []byte, offset int64) error {
 	if offset+int64(len(dst)) > s.left() {
 		return errShortPage
@@ -66,7 +66,8 @@ func (s *spilled) peek(dst []byte, offset int64) error {
 	return err
 }
 
-// prefixed returns the size, with the prefix, of what a length begins so far beyond at.
+// prefixed reads the length prefix that lies offset bytes after at, and returns the size of the prefix and its bytes
+// together.
 func (s *spilled) prefixed(offset int64) (int64, error) {
 	var prefix [LengthSize]byte
 	err := s.peek(prefix[:], offset)
@@ -179,7 +180,8 @@ func (d *pageDecoder) loadLevels() error {
 	return err
 }
 
-// someValues gives p from one to most of the next values in PLAIN, about partBytes of them, and returns how many.
+// someValues gives p the next values in PLAIN, and returns how many. It gives at least one, and stops when it has most
+// values or about partBytes.
 type someValues func(p *Page, most int) (int, error)
 
 // spilledPart is part for a page whose values, or whose dictionary, lie in a spill file. It gives p up to n levels, and

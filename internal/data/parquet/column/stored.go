@@ -17,7 +17,7 @@ type Stored struct {
 	Rows int
 	// ChunkLevels counts the values and nulls of the page's chunk.
 	ChunkLevels int64
-	// Distinct is set if a writer of ours has found, from a full page, that a dictionary does not pay for the chunk.
+	// Distinct is set if Nilas wrote the chunk, and found from a full page that a dictionary does not pay for it.
 	Distinct bool
 	// Stats is what the file says of the page. It may lack bounds although the page has values. It is nil if the file says
 	// nothing, or if only decoding the page can show that it is sound.
@@ -81,7 +81,8 @@ func (c *ChunkReader) confirms(h *format.PageHeader, body []byte) bool {
 	return !c.surplusEntries && codec.Declares(id, body[levels:], int(h.UncompressedSize-levels))
 }
 
-// Detach returns a page with the memory of p, which is left empty. The caller answers for that memory from then on.
+// Detach moves the memory of p to a new page, and leaves p empty. The meter's grant ends, so the caller has to account
+// for that memory from then on.
 func (p *Page) Detach() *Page {
 	own := *p
 	own.meter, own.held = nil, 0
@@ -90,7 +91,8 @@ func (p *Page) Detach() *Page {
 	return &own
 }
 
-// Decode returns the rows of a stored page, which the caller releases. bare is whether the page holds nothing else.
+// Decode returns the rows of a stored page, which the caller releases. bare is false if a PLAIN page has surplus bytes
+// after its values.
 func (p *Page) Decode() (rows *Page, bare bool, err error) {
 	s := p.Stored
 	d := pageDecoder{leaf: s.leaf, dict: s.Dict, meter: &Meter{Limit: math.MaxInt64}}
