@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Application starts the created_by of the files that Nilas writes.
+// Application is how created_by begins in the files that Nilas writes.
 const Application = "nilas "
 
 // writer is the application that made a file, as its created_by names it.
@@ -79,7 +79,7 @@ func signedNumber(el *Element) bool {
 	return hasOrder(el) && el.Type >= Int32 && el.Type <= Double && !el.Logical.Unsigned
 }
 
-// orders reports whether the writer's bounds of a column follow the order of its type, if it says so.
+// orders reports whether the writer can be believed when it says that a column's bounds follow the order of its type.
 func (w writer) orders(el *Element) bool {
 	if w.before("parquet-mr", 1, 10, 0) || w.before("parquet-cpp", 1, 3, 0) {
 		return signedNumber(el)
