@@ -79,7 +79,7 @@ type reader struct {
 	// tested is nil unless the reader applies the filter.
 	tested *projection
 	schema *arrow.Schema
-	// rows is the size to try for the next batch.
+	// rows is the number of rows to try for the next batch.
 	rows int
 	// blanks has the latest array of only nulls of each type.
 	blanks map[arrow.DataType]arrow.ArrayData
@@ -124,7 +124,8 @@ func (p *projection) groups() (chosen []*rowGroup) {
 	return chosen
 }
 
-// newMeter returns a meter for the reading of one row group. It borrows if there is no other way left to read that.
+// newMeter returns a meter for the reading of one row group. With borrows, it takes a loan for what exceeds its limit.
+// Callers allow that only if there is no other way left to read the row group.
 func (p *projection) newMeter(borrows bool) *column.Meter {
 	b := p.file.budget
 	m := &column.Meter{Limit: b.Limit() - p.options.Reserved, Spill: b}
@@ -176,7 +177,7 @@ func (r *reader) start(ctx context.Context) error {
 	if r.rows == 0 {
 		r.aim(r.guessRowSize())
 	}
-	// This is for the batch that is being built.
+	// This memory is for the batch that is being built.
 	if err := r.meter.Take(2 * int64(r.options.BatchBytes)); err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ type Claim struct {
 // Claims are the statistics by which a reader may skip parts of a column. Each list covers all rows, in order.
 type Claims struct{ RowGroups, Pages []Claim }
 
-// Claims returns those of each primitive of o.Schema that the file has outside lists and maps, by field id. It checks
-// that every page index fits its chunk.
+// Claims returns, by field id, the claims about each primitive of o.Schema that the file has outside lists and maps. It
+// checks that every page index fits its chunk.
 func (f *File) Claims(ctx context.Context, o Options) (map[int]Claims, error) {
 	p, err := f.project(&o, nil)
 	if err != nil {
@@ -56,7 +56,8 @@ func (index *pageIndex) tiles(whole span) bool {
 	return true
 }
 
-// audit returns what checks, page by page, that a chunk which is read whole begins its pages where the index says.
+// audit returns a function that is called with the first row of each page, while a chunk is read whole. It fails unless
+// the page begins where the index says.
 func (index *pageIndex) audit() func(first int64) error {
 	pages := slices.DeleteFunc(slices.Clone(index.rows), func(rows span) bool { return rows.len() == 0 })
 	return func(first int64) error {

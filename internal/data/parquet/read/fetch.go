@@ -141,7 +141,8 @@ func (r *ranges) close() {
 // holds reports whether a range of the file came with its footer.
 func (f *File) holds(r span) bool { return r.from >= f.in.Size-int64(len(f.tail)) }
 
-// Recycle is Close for a caller that is done with the file and with all that its methods have returned, batches apart.
+// Recycle is Close that also returns the file's tail to the pool. Afterwards neither the file nor anything that its
+// methods have returned may be used, except for batches.
 func (f *File) Recycle() {
 	f.Close()
 	column.Give(f.tail)

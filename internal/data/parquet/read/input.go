@@ -34,8 +34,9 @@ func Stored(s store.Store, path string, size int64) Input {
 	}}
 }
 
-// Recorded is Stored with a size from a manifest. Tools that rewrite files leave such sizes stale and other
-// engines read them regardless, so the size that the store reports at first wins. Check the rows instead.
+// Recorded is Stored with a size from a manifest. Some tools rewrite a file and leave that size stale, and other
+// engines read such files, so Open goes by the size that the store first reports. The caller should use File.CheckRows
+// to detect a file that was replaced.
 func Recorded(s store.Store, path string, size int64) Input {
 	in := Stored(s, path, max(size, smallestFile))
 	in.resize = func(size int64) Input { return Stored(s, path, size) }

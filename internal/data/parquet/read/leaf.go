@@ -23,8 +23,9 @@ type leaf struct {
 	// required names the fields that must not be null, by the file's level at which they are.
 	required map[uint8]string
 
-	// For a field that the file lacks, constant has what each slot of the struct within holds: levels as they are
-	// wanted, and indices. The column that is read is then any of that struct's, and only tells where its slots are.
+	// constant and within are set for a field that the file lacks. within is the struct around that field, and constant
+	// is what the field holds in each slot of the struct, as wanted levels and dictionary indices. node is then any
+	// column of the struct, and is read only to learn where the struct's slots are.
 	constant *column.Page
 	within   *node
 	// counter, if set, fills the nulls.
@@ -33,7 +34,7 @@ type leaf struct {
 	shredding *shredding
 }
 
-// forbidden stands among a leaf's levels for a null in a field that is required.
+// forbidden is the entry of leaf.levels for a level that means a null in a required field.
 const forbidden = math.MaxUint8
 
 // valueError is a value that is well formed, but that the wanted field cannot hold.

@@ -20,7 +20,7 @@ type projection struct {
 	leaves []*leaf
 	// constants holds the value of each primitive that the file lacks and that is the same in every row.
 	constants map[int]schema.Value
-	// found, unless nil, takes the id of the field that each node is read as.
+	// found, unless nil, records the id of the wanted field that each node is read as.
 	found map[*node]int
 }
 
@@ -61,6 +61,8 @@ func (f *File) project(o *Options, found map[*node]int) (p *projection, err erro
 	return p, err
 }
 
+// structFields matches wanted fields with the children of a struct in the file: by id, by the name mapping or, with
+// ByName, by name.
 func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at place) ([]*field, error) {
 	byID, byName, mappings := map[int]*node{}, map[string]*node{}, map[string]*iceberg.MappedField{}
 	for i, mapped := range at.mapping {
@@ -143,6 +145,7 @@ func (p *projection) counted(want iceberg.NestedField, counter *Counter) *field 
 	return &field{want: want.Type, node: &node{optional: true, def: 1}, leaf: len(p.leaves) - 1}
 }
 
+// present returns a wanted field that the file has as n, and adds the leaves that have to be read for it.
 func (p *projection) present(n *node, want iceberg.NestedField, at place) (_ *field, err error) {
 	if schema.IsVariant(want.Type) {
 		return p.variantField(n, want, at)

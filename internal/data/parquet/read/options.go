@@ -24,7 +24,7 @@ type Options struct {
 	// Retyped maps the ids of fields that were converted to another type to the ids that they have now. It is an error if a
 	// wanted field is in the file only under such an earlier id, since its values would be read as nulls.
 	Retyped map[int]int
-	// unconverted, unless nil, takes the earlier id of each such field in place of the error.
+	// unconverted, unless nil, records the earlier id of each such field, which is then no error.
 	unconverted map[int]int
 	// Constants stand in, by field id, for primitives that the file lacks.
 	Constants map[int]schema.Value
@@ -33,7 +33,8 @@ type Options struct {
 
 	// Offset and Length choose the row groups that start within that range. Length 0 reaches to the end.
 	Offset, Length int64
-	// Part and Parts, unless 0, divide the rows of each row group evenly, and choose one part, counted from 0.
+	// If Parts is not 0, the rows of each row group are divided evenly into that many parts, and only number Part is
+	// read. Parts are counted from 0.
 	Part, Parts int64
 	// Filter skips the row groups and pages in which no row can match, by the columns that are in Schema. Other rows
 	// that do not match are returned.
@@ -41,7 +42,7 @@ type Options struct {
 	// Tested, if set, are the fields that Filter reads, which are primitives or structs of such. They need not be in
 	// Schema, and only the rows that match are returned.
 	Tested []iceberg.NestedField
-	// Positions, if set, are the only rows of the file to return, and Deleted are rows not to.
+	// Positions, if set, are the only rows of the file to return. Deleted, if set, are rows to leave out.
 	Positions, Deleted *roaring64.Bitmap
 	// Amend, if set, corrects statistics by what the caller knows, such as that a column has no NaN.
 	Amend func(schema.ColumnStats) schema.ColumnStats

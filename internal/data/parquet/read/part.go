@@ -16,15 +16,16 @@ type Rows struct{ From, To int64 }
 // Part says which rows of a projection are wanted, and which pages are to stay as they are stored.
 type Part struct {
 	Rows
-	// Together lists, in order, ranges of the rows that the caller takes in one go. A page within one is not decoded if
-	// it has the wanted type and no deleted row, and Worth agrees. last marks a chunk's last page, after one that was worth it.
+	// Together lists, in order, the ranges of rows that the caller takes in one go. A page within such a range is not
+	// decoded if it has the wanted type and no deleted row, and Worth returns true for it. Worth is told with last that
+	// the page ends its chunk and that the page before it was not decoded either.
 	Together []Rows
 	Worth    func(h *format.PageHeader, rows int, last bool) bool
 	// Cuts are the rows before which the caller begins another row group.
 	Cuts []int64
 }
 
-// part is a Part by the positions in the file.
+// part is a Part with its rows given as positions in the file, which count deleted rows too.
 type part struct {
 	rows     span
 	together []span
@@ -66,7 +67,8 @@ func (s span) clamp(other span) span {
 	return span{min(max(other.from, s.from), s.to), max(min(other.to, s.to), s.from)}
 }
 
-// KeepIndexes reads the page indexes that lie from an offset on, by which stored pages get their statistics.
+// KeepIndexes reads and keeps the page indexes that lie at or after the offset from. Pages that are not decoded get
+// their statistics from them. It keeps none unless the file's writer is dependable.
 func (p *Projection) KeepIndexes(ctx context.Context, from int64) error {
 	if !p.file.footer.Dependable() {
 		return nil
@@ -95,8 +97,8 @@ func (p *Projection) index(s format.Span) []byte {
 	return p.indexes[from:][:s.Length]
 }
 
-// copyable reports whether the leaf's stored pages have the wanted values, and levels that are the wanted ones or that all
-// say that there is a value.
+// copyable reports whether the leaf's stored pages can be handed on without being decoded. Their values must need no
+// conversion. Their levels must be the wanted ones, or the column must be required in the file and so have none.
 func (l *leaf) copyable() bool {
 	return l.verbatim() || l.shredding == nil && l.constant == nil && l.convert == nil && l.counter == nil && l.node.stored.MaxDef == 0
 }

@@ -14,9 +14,9 @@ type Place struct {
 	IDs map[int]int
 }
 
-// Places finds the top-level fields of o as Read would, and returns them by id. It leaves out those that the file lacks,
-// and those in which no choice of ids makes every reader see what Read sees: with a part that has neither an id nor
-// a meaning, or with a list that is not marked as one.
+// Places finds the top-level fields of o as Read would, and returns them by id. It leaves out those that the file
+// lacks. It also leaves out a field whose chunks other readers would not read as Read does, whatever ids it were given:
+// one with a part that has no id and matches no wanted field, or with a list that is not marked as one.
 func (f *File) Places(o Options) (map[int]Place, error) {
 	found := map[*node]int{}
 	if _, err := f.project(&o, found); err != nil {

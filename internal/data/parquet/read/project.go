@@ -192,9 +192,10 @@ func (p *Projection) yieldChunk(ctx context.Context, g *rowGroup, l *leaf, m *co
 	}
 }
 
-// Forward returns the range of the file that holds the leaves, and the offset at which all row groups but the last end. It
-// reports false unless Pages, when it is asked for all leaves in order, reads the last one front to back. The row
-// groups before it lie in the way of a stream, and have to be kept.
+// Forward reports whether the file can be streamed: whether its chunks lie in the order of the row groups and, within
+// each, in the order of the leaves. from and to are the range of the file that holds the leaves. The row groups before
+// the last one end at the offset last. Pages reads a leaf through all row groups before the next leaf, so a stream has
+// to keep the bytes up to there.
 func (p *Projection) Forward() (from, last, to int64, ok bool) {
 	if slices.ContainsFunc(p.leaves, func(l *leaf) bool { return l.shredding != nil }) {
 		return 0, 0, 0, false
@@ -257,7 +258,7 @@ func (s *Size) Add(other Size) {
 	*s = Size{s.Stored + other.Stored, s.Decoded + other.Decoded, s.Levels + other.Levels, max(s.Cost, other.Cost)}
 }
 
-// Size estimates that of the leaf at a position.
+// Size estimates the size of the leaf at a position.
 func (p *Projection) Size(position int) (size Size) {
 	l, extra := p.leaves[position], 0
 	if l.convert != nil || l.constant != nil {
@@ -294,7 +295,7 @@ func (p *Projection) Footprint() int64 {
 	return Footprint(len(p.file.footer.Schema), len(p.file.groups)) + int64(len(p.indexes))
 }
 
-// Footprint is that of a projection of a file with so many elements in its schema, and so many row groups.
+// Footprint estimates the memory of a projection of a file with the given numbers of schema elements and row groups.
 func Footprint(elements, groups int) int64 {
 	const perElement, perChunk = 800, 350
 	return int64(elements) * int64(perElement+perChunk*groups)

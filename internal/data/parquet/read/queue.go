@@ -20,7 +20,7 @@ type queue struct {
 	head column.Page
 	page *column.Page
 	rest column.Cursor
-	// view is the rows that peek returned, and after stands behind them.
+	// view is the rows that peek has chosen, and after is a cursor at the row that follows them.
 	view  column.Page
 	after column.Cursor
 }

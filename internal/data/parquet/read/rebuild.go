@@ -45,7 +45,7 @@ type rebuilder struct {
 	keys    variant.Metadata
 	encoded []byte
 	ids     []int
-	// numbers has the shreds of each key.
+	// numbers has, for each key, the numbers of the shreds with that key.
 	numbers map[string][]int
 }
 
@@ -140,7 +140,7 @@ func (r *rebuilder) close() {
 	r.page, r.columns, r.spill = nil, nil, nil
 }
 
-// next is stream.decode for the value.
+// next returns the next page of rebuilt values, and the rows of the row group that it holds.
 func (r *rebuilder) next() (_ *column.Page, rows span, err error) {
 	if r.rest.Left == 0 {
 		r.page.Release()

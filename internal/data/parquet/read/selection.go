@@ -98,7 +98,8 @@ func (s *selection) appendPicks(dst []int32, rows span) []int32 {
 	return dst
 }
 
-// skip returns the selected row that follows the first n from a row on, or the end of the selection's rows.
+// skip passes over n selected rows, starting at row, and returns the next selected row. If there is none, it returns
+// the end of the selection's rows.
 func (s *selection) skip(row, n int64) int64 {
 	from := row - s.rows.from
 	for start := from &^ 63; start < s.rows.len(); start += 64 {
@@ -118,7 +119,7 @@ func (s *selection) skip(row, n int64) int64 {
 	return s.rows.to
 }
 
-// drop drops some rows.
+// drop deselects a range of rows.
 func (s *selection) drop(rows span) {
 	bitutil.SetBitsTo(s.bits(), rows.from-s.rows.from, rows.len(), false)
 }
@@ -127,7 +128,7 @@ func (s *selection) clone() *selection {
 	return &selection{s.rows, append(takeWords(len(s.words))[:0], s.words...)}
 }
 
-// add and subtract take a selection among the same rows.
+// add selects the rows that other selects. Here and in subtract, both selections must cover the same rows.
 func (s *selection) add(other *selection) {
 	for i, word := range other.words {
 		s.words[i] |= word

@@ -22,14 +22,16 @@ type stream struct {
 	// chunk reads from source. Both are nil if the leaf reads no column.
 	chunk  *column.ChunkReader
 	source *ranges
-	// rows are those of the row group that the chunk still has. It has passed so many before them.
+	// rows are the ranges of the row group that the remaining pages hold. passed counts the rows of the ranges before
+	// them.
 	rows   []span
 	passed int64
 	// row is the first that has not been read, and end the first that need not be.
 	row, end int64
 	// choose, if set, returns a selection that covers some rows, or nil if all of them are wanted.
 	choose func(rows span) *selection
-	// keepsMany leaves a page all its rows unless few are selected, for a caller that goes by the selection itself.
+	// If keepsMany is set, a page keeps all its rows unless few are selected. The caller then applies the selection
+	// itself.
 	keepsMany bool
 	// sifts is set once pages of indices come as verdicts, which keep all their rows: see column.ChunkReader.Sift.
 	sifts bool
@@ -79,7 +81,8 @@ func (s *stream) only(selected *selection) {
 	}
 }
 
-// locate returns the rows of the row group that some of the chunk's are. Those must not go backwards.
+// locate returns the rows of the row group that count rows of the chunk reader are, from its row first on. The two
+// numberings differ if only some pages were fetched. first must not fall from one call to the next.
 func (s *stream) locate(first, count int64) (span, error) {
 	for len(s.rows) > 1 && first >= s.passed+s.rows[0].len() {
 		s.passed, s.rows = s.passed+s.rows[0].len(), s.rows[1:]

@@ -69,6 +69,8 @@ func (p *projection) test(ctx context.Context, g *rowGroup, c *choice, dictionar
 	return err
 }
 
+// narrow drops from selected the rows that f does not select. Each part of an AND is tested only on the rows that are
+// still selected, and each part of an OR only on those that no earlier part has matched.
 func (t *tester) narrow(f *filter.Filter, selected *selection) error {
 	switch match := f.Stats(t.chunkStats(t.group)); {
 	case match == filter.All || selected.end() == 0:

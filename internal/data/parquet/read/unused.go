@@ -6,8 +6,9 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 )
 
-// HasUnusedEntry reports whether the dictionary of one of the columns in o.Tested has an entry that no row of its row
-// group has, and that the conditions of o.Filter on that column select. It passes over a dictionary that is too large to hold.
+// HasUnusedEntry reports whether the dictionary of one of the columns in o.Tested has an entry that the conditions of
+// o.Filter on that column select, and that no row of its row group uses. A dictionary that is so large that it spills
+// is not searched, and counts as having no such entry.
 func (f *File) HasUnusedEntry(ctx context.Context, o Options) (bool, error) {
 	p, err := f.projectTested(o)
 	if err != nil {

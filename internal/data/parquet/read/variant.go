@@ -64,7 +64,8 @@ func (n *node) shredded() bool {
 	return !value.isBytes() || value.optional || len(n.children) != len(schema.VariantFields)
 }
 
-// variantField is present for a variant. Spark 4.0 does not mark its variants, so the names of the columns decide.
+// variantField does for a variant what present does for other fields. Spark 4.0 does not mark its variants, so the
+// names of the columns decide.
 func (p *projection) variantField(n *node, want iceberg.NestedField, at place) (*field, error) {
 	metadata := n.child("metadata")
 	if !metadata.isBytes() {
