@@ -20,7 +20,7 @@ type assembly struct {
 	parts        []store.Part
 	size         int64
 	groupOffsets []int64
-	// chunks has those of each row group.
+	// chunks has the chunks of each row group, and last is the one that was added last.
 	chunks [][]*chunk
 	last   *chunk
 }
@@ -115,8 +115,8 @@ func (a *assembly) addGroup(group int) error {
 	return nil
 }
 
-// lead adds what goes ahead of a chunk. It takes that from the stored file if that makes one range of two: the magic
-// number, or the few bytes that some writers leave between neighbours.
+// lead adds the bytes that go ahead of a chunk: the magic number, or the few bytes that some writers leave between
+// neighbours. It takes them from the chunk's own file where that joins two ranges into one, which is cheaper to copy.
 func (a *assembly) lead(c *chunk) {
 	const magic, smallGap = int64(len(format.Magic)), 4 << 10
 	switch last := a.last; {

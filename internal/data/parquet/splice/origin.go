@@ -98,8 +98,9 @@ type topLevel struct {
 	rank int
 }
 
-// arrange lists the output's columns. Those that stay keep their order, so that they are copied in long ranges, and
-// each of the others follows the last that is ahead of it in the table's layout. A file in that layout stays in it.
+// arrange lists the output's columns. Those that stay keep their order, so that they are copied in long ranges. Each
+// new column goes after the last column that precedes it in the table's layout, so a file that had that layout keeps
+// it.
 func arrange(layout []iceberg.NestedField, stored *origin, fresh []*origin) (columns []topLevel) {
 	taken := func(o *origin) (found []topLevel) {
 		for rank, f := range layout {

@@ -42,7 +42,7 @@ type Config struct {
 	Props  iceberg.Properties
 	// Constants are the file's identity partition values, by the id of their column.
 	Constants map[int]schema.Value
-	// Retyped is that of read.Options.
+	// Retyped means the same as in read.Options.
 	Retyped map[int]int
 
 	// Columns are what Write is given, in its order: top-level fields of Schema, or row lineage.
@@ -61,7 +61,8 @@ type Splice struct {
 	// derived are the columns that have to be written from what a reader of the stored file sees.
 	derived []iceberg.NestedField
 
-	// reading is the budget for the footers and the stored columns, and writing that for given and filled.
+	// reading is the budget for the footers and the stored columns. writing is the budget for given, which writes
+	// Config.Columns, and for filled, which writes the derived columns.
 	reading, writing *budget.Budget
 	given, filled    *write.GroupWriter
 	rows             int64
@@ -236,7 +237,8 @@ func (s *Splice) describe(path string, a *assembly, stats []schema.ColumnStats) 
 		Path: path, Format: iceberg.ParquetFile, SpecID: old.SpecID, Partition: old.Partition,
 		Rows: old.Rows, Size: a.size, Columns: stats, SplitOffsets: a.groupOffsets,
 	}
-	// Of any other order than the table's, the columns are not known here.
+	// The file keeps its sort order only if that is the table's and no sort column was replaced. The columns of any
+	// other order are not known here.
 	order, given := s.config.Order, iceberg.NewSchema(0, s.config.Columns...)
 	if old.SortOrderID != nil && *old.SortOrderID == order.ID && !slices.ContainsFunc(order.Fields, func(key schema.SortField) bool {
 		_, replaced := given.FindFieldByID(key.SourceID)
