@@ -11,12 +11,14 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/format"
 )
 
-// errNotAdoptable means that a chunk has to be written anew to get all that ours have.
+// errNotAdoptable means that a chunk lacks something that Nilas's own chunks have, and must be written anew.
 var errNotAdoptable = errors.New("the chunk lacks statistics, an offset index, checksums or a Bloom filter")
 
-// Adopt returns the row groups of a file as they are, for Add, after checking every page's checksum. The
-// file lies in the draft's stash, columns has the one that holds each leaf as Nilas would store it, and the caller knows
-// that there is no NaN outside lists and maps. Adopt returns none if the file is not as good as one written anew.
+// Adopt returns the row groups of a file as they are, for Add, after checking every page's checksum. It returns none if
+// the file is not as good as one written anew.
+//
+// The file must lie in the draft's stash, and f is its footer. columns gives, for each leaf, the file's column that
+// holds it as Nilas would store it. The caller must know that there is no NaN outside lists and maps.
 func (d *Draft) Adopt(file budget.Piece, f *format.File, columns []int) ([]*Group, error) {
 	var (
 		groups  []*Group

@@ -55,7 +55,8 @@ func (b *batch) release() {
 	batches.Put(b)
 }
 
-// plan takes as much of order, at least a row, as the cursors have in their pages.
+// plan makes the batch from the start of order. It takes at least one row, and stops where a cursor would have to turn
+// a page.
 func (b *batch) plan(order []uint16) error {
 	// Here next is 1 + the rows that an input has left, or 0 for one that is yet to be met.
 	n := 0

@@ -10,11 +10,11 @@ import (
 	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
-// A page is worth copying if it has at least this part of the rows, or of the bytes, of a full one. Smaller ones are
-// joined, or the output would stay as poor as its inputs.
+// A page is worth copying if it has at least 1/leastPart of the rows, or of the bytes, of a full one. Smaller pages are
+// joined, or the output would have pages as small as its inputs have.
 const leastPart = 4
 
-// LeastCopied is about the fewest rows of a size that a copied page has.
+// LeastCopied is about the fewest rows that a page needs to be worth copying, if each row takes rowBytes.
 func (o *Options) LeastCopied(rowBytes float64) int64 {
 	return max(int64(min(float64(o.PageRows), float64(o.PageBytes)/max(rowBytes, 1)))/leastPart, 1)
 }
@@ -63,8 +63,8 @@ type translation struct {
 	from *column.Dictionary
 	// chunk is the one for which that was decided.
 	chunk *chunk
-	// indices has the place of each entry in the chunk's dictionary, or is nil if they are not all there. same is set if each
-	// has its own place.
+	// indices has the index in the chunk's dictionary of each entry of from, or is nil if they are not all there. same
+	// is set if every entry keeps its index, so that the pages need no translation.
 	indices []int32
 	same    bool
 	// longest is the size of the longest entry.
@@ -118,8 +118,8 @@ func (w *ColumnWriter) copyPage(p *column.Page, input int) bool {
 	return true
 }
 
-// translate returns the translation of a page's dictionary. It adds all entries to the chunk's dictionary if they fit, and
-// ends that if they do not.
+// translate returns the translation of a page's dictionary. It adds all entries to the chunk's dictionary if they fit.
+// If they do not, and the chunk has pages already, it ends the chunk's dictionary.
 func (w *ColumnWriter) translate(s *column.Stored, input int) translation {
 	t, from := &w.translation, s.Dict
 	if t.from != from || t.chunk != w.chunk {
@@ -215,8 +215,8 @@ func (d *Draft) sealCopy(
 	return d.seal(l, rows, effort)
 }
 
-// recall returns the statistics of a stored page, if its file tells all that measuring it would. A page without a checksum
-// is always decoded, so that damage is not given one.
+// recall returns the statistics of a stored page, if its file tells all that measuring the page would. It reports false
+// for a page without a checksum. That page is then decoded, so that damaged bytes do not get a valid checksum unseen.
 func (d *Draft) recall(l *column.Leaf, page *column.Stored) (s stats, ok bool) {
 	// A bound that was cut short for the footer still has so many characters.
 	const sureWidth = footerBoundLength / 4

@@ -3,6 +3,9 @@
 // Rows reach a leaf's ColumnWriter as pages, from a buffer of Arrow batches or from other files. The writer gathers
 // them into pages of its own, in any order, and builds their dictionaries and statistics. A Draft holds the finished
 // row groups until a FileWriter emits them, so columns can be written one after another however long they are.
+//
+// Every column must get exactly the rows that Draft.Begin has planned, and a file's chunks always lie in the order of
+// its schema.
 package write
 
 import (
@@ -66,7 +69,7 @@ func NewDraft(layout *column.Layout, options *Options, b *budget.Budget, memory 
 	}
 }
 
-// Holds is the size of the pages that the draft keeps from the disk.
+// Holds is how many bytes of finished pages the draft keeps in memory before it spills.
 func (d *Draft) Holds() int64 { return d.holds }
 
 // Begin adds row groups of the given numbers of rows, all positive, to be written by Column or Fill.
@@ -115,8 +118,9 @@ func (d *Draft) Close() {
 	}
 }
 
-// start runs seal, and stores the page of c that it returns as dst, as soon as there is room for one of that size. A large
-// row makes a page many times the usual size.
+// start waits until there is room in flight for a page of size bytes. It then runs seal on another goroutine, and
+// stores the page of c that it returns in dst. Room goes by size because a large row makes a page many times the usual
+// size.
 func (d *Draft) start(jobs *errgroup.Group, c *chunk, dst *budget.Piece, size int, seal func() (column.Sealed, error)) *slot {
 	units := min(max(int64(size/d.options.PageBytes), 1), d.units)
 	_ = d.room.Acquire(context.Background(), units) // only a context can make it fail
@@ -173,8 +177,9 @@ func (d *Draft) Run(stash *budget.Stash) (column.Run, error) {
 	return w.Close()
 }
 
-// Watch, before any column is written, lets the row group be emitted or waited for while it is written. A chunk whose
-// writer fails may count as finished, so what comes of that is of use only once every writer has closed without error.
+// Watch lets the row group be emitted or waited for while it is written. It must be called before any column is
+// written. A chunk whose writer fails may count as finished, so the emitted bytes are valid only once every writer has
+// closed without error.
 func (g *Group) Watch() {
 	for i := range g.chunks {
 		g.chunks[i].done = make(chan struct{})

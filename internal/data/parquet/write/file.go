@@ -48,7 +48,7 @@ func NewFileWriter(w io.Writer, layout *column.Layout, options *Options, sorted 
 	return f
 }
 
-// write fails for good after one failure, so checking the last call is enough.
+// write adds bytes to the file. After one failure every later call fails too, so checking the last call is enough.
 func (f *FileWriter) write(p []byte) error {
 	f.offset += int64(len(p))
 	_, err := f.out.Write(p)
@@ -123,7 +123,7 @@ func (f *FileWriter) emit(piece budget.Piece) error {
 	return f.send(piece)
 }
 
-// send writes a piece that the offset does not count, or not yet.
+// send writes a piece without advancing the offset. The caller counts it, before or afterwards.
 func (f *FileWriter) send(piece budget.Piece) error {
 	data, err := piece.Bytes(&f.scratch)
 	if err == nil {
@@ -132,7 +132,8 @@ func (f *FileWriter) send(piece budget.Piece) error {
 	return err
 }
 
-// Close writes the page indexes and the footer. It returns what the file itself says of a manifest entry.
+// Close writes the page indexes and the footer. It returns the fields of a manifest entry that the file's content
+// decides: its format, rows, size, split offsets and statistics.
 func (f *FileWriter) Close() (schema.DataFile, error) {
 	leaves := f.layout.Leaves
 	place := func(indexes [][]byte, span func(*format.Chunk) *format.Span) {

@@ -7,9 +7,9 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/column/codec"
 )
 
-// Habits carries what the first pages of a chunk have shown over to the next chunks of the same column and about the same
-// length. In a small chunk, trying out a dictionary and several ways to compress takes longer than writing it. Which
-// chunk is tried depends on timing, so the same rows may give files of slightly different sizes.
+// Habits remembers whether a dictionary paid for a chunk and how hard its pages were worth compressing. The next chunks
+// of the same column and about the same length reuse those choices, since in a small chunk the trials take longer than
+// writing it. Which chunk is tried depends on timing, so the same rows may give files of slightly different sizes.
 //
 // The zero value is ready, and safe for concurrent use. A nil *Habits carries nothing over.
 type Habits struct {

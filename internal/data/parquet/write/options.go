@@ -17,7 +17,8 @@ type Options struct {
 	DictionaryBytes int
 	// Metrics says, by field id, what a manifest entry records.
 	Metrics map[int]props.Metrics
-	// BloomRates has, by field id, the share of false positives of each Bloom filter. None takes over BloomBytes.
+	// BloomRates has, by field id, the share of false positives of each Bloom filter. No filter is larger than
+	// BloomBytes.
 	BloomRates map[int]float64
 	BloomBytes int
 	// Habits may be nil.

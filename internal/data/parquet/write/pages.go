@@ -46,7 +46,7 @@ type ColumnWriter struct {
 	firstInput int
 	// translation is for the stored pages of the latest input that had any.
 	translation translation
-	// waiting are the chunk's pages that a flow cannot have before their dictionary.
+	// waiting are the chunk's pages that cannot flow to the file yet, since their dictionary has to go first.
 	waiting []*slot
 	// scratch holds values on their way into the set.
 	scratch []byte
@@ -119,7 +119,7 @@ func (w *ColumnWriter) Write(p *column.Page) error {
 
 // pick appends rows of blocks, in the order given.
 func (w *ColumnWriter) pick(ctx context.Context, blocks *column.Blocks, rows []column.Row) error {
-	// So much is moved at a time as stays in the processor's cache.
+	// Rows are moved pickBytes at a time, which stay in the processor's cache.
 	const pickBytes = 128 << 10
 	var p column.Page
 	defer p.Release()
@@ -269,10 +269,11 @@ func (w *ColumnWriter) endDictionary() {
 	}
 }
 
-// telling is the number of values from which the share of new ones says something about the rest.
+// A page needs at least telling values before its share of new values says something about the rest of the chunk.
 const telling = 1000
 
-// dictionaryPays judges by a chunk's first page. If more rows follow, a few repeats are promise enough.
+// dictionaryPays reports whether the chunk should keep its dictionary, judging by its first page. If more rows follow,
+// a few repeats are enough. Otherwise the dictionary and the indices must be smaller than the PLAIN values.
 func (w *ColumnWriter) dictionaryPays(p *column.Page) bool {
 	plain := w.dict.Size(p.Index)
 	if w.left > 0 && !w.overflowed() {

@@ -22,7 +22,8 @@ type StreamWriter struct {
 	// groupSize is the most that the buffer should hold.
 	groupSize int64
 
-	// lender guards the buffer, which a borrower may flush under the context of the latest Write, and the error of that.
+	// lender guards the buffer, ctx and err. A borrower may flush the buffer: ctx is the context of the latest Write,
+	// which that flush uses, and err is its error, which the next Write or Close returns.
 	lender *budget.Lender
 	ctx    context.Context
 	err    error
