@@ -8,8 +8,9 @@ import (
 	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
-// axis gives the values of one column their coordinates. Some values of the sample are its marks. A value's slot is 2i+1 if
-// it equals mark i, and 2i if it lies just below. The coordinate of a slot is the middle of the ranks that the sample has there.
+// axis gives the values of one column their coordinates. Some values of the sample are chosen as marks, which divide
+// all values into slots. A value's slot is 2i+1 if it equals mark i, and 2i if it lies between marks i-1 and i. The
+// coordinate of a slot is the middle of the ranks of the sampled values in it.
 type axis struct {
 	leaf     *column.Leaf
 	position int
@@ -23,7 +24,8 @@ type axis struct {
 	null        uint64
 }
 
-// newAxis sorts a sample, in which nulls are nil, and keeps at most so many marks. coordinate is given a range of ranks.
+// newAxis sorts a sample, in which nulls are nil, and keeps at most marks of its values as marks. coordinate returns
+// the coordinate for a range of ranks in the sample.
 func newAxis(leaf *column.Leaf, position int, sample [][]byte, marks int, coordinate func(from, to int) uint64) *axis {
 	a := &axis{leaf: leaf, position: position, order: sortkey.Key{Kind: leaf.Kind}}
 	values := slices.DeleteFunc(sample, func(v []byte) bool { return v == nil })
@@ -55,7 +57,7 @@ func newAxis(leaf *column.Leaf, position int, sample [][]byte, marks int, coordi
 	return a
 }
 
-// slot returns that of a bare value.
+// slot returns the slot of a bare value.
 func (a *axis) slot(v []byte) int {
 	if len(a.prefix) > 0 && !bytes.HasPrefix(v, a.prefix) {
 		return 2 * len(a.marks) * column.One(bytes.Compare(v, a.prefix) > 0)
@@ -71,7 +73,8 @@ func (a *axis) slot(v []byte) int {
 	return 2*i + column.One(found)
 }
 
-// below counts the sorted words that are less than one. It has no branch that depends on them, since none could be predicted.
+// below counts the elements of words, which are sorted, that are less than word. The search does not branch on their
+// values, since such branches could not be predicted.
 func below(words []uint64, word uint64) (n int) {
 	for left := len(words); left > 0; left /= 2 {
 		n += (left - left/2) & -column.One(words[n+left/2] < word)

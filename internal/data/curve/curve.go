@@ -16,7 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 )
 
-// Curve is made by a Sample. It is safe for concurrent use.
+// Curve computes the places of rows. Sample.Curve makes one. It is safe for concurrent use.
 type Curve struct {
 	hilbert *hilbert
 	axes    []*axis
@@ -27,7 +27,8 @@ const pageRows = 8 << 10
 // PageMemory is what reading places a page ahead takes, beside the pages of the curve's columns.
 const PageMemory = 2 * 8 * pageRows
 
-// Source returns a source of so many rows like from, except that the long leaf at a position has each row's place.
+// Source returns a source like from, which has the given number of rows, except that the leaf at position yields each
+// row's place as a long.
 func (c *Curve) Source(from column.Source, rows int64, position int) column.Source {
 	return func(ctx context.Context, leaves []int, m *column.Meter) iter.Seq2[*column.Page, error] {
 		return func(yield func(*column.Page, error) bool) {
@@ -48,7 +49,7 @@ func (c *Curve) Source(from column.Source, rows int64, position int) column.Sour
 	}
 }
 
-// places reads the curve's columns side by side.
+// places yields the pages of the rows' places. It reads all of the curve's columns at the same time to compute them.
 func (c *Curve) places(ctx context.Context, from column.Source, rows int64, m *column.Meter) iter.Seq2[*column.Page, error] {
 	return func(yield func(*column.Page, error) bool) {
 		readers := make([]*reader, len(c.axes))

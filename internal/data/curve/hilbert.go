@@ -3,17 +3,20 @@ package curve
 import "math/bits"
 
 // hilbert maps the points of a cube to their places on a Hilbert curve, on which each point is a neighbour of the one
-// before. A point is its coordinates with their bits interleaved, so each group of bits names a part of the part before.
-// The curve enters every part at some corner and crosses it in some direction. This is the method of Hamilton's "Compact
-// Hilbert Indices", with its step in a table.
+// before.
+//
+// A point is its coordinates with their bits interleaved. The highest group of bits thus names one of the half-size
+// cubes, or parts, of the whole cube, the next group names a part of that part, and so on. The curve enters every part
+// at some corner and crosses it in some direction. This is the method of Hamilton's "Compact Hilbert Indices", with the
+// step from one level to the next in a table.
 type hilbert struct {
 	dimensions, levels uint
 	// steps has an entry for each direction and part, with the part seen from the corner of entry.
 	steps []step
 }
 
-// step is a part's position on the curve, how its corner of entry differs from the whole's, and where the entries for its
-// direction begin.
+// step describes one part of a cube. position is its place among the parts along the curve, corner is how its corner of
+// entry differs from the cube's, and next is where the steps for its direction begin.
 type step struct {
 	position, corner uint8
 	next             uint16
@@ -22,7 +25,8 @@ type step struct {
 // finest is the most bits of a coordinate, which is about as many as a sample can tell apart.
 const finest = 13
 
-// newHilbert takes up to eight dimensions. Places are positive as signed numbers.
+// newHilbert returns the curve for up to eight dimensions. A place has at most 63 bits, so it is never negative as a
+// long.
 func newHilbert(dimensions uint) *hilbert {
 	n, parts := dimensions, uint(1)<<dimensions
 	h := &hilbert{dimensions: n, levels: min(finest, 63/n), steps: make([]step, n*parts)}

@@ -19,8 +19,8 @@ type Sample struct {
 	marks  int
 }
 
-// NewSample prepares a sample, within memory, of so many rows of the leaves at up to eight positions of a layout. The curve
-// that it makes takes an eighth of that memory.
+// NewSample prepares a sample of the leaves at up to eight positions of a layout. rows is the number of rows to draw
+// from. The sample keeps within memory, and the curve that it makes takes an eighth of that.
 func NewSample(layout *column.Layout, positions []int, rows, memory int64) *Sample {
 	const least, most, mostMarks, perValue = 64, 32 << 10, 4 << 10, 48
 	var perRow int64
@@ -45,8 +45,8 @@ func NewSample(layout *column.Layout, positions []int, rows, memory int64) *Samp
 	return s
 }
 
-// Add takes the sample's part of the rows with the numbers from first up to end, which a source has. Different rows may be
-// added concurrently.
+// Add reads the sampled rows from a source whose rows have the numbers from first up to, but not including, end.
+// Different ranges may be added concurrently.
 func (s *Sample) Add(ctx context.Context, from column.Source, first, end int64, m *column.Meter) error {
 	start, _ := slices.BinarySearch(s.rows, first)
 	stop, _ := slices.BinarySearch(s.rows, end)
