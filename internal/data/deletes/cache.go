@@ -63,6 +63,7 @@ func (c *cache) room() int64 {
 	return max(c.limit/2-c.size, 0)
 }
 
+// claim returns the entry under key. If first is true the entry is new, and the caller must load it and call settle.
 func (c *cache) claim(key string) (e *entry, first bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -77,6 +78,7 @@ func (c *cache) claim(key string) (e *entry, first bool) {
 	return e, false
 }
 
+// settle wakes the callers that wait for an entry. It keeps the entry if it was loaded, and forgets it otherwise.
 func (c *cache) settle(e *entry) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

@@ -1,5 +1,9 @@
-// Package deletes finds the rows of a data file that position delete files, deletion vectors and
-// equality delete files remove. Which delete files apply to which data file is the caller's to say.
+// Package deletes reads and writes a table's delete files: position delete files, deletion vectors and, for reading
+// only, equality delete files.
+//
+// A Loader turns the delete files of one data file into a Set, which says which of its rows are deleted. The caller
+// decides which delete files apply to which data file. Deletes that do not fit in memory are spilled, so only the
+// bitmap of one data file has to fit. A Writer stores new deletes by position.
 package deletes
 
 import (
@@ -29,8 +33,9 @@ type Loader struct {
 	positions *budget.Stash
 }
 
-// NewLoader returns a loader that reads within b and caches within keep, which it lends as far as it is not in use.
-// What fits in neither is spilled, but for the bitmap of one data file. The caller closes it.
+// NewLoader returns a loader that reads within b and caches within keep. It lends the part of keep that the cache does
+// not use. Deletes that fit in neither budget are spilled, except for the bitmap of one data file. The caller closes
+// the loader.
 func NewLoader(s store.Store, b, keep *budget.Budget) *Loader {
 	l := &Loader{
 		store: s, budget: b, positions: b.Stash(0),

@@ -25,7 +25,8 @@ type keySet map[string]struct{}
 type keyGroup struct {
 	ids   []int
 	files []schema.DataFile
-	// columns is what to read of the files, and form tells its keys from those of other types.
+	// columns is the schema in which the files are read. form spells that schema, and is appended to a file's path in
+	// the cache and the index, since the same file gives other keys when it is read as other types.
 	columns *iceberg.Schema
 	form    string
 
@@ -35,7 +36,7 @@ type keyGroup struct {
 	spilled   *spilledKeys
 }
 
-// group files an equality delete file under its columns.
+// group adds an equality delete file to the group that compares the same columns, and creates that group if needed.
 func (s *Set) group(file schema.DataFile) error {
 	ids := slices.Compact(slices.Sorted(slices.Values(file.EqualityIDs)))
 	if len(ids) == 0 || s.keys == nil {
@@ -53,7 +54,8 @@ func (s *Set) group(file schema.DataFile) error {
 
 var errNoRoom = errors.New("the keys do not fit in memory")
 
-// keyRoom is the most memory for the keys of one data file. Keys that the cache cannot keep would be read again for each.
+// keyRoom is the most memory for the keys of one data file. It is no larger than the cache, since keys that the cache
+// cannot keep would be read again for every data file.
 func (l *Loader) keyRoom() int64 { return min(l.cache.limit, l.budget.Limit()/2) }
 
 // Spills reports whether the equality deletes among some files are too many to be held in memory.
@@ -67,6 +69,7 @@ func (l *Loader) Spills(files []schema.DataFile) bool {
 	return keys*keyOverhead > l.keyRoom()
 }
 
+// loadKeys gives a group its keys: in memory if they fit, and otherwise from the index on disk.
 func (l *Loader) loadKeys(ctx context.Context, s *Set, g *keyGroup, r Request) (err error) {
 	before := s.size
 	if err = l.holdKeys(ctx, s, g, r, l.keyRoom()); errors.Is(err, errNoRoom) {
@@ -76,7 +79,8 @@ func (l *Loader) loadKeys(ctx context.Context, s *Set, g *keyGroup, r Request) (
 	return err
 }
 
-// holdKeys fails with errNoRoom if s would grow past room.
+// holdKeys loads the keys of a group into memory. It fails with errNoRoom if s would grow past room, or if all of the
+// group's files have been spilled before.
 func (l *Loader) holdKeys(ctx context.Context, s *Set, g *keyGroup, r Request, room int64) error {
 	least := s.size
 	for _, file := range g.files {

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// mostProbes is the number of segments that a key may be looked up in before they are merged for that alone.
+	// mostProbes is the most segments in which a key is looked up. More are merged even if no delete file has to be
+	// added.
 	mostProbes = 4
 	// mostSegments bounds the open spill files.
 	mostSegments = 128
@@ -36,12 +37,14 @@ type index struct {
 	segments []*segment
 }
 
-// plan is what a list of delete files needs of the index. It holds its segments, and those to absorb.
+// plan says which segments have a list of delete files, and what has to be added to the index for the others. It counts
+// as a user of its segments and of those to absorb, until it is released.
 type plan struct {
 	spilledKeys
 	// missing are the files that no segment has.
 	missing map[uint32]schema.DataFile
-	// absorb are the segments to merge with those, and keys the number in both.
+	// absorb are the segments to merge with the missing files into a new segment, and keys counts the keys of that
+	// segment.
 	absorb []*segment
 	keys   int64
 }
@@ -110,7 +113,8 @@ func (x *index) close() {
 	x.segments = nil
 }
 
-// add replaces the absorbed segments, and forgets the least recently used ones beyond memory bytes.
+// add puts s in the place of the segments that p absorbs. It then drops the least recently used segments that p does
+// not need, until the rest take at most memory bytes and number at most mostSegments.
 func (x *index) add(s *segment, p *plan, memory int64) {
 	x.mutex.Lock()
 	defer x.mutex.Unlock()
@@ -122,6 +126,7 @@ func (x *index) add(s *segment, p *plan, memory int64) {
 		return absorbed
 	})
 	release(p.absorb...)
+	// The two users are the index and the plan.
 	s.users.Store(2)
 	x.segments, p.segments, p.absorb = append(x.segments, s), append(p.segments, s), nil
 	var resident int64
@@ -175,8 +180,8 @@ func (l *Loader) spillKeys(ctx context.Context, s *Set, g *keyGroup, r Request) 
 			return nil, err
 		}
 	}
-	// Segments take the cache's place: it holds little while keys are spilled.
-	// The index lives in the cache's memory, and cannot give it up.
+	// The segments' filters and bucket offsets use the cache's memory, of which the cache needs little while keys are
+	// spilled. They cannot be freed for a borrower, so the cache stops lending.
 	l.cache.lender.Close()
 	if err := added.fill(ctx, l.budget, l.cache.limit/2, sorter, p.absorb); err != nil {
 		return nil, err

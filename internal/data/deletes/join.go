@@ -17,7 +17,8 @@ import (
 const (
 	// largestProbes is the most memory in which the keys of data files are sorted.
 	largestProbes = 4 << 20
-	// A probe begins with a word that has the number of its asker above the positionBits of its row.
+	// A probe is a record of probeHead bytes followed by a row's key. The low positionBits of the head are the row's
+	// position, and the bits above them are the number of its asker.
 	probeHead, positionBits = 8, 40
 	// mostJoined bounds the data files of a join, whose sets it keeps.
 	mostJoined = 1024
@@ -59,11 +60,13 @@ func (j *Join) Close() {
 	}
 }
 
-// Full reports whether the bitmaps of the files so far may take as much memory as they should.
+// Full reports whether the join should take no more files: it has mostJoined, or their bitmaps may take an eighth of
+// the budget.
 func (j *Join) Full() bool { return j.rows/8 >= j.budget.Limit()/8 || len(j.sets) >= mostJoined }
 
 // Add takes a set over, and returns the bitmap that has the data file's deleted rows once Finish has returned. It reads
-// the columns of the equality deletes from the file, with the mapping and constants of o.
+// the columns of the equality deletes from the file, with the mapping and constants of o. Positions, Deleted and Tested
+// must not be set in o, since a row's position is counted from the start of its batch.
 func (j *Join) Add(ctx context.Context, s *Set, data *read.File, o read.Options) (*roaring64.Bitmap, error) {
 	j.sets, j.rows = append(j.sets, s), j.rows+data.Rows()
 	deleted, first := s.positions, len(j.askers)

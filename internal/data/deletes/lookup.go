@@ -11,9 +11,9 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 )
 
-// Lookup is a set of keys of any size, held as those of equality deletes are. Unlike there, keys compare as in
-// SQL: one with a null equals nothing. It is filled by Add, ended by Finish, and then asked by Apply, all on one
-// goroutine.
+// Lookup is a set of any number of keys, which are stored in the same way as the keys of equality deletes. Unlike
+// those, a key with a null equals nothing, as in SQL. One goroutine fills the set with Add, calls Finish, and then
+// tests rows with Apply.
 type Lookup struct {
 	group  keyGroup
 	budget *budget.Budget

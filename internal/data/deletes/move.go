@@ -21,9 +21,9 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// Move writes a position delete file or a Puffin file of deletion vectors again at another path, with the data files
-// under the paths that rename gives them. It describes a position delete file in full. Of a Puffin file it returns the
-// path and size: its vectors keep their offsets.
+// Move writes a position delete file or a Puffin file of deletion vectors again at the path to, with each data file
+// under the path that rename gives it. For a position delete file, it returns the new file's path, size, rows and
+// statistics. For a Puffin file it returns only the path and size, since the vectors keep their offsets.
 func Move(ctx context.Context, config WriterConfig, file schema.DataFile, to string, rename func(string) string) (moved schema.DataFile, err error) {
 	move := movePositions
 	if isVector(file) {

@@ -84,7 +84,8 @@ func (f *positionFile) collect(path string, into *roaring64.Bitmap) error {
 
 var positionMapping = iceberg.PositionalDeleteSchema.NameMapping()
 
-// readPositions spills a file that several data files share if it would crowd others out of the cache.
+// readPositions reads a position delete file, and returns it with the memory that it takes. If several data files share
+// it and it would crowd other files out of the cache, its positions are spilled.
 func (l *Loader) readPositions(ctx context.Context, file schema.DataFile) (*positionFile, int64, error) {
 	f, err := l.open(ctx, file)
 	if err != nil {

@@ -20,12 +20,14 @@ type spilledKeys struct {
 	tagged  []byte
 }
 
+// window is the bytes of a segment's spill file from an offset on.
 type window struct {
 	from int64
 	data []byte
 }
 
-// bucket returns the records among which a hash lies. inOrder is how many hashes are being asked for in their order.
+// bucket returns the records of the bucket that a hash belongs to. inOrder is the number of hashes that the caller
+// looks up in ascending order, or 0. If they are many for the size of the segment, bucket reads ahead.
 func (w *window) bucket(s *segment, hash uint64, inOrder int64) ([]byte, error) {
 	i := slot(hash, len(s.starts)-1)
 	from, to, size := s.starts[i], s.starts[i+1], s.starts[len(s.starts)-1]

@@ -15,8 +15,9 @@ var seed = maphash.MakeSeed()
 
 func hashOf(key []byte) uint64 { return maphash.Bytes(seed, key) }
 
-// appendTagged appends a key behind a byte of its hash. A search for bytes is quickest if their first is rare, and that
-// of a key is a length. The tag's high bit sets it apart from those, from zeros and from most text.
+// appendTagged appends a tag, which is one byte of the key's hash, and then the key. A search for bytes is quickest if
+// their first byte is rare, but a key begins with a length, which is common. The tag has its high bit set, so it
+// differs from short lengths, from zeros and from most text.
 func appendTagged(dst, key []byte, hash uint64) []byte {
 	return append(append(dst, byte(hash>>18)|0x80), key...)
 }

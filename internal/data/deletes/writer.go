@@ -50,12 +50,14 @@ func ConfigFor(m Metadata, s store.Store, b *budget.Budget) WriterConfig {
 	}
 }
 
-// Writer marks rows of data files as deleted: with position delete files of its own for each in format version 2,
-// and from version 3 on with one deletion vector for each, many to a Puffin file. It is for one goroutine.
+// Writer marks rows of data files as deleted. In format version 2, each data file gets position delete files of its
+// own. From version 3 on, each gets one deletion vector, and many vectors share a Puffin file. A Writer is for one
+// goroutine.
 type Writer struct {
 	config   WriterConfig
 	settings props.Write
-	// own is all the writer's memory, and config.Budget the part of it that earlier leaves.
+	// own is all the writer's memory. earlier, which reads the existing deletes, has half of it, and config.Budget is
+	// the rest.
 	own     *budget.Budget
 	earlier *Loader
 	id      uuid.UUID
@@ -84,9 +86,11 @@ func NewWriter(config WriterConfig) (*Writer, error) {
 	return w, nil
 }
 
-// Write deletes rows of a data file by their positions, of which there is at least one, and may be called once
-// for each file. current are the delete files that apply to it. What they delete is carried over as far as needed
-// for the file to be left with only this call's as its own; a vector also takes in those shared with other files.
+// Write deletes the rows of a data file at positions, which must not be empty. It may be called once for each data
+// file. current lists the delete files that apply to the file now.
+//
+// The new deletes include and supersede the position deletes that refer to this data file alone. A deletion vector also
+// includes those that the file shares with others, since readers ignore them once the file has a vector.
 func (w *Writer) Write(ctx context.Context, data schema.DataFile, current []schema.DataFile, positions *roaring64.Bitmap) error {
 	asVector := w.config.FormatVersion >= 3
 	var carried []schema.DataFile

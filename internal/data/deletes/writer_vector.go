@@ -36,7 +36,8 @@ func (f *vectorFile) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// writeVector leaves the entry's Size to finishVectors.
+// writeVector adds a deletion vector to the open Puffin file, and returns its manifest entry. finishVectors sets the
+// entry's Size, which is that of the whole file.
 func (w *Writer) writeVector(ctx context.Context, data schema.DataFile, positions *roaring64.Bitmap) (schema.DataFile, error) {
 	if err := w.openVectors(ctx); err != nil {
 		return schema.DataFile{}, err
