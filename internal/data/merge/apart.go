@@ -22,7 +22,8 @@ var errMisplaced = errors.New("a file's rows lie outside its bounds")
 type place struct {
 	// start is a key that none of the file's comes before.
 	start schema.Value
-	// rank counts the files that start before it, and reach is the rank of the last that starts before it ends.
+	// rank is the file's position when the files are ordered by start. reach is the rank of the last file that starts
+	// at or before this one's end.
 	rank, reach int
 }
 
@@ -84,8 +85,8 @@ func (k *kernel) keyLanes() (lanes [][]*part) {
 	return k.lanes(all)
 }
 
-// share has the inputs of a lane take their pages from its feed in turn. Bounds are not trusted: an input gets a page only
-// once the one before it has no row left to be compared.
+// share makes the inputs of a lane take their pages from one feed, one input after another. The manifest's bounds are
+// not trusted: if an input asks for a page while the one before it still has a row to compare, it gets errMisplaced.
 func (r *refiner) share(feed *column.Feed, lane []*part, inputs []*input) {
 	turn, left := 0, inputs[lane[0].input].rows
 	for i, p := range lane {

@@ -12,8 +12,8 @@ import (
 
 // body reads a range of a file with one GET, which it sends when it is first read.
 //
-// A local file is then read in place. Any other is a stream, to be read front to back, except that the bytes before keep
-// are spooled and can be read again. Going back further costs another GET.
+// A local file is then read in place. Any other file is a stream, which should be read front to back. The bytes before
+// the offset keep are spooled, and can be read in any order. Going back to any other byte costs another GET.
 type body struct {
 	// ctx is the job's, since a stream outlasts the reader that opens it.
 	ctx           context.Context
@@ -26,7 +26,7 @@ type body struct {
 
 	mu   sync.Mutex
 	keep int64
-	// kept is the start of the range.
+	// kept holds the bytes that have been spooled, which are the first of the range.
 	kept budget.Rope
 	// object, if it is open, stands at the offset at.
 	object *store.Object
@@ -42,7 +42,7 @@ func (b *body) keepUntil(offset int64) {
 	}
 }
 
-// ReadAt reads bytes that all lie on one side of keep.
+// ReadAt implements io.ReaderAt. A single read must lie wholly before keep or wholly after it.
 func (b *body) ReadAt(p []byte, offset int64) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -52,7 +52,8 @@ func (m *Merger) cutRows(ctx context.Context, b *budget.Budget, buffer *column.B
 		// Without an estimate, the rows are cut by their number alone.
 		return m.limits.cut([]write.Stretch{{Rows: int64(len(rows))}}), nil
 	}
-	// Few rows compress worse than many, so a glance is enough to tell that all fit one row group.
+	// Few rows compress worse than many, so a small sample overestimates. If it says that all rows fit one row group,
+	// they do, and no larger sample is needed.
 	const glance = 2048
 	stretches, err := m.sample(ctx, b, buffer, rows, min(glance, m.tableFiles.PageRows))
 	if err == nil && total(stretches).Bytes > float64(m.limits.groupBytes) && len(rows)/32 > glance {
@@ -115,6 +116,7 @@ func Trace(added *rowmap.Rows, buffer *column.Buffer, rows []column.Row) (*rowma
 	return added.Pick(dropped, len(rows), func(i int) uint32 { return number(rows[i]) })
 }
 
+// worthSampling is the size before encoding from which rows are sampled to estimate their size in a file.
 const worthSampling = 2 << 20
 
 // rawSize guesses the size of rows before they are encoded.
@@ -122,7 +124,8 @@ func rawSize(buffer *column.Buffer, rows []column.Row) int64 {
 	return int64(float64(buffer.Footprint()) * float64(len(rows)) / float64(buffer.Len()))
 }
 
-// sample estimates the size of sorted rows by writing a few windows of them, each of at most so many rows.
+// sample estimates the size of sorted rows in a file by writing up to three windows of them, none longer than most
+// rows.
 func (m *Merger) sample(
 	ctx context.Context, b *budget.Budget, buffer *column.Buffer, rows []column.Row, most int,
 ) ([]write.Stretch, error) {

@@ -18,7 +18,7 @@ import (
 // placeID is the field id of a row's place on a curve. Iceberg reserves it, so no file has it.
 const placeID = math.MaxInt32 - 199
 
-// sampleShare is the part of the budget for the sample of a curve, before anything is sorted.
+// sampleShare is the hundredths of the budget for the sample of a curve, which is taken before anything is sorted.
 const sampleShare = 20
 
 // Cluster writes the rows of a task's files along a curve through the columns of some keys, with one GET for each file. The
@@ -50,7 +50,8 @@ func (m *Merger) Cluster(ctx context.Context, b *budget.Budget, task Task, by sc
 	return j.end(ctx)
 }
 
-// withPlace returns the layout of a schema and a place, and the key that is the place.
+// withPlace returns the layout of a schema with one more column, each row's place on the curve, and the key that sorts
+// by that column.
 func withPlace(sc *iceberg.Schema) (*column.Layout, []sort.Key, error) {
 	place := schema.Unclaimed(sc, iceberg.NestedField{ID: placeID, Name: "_place", Type: iceberg.PrimitiveTypes.Int64})
 	order := schema.SortOrder{Fields: []schema.SortField{{SourceID: placeID, Transform: iceberg.IdentityTransform{}}}}
@@ -83,7 +84,8 @@ func (j *job) sortAlong(ctx context.Context, keys []sort.Key) (runs []sort.Run, 
 	return j.sortFiles(ctx, 0)
 }
 
-// fitCurve samples files that are at hand. Their deleted rows count too, which saves finding those twice.
+// fitCurve makes the curve from a sample of files that have been fetched. Deleted rows are sampled too, so that the
+// deletes do not have to be read twice.
 func (j *job) fitCurve(ctx context.Context, files []*File) (*curve.Curve, error) {
 	firsts := make([]int64, len(files)+1)
 	for i, f := range files {

@@ -38,8 +38,9 @@ func (j *job) byLowerBound() []*File {
 	return slices.SortedStableFunc(slices.Values(j.Files), func(a, b *File) int { return compare(a.Bounds.Lower, b.Bounds.Lower) })
 }
 
-// clusters divides the task's files so that the rows of each part all come before those of the next.
-// It takes the trouble only if some file could then be copied.
+// clusters divides the task's files so that the rows of each part all come before those of the next. If no file could
+// be copied, it returns one part. In a table without a sort order, each file that can be copied is a part, and all
+// others form the last. These parts have nothing to do with Cluster.
 func (j *job) clusters() (clusters [][]*File) {
 	whole := [][]*File{j.Files}
 	if len(j.Runs) > 0 || !slices.ContainsFunc(j.Files, j.copyable) {

@@ -13,14 +13,15 @@ type descriptors struct {
 	streams *semaphore.Weighted
 	// requests are for reads and writes that end without waiting for anything else.
 	requests *semaphore.Weighted
-	// tasks are for spill files, and for the file that a task writes while it merges. They are forTasks in all.
+	// tasks are for spill files, and for the file that a task writes while it merges. forTasks is their number.
 	tasks    *semaphore.Weighted
 	forTasks int64
 }
 
-// openFiles is shared by all calls, as the limit is.
+// openFiles is shared by all calls, since the limit on open files applies to the whole process.
 var openFiles = sync.OnceValue(func() *descriptors {
-	// The rest of the process needs reserved. mostStreams keeps the number of connections reasonable.
+	// reserved descriptors are left for the rest of the process. mostStreams keeps the number of connections
+	// reasonable.
 	const reserved, mostStreams = 16, 1024
 	n := max(descriptorLimit()-reserved, 0)
 	d := &descriptors{streams: semaphore.NewWeighted(min(n/3, mostStreams)), forTasks: max(n/2, 1)}
@@ -47,7 +48,8 @@ func mostSorters(threads int) int64 {
 	return max(min(int64(threads+1), (openFiles().forTasks-taskFiles)/sorterFiles), 1)
 }
 
-// AwaitTurn returns once the process has the file descriptors for one more task, beside those whose turn has not ended.
+// AwaitTurn waits until the process has the file descriptors for one more task, and reserves them. Unless it fails, the
+// caller calls end once the task is over.
 func AwaitTurn(ctx context.Context, threads int) (end func(), err error) {
 	d := openFiles()
 	n := min(taskFiles+sorterFiles*mostSorters(threads), d.forTasks)

@@ -36,7 +36,7 @@ func fetchTail(ctx context.Context, s store.Store, f *File, n int64) (t *tail, e
 	return t, err
 }
 
-// get has use read a range of a file.
+// get requests a range of a file, and calls use with the response.
 func get(ctx context.Context, s store.Store, f *File, r store.Range, use func(*store.Object) error) error {
 	return request(ctx, func() error {
 		object, err := s.Get(store.ForData(ctx), f.Path, r)
@@ -51,7 +51,8 @@ func get(ctx context.Context, s store.Store, f *File, r store.Range, use func(*s
 	})
 }
 
-// fetch returns a copy of f that is at hand. Unless f is already, one GET brings it into a stash.
+// fetch returns f with all its bytes at hand. Unless f has them already, one GET brings them into a stash, and the
+// result is a copy of f.
 func fetch(ctx context.Context, s store.Store, f *File, stash *budget.Stash) (*File, error) {
 	if f.data != nil {
 		return f, nil

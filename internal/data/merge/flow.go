@@ -90,7 +90,8 @@ func (j *job) flow(ctx context.Context, k *kernel, groups []int64) (files int, e
 	return files, err
 }
 
-// snap moves the ends of row groups to those of steps nearby, so that no page and as few inputs as possible are divided.
+// snap moves the end of each row group to the end of a step, if one is near. Fewer pages and inputs are then divided
+// between row groups.
 func snap(groups []int64, steps []step) {
 	const near = 25 // as a part of a row group
 	var end int64

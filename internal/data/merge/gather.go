@@ -12,7 +12,8 @@ import (
 	"github.com/nilas-io/nilas/internal/data/parquet/write"
 )
 
-// plan divides the rows into sections of the given lengths.
+// plan divides the rows into sections of the given lengths. An input that several sections share is read more than
+// once, so plan has it spooled.
 func (k *kernel) plan(rows []int64) ([]*section, error) {
 	sections, err := plan(k.steps, k.final, len(k.inputs), rows)
 	for _, s := range sections {
@@ -25,7 +26,8 @@ func (k *kernel) plan(rows []int64) ([]*section, error) {
 	return sections, err
 }
 
-// gatherAll writes the columns that findOrder has not, of all rows. groups has the rows of each row group, if there are several.
+// gatherAll writes, for all rows, the columns that findOrder has not written. groups has the number of rows in each row
+// group, and is needed only if pages are copied.
 func (k *kernel) gatherAll(ctx context.Context, draft *write.Draft, groups []int64) error {
 	sections, err := k.plan([]int64{k.steps[len(k.steps)-1].to})
 	if err == nil && k.copies && len(groups) > 1 {
@@ -37,7 +39,7 @@ func (k *kernel) gatherAll(ctx context.Context, draft *write.Draft, groups []int
 	return k.gather(ctx, sections[0], draft, k.gatherers())
 }
 
-// noteCuts tells each part of a section of all rows where row groups divide it.
+// noteCuts tells each part of whole, the section of all rows, at which of its input's rows a new row group begins.
 func (k *kernel) noteCuts(whole *section, groups []int64) error {
 	sections, err := plan(k.steps, k.final, len(k.inputs), groups)
 	cuts := make([][]int64, len(k.inputs))
@@ -89,7 +91,7 @@ func (k *kernel) source(p *part) column.Source {
 	return in.projection.Part(wanted)
 }
 
-// gather writes the columns of a section that findOrder has not, so many at a time.
+// gather writes the columns of a section that findOrder has not written. gatherers is how many are written at a time.
 func (k *kernel) gather(ctx context.Context, s *section, draft *write.Draft, gatherers int) error {
 	lanes := k.lanes(s)
 	k.lavish = k.lavish || gatherers > 1
@@ -121,7 +123,7 @@ type gatherer struct {
 	*kernel
 	section  *section
 	schedule []int
-	// feeds has one for each lane, and cursors one for each input.
+	// There is one feed for each lane, and one cursor for each input.
 	feeds   []*column.Feed
 	cursors []column.Cursor
 	// handovers are the rows, in order, at which a lane goes on to another input.

@@ -30,8 +30,8 @@ type input struct {
 	body *body
 	// small is set if cost has room for all the pages at once.
 	small bool
-	// hasFullPages is set if pages of the file are likely to be large enough to be copied. copyable is the part of bytes
-	// that they have, as far as their form allows it.
+	// hasFullPages is set if the file's pages are likely to be large enough to be copied. copyable is then the part of
+	// bytes whose type, codec and encodings allow copying.
 	hasFullPages bool
 	copyable     float64
 	// ours is set if Nilas wrote the file, and so checked its order.

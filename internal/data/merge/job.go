@@ -18,7 +18,7 @@ import (
 )
 
 // Task is the rows of one partition. Where keys tie, rows keep the order of their inputs, except that files which have
-// to be sorted come last.
+// to be sorted come last. In a table without a sort order, files whose row groups may be copied come first.
 type Task struct {
 	Runs   []sort.Run
 	Files  []*File
@@ -54,7 +54,8 @@ type job struct {
 	Task
 	Stats
 	budget *budget.Budget
-	// final writes the output. It is the job's own merger, unless that has a place on a curve beside the table's columns.
+	// final writes the output. It is the job's own merger, except in Cluster, where that merger has one more column:
+	// each row's place on the curve.
 	final *Merger
 	// curve, if set, gives those places, from the leaves at the positions in axes.
 	curve *curve.Curve
@@ -64,11 +65,11 @@ type job struct {
 	stash *budget.Stash
 	spill Spill
 	fanIn int
-	// frugal is the kernel's, for every pass.
+	// frugal is set once a pass has run out of memory by reading ahead. Every later kernel inherits it.
 	frugal bool
 	// apart is what findApart returned.
 	apart map[*File]*place
-	// bodies has those of the files that were opened, as keys.
+	// The keys of bodies are the *body of every file that was opened, so that mergeAll can close them.
 	bodies sync.Map
 	// unsorted are the files that wait to be sorted into runs.
 	unsorted []*File
@@ -114,7 +115,8 @@ func (j *job) end(ctx context.Context) (Stats, error) {
 	return j.Stats, j.final.finish(ctx, j.budget, j.draft, j.early, j.Output)
 }
 
-// mergeAll adds the rows of files and runs to the draft. If they are the only ones, it may begin to output them.
+// mergeAll adds the rows of files and runs to the draft. only says that these are all the rows of the task, in which
+// case mergeAll may begin to output them.
 func (j *job) mergeAll(ctx context.Context, files []*File, runs []sort.Run, only bool) (err error) {
 	j.stash = j.budget.Stash(share(j.budget, spoolShare))
 	defer j.stash.Close()
@@ -211,7 +213,8 @@ func (j *job) fits(l load) bool {
 	return l.open+pages <= j.pageMemory()
 }
 
-// round returns the openers of the next round, or none if it has written the output.
+// round opens the inputs, and merges them into the output if they fit in one pass. Otherwise it merges some of them
+// into runs, sorts the unsorted files, and returns the openers of the next round.
 func (j *job) round(ctx context.Context, openers []opener, only bool) (next []opener, err error) {
 	var (
 		batch []*input
@@ -230,8 +233,9 @@ func (j *job) round(ctx context.Context, openers []opener, only bool) (next []op
 				continue
 			}
 			if len(batch) >= j.fanIn || len(batch) >= 2 && !j.fits(load.with(in)) {
-				// As many inputs fit as the batch has. Merge no more than it takes to get down to that,
-				// and the last ones, since the runs of earlier rounds come first and are larger.
+				// One pass has room for about len(batch) inputs. Merge only as many into a run as it takes to get all
+				// inputs down to that number. Take the last ones, since the runs of earlier rounds come first and are
+				// larger.
 				keep := max(0, len(batch)-(len(next)+left+2))
 				merged, err := j.toRun(ctx, batch[keep:])
 				if err != nil {
@@ -271,7 +275,8 @@ func (j *job) stretches(inputs []*input) (all []write.Stretch) {
 	return all
 }
 
-// toRun returns what takes the place of inputs in the next round.
+// toRun merges inputs into a run, and returns its opener. If the pass has to be tried again, it returns the openers
+// that restart gives instead.
 func (j *job) toRun(ctx context.Context, inputs []*input) ([]opener, error) {
 	stretches := j.stretches(inputs)
 	draft := j.newDraft(j.budget, j.runOptions(j.budget))
@@ -355,7 +360,8 @@ func (j *job) write(ctx context.Context, k *kernel, only bool) (files int, err e
 	return 0, k.gatherAll(ctx, j.draft, groups)
 }
 
-// restart returns the inputs of a failed pass for another, if something can be done about its error.
+// restart returns the inputs of a failed pass for another attempt, after changing what made it fail. If nothing can be
+// changed, it returns the error.
 func (j *job) restart(k *kernel, err error) ([]opener, error) {
 	inputs := k.inputs
 	unsorted, isUnsorted := errors.AsType[unsortedError](err)

@@ -22,8 +22,9 @@ const (
 
 func share(b *budget.Budget, hundredths int64) int64 { return b.Limit() / 100 * hundredths }
 
-// kernel is one pass over inputs. It first finds the order of their rows, and then gathers the columns by it. Feeds read
-// and decode a page ahead, the caller's goroutine compares and gathers, and the draft's encode and compress.
+// kernel is one pass over inputs. It first finds the order of their rows, and then gathers the columns by it. Three
+// stages run side by side: feeds read and decode a page ahead, the kernel compares and gathers, and the draft's
+// goroutines encode and compress.
 type kernel struct {
 	*Merger
 	budget *budget.Budget
@@ -40,10 +41,11 @@ type kernel struct {
 	places map[*File]*place
 	// copies is set if pages may be copied.
 	copies bool
-	// lavish is set once more pages have been read at a time than the order needs. frugal forbids that.
+	// lavish is set once the pass has used spare lanes or several gatherers, which hold more pages than the order
+	// needs. frugal forbids both. A lavish pass that runs out of memory is repeated as a frugal one.
 	lavish, frugal bool
 
-	// final is nil without keys. steps cover all rows.
+	// final is the order of the rows, and is nil if there are no keys. steps divide all rows into ranges.
 	final *order
 	steps []step
 }
@@ -158,7 +160,7 @@ func (k *kernel) refine(key sort.Key, lanes [][]*part, feeds []*column.Feed, dra
 	return w.Close(r.refine(previous, k.inputs))
 }
 
-// origin returns that of the rows in their final order.
+// origin returns the row map of the rows in their final order.
 func (k *kernel) origin() (*rowmap.Rows, error) {
 	origins := make([]*rowmap.Rows, len(k.inputs))
 	for i, in := range k.inputs {

@@ -20,8 +20,8 @@ type Limits struct {
 const (
 	// A file below smallShare of both limits is small: merging it with others is worth while.
 	smallShare = 0.75
-	// A further row group may take a file to packShare of the target. One beyond largeShare of its own
-	// limit is cut again.
+	// A further row group may take a file to packShare times the target size. If a row group exceeds largeShare times
+	// the limit for row groups, the rows are cut again.
 	packShare  = 1.1
 	largeShare = 1.2
 )

@@ -29,7 +29,8 @@ type Merger struct {
 	layout *column.Layout
 	limits Limits
 	keys   []sort.Key
-	// inline is set if key i is simply column i, so that it can be written while it is compared.
+	// inline is set if, for every i, key i is the value of leaf i itself. The keys can then be written while they are
+	// compared.
 	inline bool
 	// tableFiles are the writer options for files that join the table, as opposed to spilled runs.
 	tableFiles *write.Options
@@ -99,7 +100,7 @@ func (m *Merger) MaxRows(memory int64) int64 {
 	return max(memory/part/pageRecord/int64(len(m.layout.Leaves)), 1) * int64(m.tableFiles.PageRows)
 }
 
-// FormHabits, before any rows are written, lets files and runs learn from earlier ones as write.Habits says.
+// FormHabits makes files and runs reuse earlier choices, as write.Habits describes. Call it before writing any rows.
 func (m *Merger) FormHabits() {
 	m.tableFiles.Habits, m.runHabits = new(write.Habits), new(write.Habits)
 }

@@ -17,7 +17,8 @@ import (
 // File is a stored Parquet file to be merged.
 type File struct {
 	Path string
-	// Size may be stale, as tools that rewrite files leave it and other engines allow. Rows must be right.
+	// Size may be stale: some tools rewrite a file without updating it, and other engines accept that. Rows must be
+	// right.
 	Size, Rows int64
 	// Sorted is the file's claim to be in the table's order, which is checked.
 	Sorted bool
@@ -25,7 +26,8 @@ type File struct {
 	// whole file if NeedsData is set.
 	Deleted   func(ctx context.Context, data *io.SectionReader) (*roaring64.Bitmap, error)
 	NeedsData bool
-	// ByName, Mapping, Retyped, Constants and Counters say how the file's columns are read as the table's. They are read.Options'.
+	// ByName, Mapping, Retyped, Constants and Counters say how the file's columns are read as the table's: see
+	// read.Options.
 	ByName    bool
 	Mapping   iceberg.NameMapping
 	Retyped   map[int]int
@@ -33,14 +35,14 @@ type File struct {
 	Counters  map[int]*read.Counter
 	// Bounds are the manifest's metrics of the first sort column.
 	Bounds schema.ColumnStats
-	// Groups is the number of row groups, if they may be copied as they are: no value is NaN, which the
-	// footer would not tell. Otherwise it is 0.
+	// Groups is the number of row groups if they may be copied as they are, and 0 otherwise. The caller sets it only if
+	// it knows that no value is NaN, which the footer would not tell.
 	Groups int
 	// Origin is the file's live rows, for a caller that wants to know where they go. It is set for all of a
 	// task's files and runs, or for none.
 	Origin *rowmap.Rows
 
-	// data is the whole file, in a copy of a File that is at hand already.
+	// data is the whole file once it has been fetched. Such a file is said to be at hand.
 	data *io.SectionReader
 }
 
@@ -71,8 +73,9 @@ func (m *Merger) tailGuess() int64 {
 	return max(m.leastTail, m.leastTail/256*int64(len(m.layout.Leaves)))
 }
 
-// openFile reads a file's footer with one GET, and prepares for a second to bring the rest: as a stream if that
-// serves, else now. That GET is sent under the context lasting.
+// openFile reads a file's footer with one GET, and arranges a second GET for the rest. If the file can be streamed,
+// that GET is sent when its first page is needed. Otherwise it is sent now. It uses the context lasting, since it may
+// outlive ctx.
 func (j *job) openFile(ctx, lasting context.Context, f *File) (in *input, err error) {
 	var end *tail
 	if f.data == nil && f.Size > 2*j.tailGuess() {

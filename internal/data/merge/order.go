@@ -59,7 +59,7 @@ func (o *order) within(from, to int64, f func([]uint16) error) error {
 	return nil
 }
 
-// steps divides the order into stretches of at least so many rows from one input, and the mixed rows between them.
+// steps divides the order into stretches from one input, each of least rows or more, and the mixed rows between them.
 func (o *order) steps(least int64) (steps []step, err error) {
 	// The rows before covered have their steps, and those from start on all come from input.
 	var covered, start, row int64

@@ -89,8 +89,9 @@ func plan(steps []step, final *order, inputs int, rows []int64) ([]*section, err
 	return sections, nil
 }
 
-// lanes deals the parts out so that those of a lane follow one another in the output, and one reader can serve them all. It
-// makes as many lanes as it takes, but at least spare if there are enough parts: the lanes that wait read ahead.
+// lanes deals the parts out into lanes. The parts of a lane follow one another in the output without overlap, so one
+// feed can read them all. It makes as many lanes as that takes, but at least spare if there are enough parts, since a
+// lane that waits for its turn can read ahead.
 func (s *section) lanes(spare int) (lanes [][]*part) {
 	next := 0
 	for _, p := range s.parts {

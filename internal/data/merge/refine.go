@@ -27,8 +27,8 @@ func (unsortedError) Error() string { return "the rows are not in the table's so
 type refiner struct {
 	key sort.Key
 	out *order
-	// follow, if set, is given the new entries at the latest before a key cursor turns a page.
-	// It has seen those of out.tail up to followed.
+	// follow, if set, is given the new entries of the order. It gets them before any cursor turns a page, so it can
+	// still gather those rows from the current pages. It has been given the first followed entries of out.tail.
 	follow   func([]uint16) error
 	followed int
 
@@ -59,6 +59,7 @@ type head struct {
 	early bool
 }
 
+// spent is added to the tag of a player whose input has no more values in the group.
 const spent = 1 << 32
 
 // newRefiner returns a refiner of so many inputs, which have yet to be given their feeds.
@@ -116,6 +117,7 @@ func (r *refiner) fail(err error) {
 	}
 }
 
+// catchUp gives follow the entries that it has not seen.
 func (r *refiner) catchUp() {
 	if r.follow != nil && r.err == nil {
 		r.err = r.follow(r.out.tail[r.followed:])
@@ -159,7 +161,8 @@ func (r *refiner) emitLead(h *head, input uint16, last, bound uint64) uint64 {
 	return last
 }
 
-// lead fills entries while a cursor's values, as words by flip, neither fall nor reach bound. It does not move the cursor.
+// lead fills entries for as long as the cursor's values do not fall and stay below bound. A value's word is the value
+// XOR flip. It returns the number of entries and the last word, and does not move the cursor.
 func lead[T int32 | int64](entries []uint16, c *column.Cursor, input uint16, flip, last, bound uint64) (n int, _ uint64) {
 	var values []T
 	var index []int32
@@ -214,6 +217,7 @@ func (r *refiner) player(h *head, slot int, hasValue bool) (p losertree.Player) 
 	return p
 }
 
+// mergeGroup writes the rows of the current group in the order of the key, and empties the group.
 func (r *refiner) mergeGroup() {
 	if len(r.group) == 0 {
 		return
@@ -241,12 +245,13 @@ func (r *refiner) mergeGroup() {
 	r.group = r.group[:0]
 }
 
-// startAt lets an input wait for its turn with a key that none of its own comes before.
+// startAt puts off reading an input until key wins in the tree. No key of the input may come before that one.
 func (r *refiner) startAt(input int, key []byte) {
 	r.heads[input].value, r.heads[input].early, r.early = key, true, r.early+1
 }
 
-// settle reads the first row of each input that wins without one, and returns the winner that has a row.
+// settle returns the first winner that has a real row. While the winner is only a stand-in from startAt, it reads that
+// input's first row and plays again.
 func (r *refiner) settle(w losertree.Player) losertree.Player {
 	for w.Tag < spent && r.heads[r.group[w.Tag]].early {
 		h, slot := &r.heads[r.group[w.Tag]], int(w.Tag)

@@ -28,7 +28,7 @@ func (s *Spill) shared(b *budget.Budget) *budget.Stash {
 	return s.common
 }
 
-// own returns a stash for one writer, which keeps up to memory bytes from the disk.
+// own returns a stash for one writer. It holds up to memory bytes in memory, and the rest on disk.
 func (s *Spill) own(b *budget.Budget, memory int64) *budget.Stash {
 	s.mu.Lock()
 	defer s.mu.Unlock()

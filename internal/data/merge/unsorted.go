@@ -79,8 +79,8 @@ func (j *job) sortFiles(ctx context.Context, open int64) ([]sort.Run, error) {
 	return slices.Concat(runs...), err
 }
 
-// batch joins neighbours among files until they have the rows that are worth a run, as far as a sorter has memory for
-// their footers.
+// batch groups consecutive files that are to be sorted together. A group ends once it has worthRun rows, or when a
+// sorter's memory has no room for another file or its footer.
 func (j *job) batch(files []*File, worthRun, memory int64) (batches [][]*File) {
 	most := min(maxFiles, memory/8/read.Footprint(len(j.layout.Elements), 1))
 	var rows, size int64
