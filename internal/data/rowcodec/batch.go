@@ -14,8 +14,8 @@ import (
 // AppendNulls adds the cells of n nulls.
 func AppendNulls(dst []byte, n int) []byte { return append(dst, make([]byte, n)...) }
 
-// Batcher turns rows back into batches. A column gets its nulls only before its next value, and the columns that have
-// no value in a batch share their arrays, so rows that are nearly all nulls cost little.
+// Batcher turns rows back into batches. Rows that are nearly all nulls cost little: a column's nulls are appended in
+// bulk when its next value comes, and the columns that have no value in a batch share one array for each type.
 type Batcher struct {
 	schema  *arrow.Schema
 	columns []array.Builder

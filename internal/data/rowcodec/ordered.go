@@ -9,7 +9,8 @@ import (
 	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
-// AppendOrderedValue adds bytes to dst that compare as v does, and of which none are the start of another value's.
+// AppendOrderedValue appends bytes that compare as v does. No value's bytes are a prefix of another's, so further keys
+// can follow them.
 func AppendOrderedValue(dst []byte, order sortkey.Key, v schema.Value) []byte {
 	for depth, more := 0, true; more; depth++ {
 		var word uint64
