@@ -15,8 +15,9 @@ import (
 
 var errInconsistent = errors.New("the row map does not fit the files that it is about")
 
-// Follow returns where rows of the inputs are among r, which must hold all their live rows. positions has a
-// bitmap, or nil, for each input. Rows that were deleted before the rewrite are nowhere.
+// Follow returns the positions in r of some rows of the inputs. positions has a bitmap of those rows, or nil, for each
+// input. r must hold all live rows of the inputs. Rows that were deleted before the rewrite have no position, and are
+// left out.
 func (r *Rows) Follow(ctx context.Context, positions []*roaring64.Bitmap) (*roaring64.Bitmap, error) {
 	f := &follower{ctx: ctx, positions: positions, shared: map[*Rows]*roaring64.Bitmap{}}
 	found, err := f.follow(r)

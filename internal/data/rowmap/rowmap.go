@@ -55,7 +55,8 @@ const (
 // chunkRows is the most rows in a chunk.
 const chunkRows = 32 << 10
 
-// Input returns the live rows of the input with a number. The steps that start from it are kept in stash.
+// Input returns the live rows of input file number, which stores the given number of rows. The steps that start from it
+// are kept in stash.
 func Input(stash *budget.Stash, number int, rows int64) *Rows {
 	return &Rows{step: step{Kind: input, Count: rows, Input: number, Stored: rows}, stash: stash}
 }
@@ -104,8 +105,8 @@ func Join(parts ...*Rows) *Rows {
 	return &Rows{step: step{Kind: join}, stash: parts[0].stash, sources: parts}
 }
 
-// Weave returns the rows of sources, each in their own order, interleaved. order hands out the source of each
-// row, some at a time, in the bits of mask.
+// Weave returns the rows of sources interleaved, with each source's rows in their own order. order calls its argument
+// with an entry for each row, some at a time. The bits of mask in an entry are the number of the row's source.
 func Weave(sources []*Rows, mask uint16, order func(func([]uint16) error) error) (*Rows, error) {
 	if len(sources) < 2 || sources[0] == nil {
 		return Join(sources...), nil
