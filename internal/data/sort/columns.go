@@ -38,9 +38,9 @@ type Unsorted struct {
 	Origin *rowmap.Rows
 }
 
-// Columns sorts rows into runs without ever building one. It cuts them into stretches, finds the order of each from its
-// sort columns, and then goes through the other columns one by one, front to back, permuting each stretch. As only one
-// column is in memory at a time, runs are long, and their dictionaries carry over into the merge.
+// Columns sorts rows into runs without ever building a row. It cuts the rows into stretches, finds the order of each
+// from its sort columns, and then goes through the other columns one by one, front to back, permuting each stretch. As
+// only one column is in memory at a time, runs are long, and their dictionaries carry over into the merge.
 type Columns struct {
 	Layout *column.Layout
 	Sorter Sorter
@@ -48,7 +48,8 @@ type Columns struct {
 	// Stash takes the runs. With Compress, their pages are compressed where that pays.
 	Stash    *budget.Stash
 	Compress bool
-	// Longest is the most rows in a run, and RunMemory what reading one of so many rows may take in the merge.
+	// Longest is the most rows in a run. RunMemory returns the memory that the merge has for reading a run of the given
+	// number of rows.
 	Longest   int64
 	RunMemory func(rows int64) int64
 	// Progress is told how many stored bytes were read.
@@ -241,7 +242,7 @@ func (s *sorting) permute(ctx context.Context, leaves []int, pageMemory, rowMemo
 		)
 		defer loader.Release()
 		for _, position := range leaves {
-			// What the leaf before has left should not count against this one.
+			// The memory that the loader kept from the previous leaf should not count against this one.
 			if loader.Footprint() > rowMemory/4 {
 				loader.Release()
 			}

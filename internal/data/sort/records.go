@@ -62,7 +62,7 @@ func SplitRecords(b *budget.Budget, memory int64, rank func(record []byte) uint6
 	return s
 }
 
-// claim fits the sorter's memory to what is not on loan, and keeps up to n bytes of it from being lent.
+// claim limits the sorter to the memory that is not on loan, and withholds up to n bytes of that from borrowers.
 func (s *Records) claim(n int) {
 	if s.lender != nil {
 		s.lender.Use(func(room int64) int64 {
@@ -154,7 +154,8 @@ func (s *Records) sort(items []item) {
 	}
 	start := 0
 	for digit, end := range ends {
-		// Each swap puts an item in its part, and none waits for the one before.
+		// Each swap puts one item in its part. The loop moves on without looking at the item that it got back, so a
+		// swap does not have to wait for the one before.
 		for next[digit] < end {
 			for i := next[digit]; i < end; i++ {
 				to := &next[byte(items[i].rank>>shift)]

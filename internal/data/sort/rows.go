@@ -67,8 +67,8 @@ func (s *Sorter) Sort(ctx context.Context, columns []*column.Blocks, rows []colu
 	return ctx.Err()
 }
 
-// ranked returns a key and values that order rows as key does. If the rows have a small dictionary, it sorts that once
-// and puts the ranks of its entries in their place, which are one word each and need no transform.
+// ranked returns a key and a column that order the rows as key and blocks do. If the rows have a small dictionary, it
+// sorts the dictionary once and replaces each entry by its rank, which is one word and needs no transform.
 func ranked(key Key, blocks *column.Blocks, rows int) (Key, *column.Blocks) {
 	const rowsPerValue = 16
 	dict := blocks.Dictionary()
