@@ -21,13 +21,13 @@ import (
 
 // Budget is an amount of buffer memory. It is safe for concurrent use.
 //
-// Whoever splits a budget uses only the parts: the memory that is left counts as idle, and the parts may borrow it,
-// unless Keep has been called.
+// Once a budget has been split, its owner normally uses only the parts. The memory that is left counts as idle, and the
+// parts may borrow it. An owner that does use that memory calls Keep.
 type Budget struct {
 	limit  int64
 	parent *Budget
 	*machine
-	// turns is the queue of Await. awaited is what this part holds of its parent's queue.
+	// turns is the semaphore on which Await waits. awaited is how much of its parent's semaphore this part holds.
 	turns   *semaphore.Weighted
 	awaited int64
 
@@ -77,10 +77,12 @@ func (b *Budget) Threads() int { return cap(b.cores) }
 // Spilled is the number of bytes written to spill files so far, by all parts.
 func (b *Budget) Spilled() int64 { return b.spilled.Load() }
 
-// Split takes n bytes out of b as a budget of their own, with the same cores and spill directory. If some of that
-// memory is on loan the part is smaller, down to a quarter, with which a stage can still work. Asking for more than b
-// has left is a bug, which makes Nilas's own tests panic; elsewhere the part gets what there is. The caller closes the
+// Split takes n bytes out of b as a budget of their own, with the same cores and spill directory. The caller closes the
 // part, or a budget that contains it.
+//
+// If some of that memory is on loan, the part is smaller than n, but it gets at least n/4 so that a stage can still
+// work. Asking for more than b has left is a bug. It panics in Nilas's own tests, and elsewhere the part gets what
+// there is.
 func (b *Budget) Split(n int64) *Budget {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -131,8 +133,8 @@ func (b *Budget) Keep() *Budget {
 	return b
 }
 
-// Close gives a part back to its parent, with all parts of it. Their loans end, and the parent takes over what they
-// have lent. Close may be called again, and on nil.
+// Close gives a part back to its parent, together with every part that was split from it. The loans that they have
+// taken end, and what they have lent is owed to the parent from then on. Close may be called again, and on nil.
 func (b *Budget) Close() {
 	if b == nil || b.parent == nil {
 		return

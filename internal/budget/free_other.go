@@ -2,5 +2,5 @@
 
 package budget
 
-// Free would give back the disk space of bytes that will not be read again. Here it waits for Close.
+// Free does nothing on this system. The disk space is given back when the file is closed.
 func (*SpillFile) Free(_, _ int64) {}

@@ -22,9 +22,9 @@ func (b *Budget) Try(ctx context.Context, n int64, job func(*Budget) error) erro
 	}
 }
 
-// SideBySide starts a job for each of needs, in order, as soon as it can await that much memory as the job's share.
-// A job that fails with errs.ErrBudget on less than the whole budget runs again at the end, with all of it. Any other
-// error stops the jobs.
+// SideBySide runs one job for each element of needs, which is the memory that the job should get. The jobs start in
+// order, each as soon as its share is free. A single job gets the whole budget. A job that fails with errs.ErrBudget on
+// less than the whole budget runs again at the end, with all of it. Any other error stops the jobs.
 func (b *Budget) SideBySide(ctx context.Context, needs []int64, run func(ctx context.Context, job int, share *Budget) error) error {
 	const what = "a job"
 	cramped := make([]bool, len(needs))

@@ -12,7 +12,7 @@ type Loan struct {
 	budget *Budget
 
 	mu sync.Mutex
-	// reach is the most that the loan could have been when it was last refused.
+	// size is the number of bytes borrowed. reach is the most that could have been borrowed when Resize last refused.
 	size, reach int64
 }
 
@@ -26,7 +26,8 @@ type debt struct {
 // Loan returns an empty loan. It ends with its own Close or with that of b.
 func (b *Budget) Loan() *Loan { return &Loan{budget: b} }
 
-// Borrow returns a loan with which what, which needs n bytes in one piece, fits b. It is nil if none is needed.
+// Borrow returns a loan of the bytes by which n exceeds b's limit, or nil if n fits. If the loan is refused, the error
+// names the work as what.
 func (b *Budget) Borrow(what string, n int64) (*Loan, error) {
 	if n <= b.limit {
 		return nil, nil
@@ -92,7 +93,8 @@ func (l *Loan) raise(n int64) {
 	}
 }
 
-// take brings the loan nearer to n bytes with what a budget has beyond held. The caller has the machine's mutex.
+// take grows the loan towards n bytes from the room of a budget, and leaves that budget held bytes. The caller holds
+// the machine's mutex.
 func (l *Loan) take(from *Budget, n, held int64) {
 	if size := min(n-l.size, from.room()-held); size > 0 {
 		from.debts, l.size = append(from.debts, debt{l, from, size}), l.size+size
@@ -136,9 +138,11 @@ type Lender struct {
 	held int64
 }
 
-// Lend offers what b has not split off, except for least bytes and for what Use last reported as held. free, which may
-// be nil, lets go of all that is held, within room bytes. It runs on a borrower's goroutine, never during Use. The offer
-// ends with the lender's Close or with that of b.
+// Lend offers the memory that b has not split off. The lender keeps least bytes, or what Use last reported as held if
+// that is more. The offer ends with the lender's Close or with that of b.
+//
+// If free is not nil, a borrower may call it to make the stage release all that it holds, for example by spilling. free
+// may use up to room bytes meanwhile. It runs on the borrower's goroutine, and never during Use.
 func (b *Budget) Lend(least int64, free func(room int64)) *Lender {
 	l := &Lender{budget: b, least: least, free: free}
 	b.mu.Lock()
@@ -147,8 +151,8 @@ func (b *Budget) Lend(least int64, free func(room int64)) *Lender {
 	return l
 }
 
-// Use runs f with all the memory that is not on loan, and notes how much of it f leaves held. Borrowers wait meanwhile,
-// so f must not wait for one of them, or borrow.
+// Use runs f, which may use room bytes: all the memory that is not on loan. f returns how much it still holds
+// afterwards. Borrowers wait meanwhile, so f must neither borrow nor wait for a borrower.
 func (l *Lender) Use(f func(room int64) (held int64)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -6,8 +6,8 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 )
 
-// rowCopies is how many times the size of a row a call's budget must be for every stage of every job to take the row.
-// The merge asks the most: six pages, in half of its budget.
+// A budget that is rowCopies times the size of a row is large enough for that row in every stage of every job. The
+// merge needs the most: six pages, in half of its budget.
 const rowCopies = 16
 
 // Refusal is the one error that advises a size for the budget. It matches errs.ErrBudget.
@@ -25,18 +25,19 @@ func (r *Refusal) Unwrap() error {
 		r.what, humanize.IBytes(uint64(r.needs)), humanize.IBytes(uint64(r.has)), r.Times)
 }
 
-// TooSmall reports that what, which needs n bytes in all, does not fit b.
+// TooSmall returns the error for work that needs n bytes in all and does not fit b. what names the work.
 func (b *Budget) TooSmall(what string, n int64) error { return TooSmall(what, n, b.limit) }
 
-// TooSmall reports that what needs more memory than it has. The advice is enough only if needs is all that it needs, so
-// work that stops counting when it passes its limit reports Outgrown instead.
+// TooSmall returns the error for work, named by what, that needs more memory than it has. The error advises a budget,
+// which is large enough only if needs is the work's whole need. Work that stops counting when it passes its limit
+// therefore reports Outgrown instead.
 func TooSmall(what string, needs, has int64) error {
 	has = max(has, 1)
 	return &Refusal{what: what, needs: needs, has: has, Times: max(2, (needs-1)/has+1)}
 }
 
-// RowTooLarge is TooSmall for a stage that is held up by rows of up to a size. It advises a budget in which the later
-// stages, and later jobs, take such rows too.
+// RowTooLarge is TooSmall for a stage that fails because a row has up to row bytes. It advises a budget in which the
+// later stages, and later jobs, can take such rows too.
 func (b *Budget) RowTooLarge(what string, row, needs, has int64) error {
 	whole := b
 	for whole.parent != nil {
@@ -47,7 +48,8 @@ func (b *Budget) RowTooLarge(what string, row, needs, has int64) error {
 	return &Refusal{what: what, needs: needs, has: has, Times: times}
 }
 
-// Outgrown reports that what has passed the memory that it has, and may need any amount more. It advises no size.
+// Outgrown returns the error for work, named by what, that has exceeded its memory and does not know how much more it
+// needs. The error advises no size.
 func Outgrown(what string, has int64) error {
 	return errs.Mark(errs.ErrBudget, "%s needs more than the %s that the memory budget leaves for it: raise {Options.Memory}",
 		what, humanize.IBytes(uint64(max(has, 0))))

@@ -83,7 +83,7 @@ func (s *Stash) Held() int64 {
 	return s.held
 }
 
-// Close ends the life of every piece.
+// Close frees the spill file. No piece of the stash may be read afterwards.
 func (s *Stash) Close() { s.file.Close() }
 
 // Len is the number of bytes in the piece.
@@ -97,7 +97,7 @@ func (p Piece) Slice(offset, n int64) Piece {
 	return p
 }
 
-// Emptied returns a piece that has only the length of p, for one whose bytes are not needed any more.
+// Emptied returns a piece that has the length of p but no bytes, so that p's memory can be freed. It must not be read.
 func (p Piece) Emptied() Piece { return Piece{size: p.size} }
 
 // Bytes returns the piece, which must not be changed. One on disk is read into *scratch, which grows to fit.
