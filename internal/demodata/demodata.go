@@ -1,5 +1,5 @@
-// Package demodata generates request logs that compress and sort like real ones: skewed keys, random
-// ids, free text and nulls. It feeds the demo and the benchmarks.
+// Package demodata generates request logs that compress and sort like real ones: skewed keys, random ids, free text and
+// nulls. It feeds the demo and the benchmarks. The same options always give the same rows.
 package demodata
 
 import (

@@ -1,4 +1,5 @@
-// Package display spells numbers, names and commands for people, so that text from a table stays text.
+// Package display formats numbers, names and commands for people. Text that comes from a table goes through Harmless or
+// Quote, so that a terminal shows it and does not act on it.
 package display
 
 import (
@@ -24,7 +25,7 @@ func Count[N int | int64](n N, noun string) string {
 // Size gives "1.5 MiB".
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
-// Percent gives "12%". Only none is 0%, and only all is 100%.
+// Percent formats a share between 0 and 1, as in "12%". It never rounds to 0% or to 100%.
 func Percent(share float64) string {
 	switch {
 	case share > 0 && share < 0.01:
@@ -91,7 +92,8 @@ func Command(verb, table string, flags ...string) string {
 	return strings.Join(parts, " ")
 }
 
-// Distance counts the bytes to insert, delete or replace to turn a into b, for suggesting what a name meant.
+// Distance counts the bytes to insert, delete or replace to turn a into b. It serves to suggest the right name for a
+// mistyped one.
 func Distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

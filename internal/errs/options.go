@@ -6,9 +6,10 @@ import (
 	"strings"
 )
 
-// Text is the constant part of a message. It names an option of the public API in braces, as in
-// "name it with {InputOptions.Encoding}". A field that several structs have may stand alone, as in {Schema}. Words
-// before the name are for the command alone: {alter AlterOptions.Set} is "alter --set" there.
+// Text is the constant part of a message. It names an option of the public API in braces, as in "name it with
+// {InputOptions.Encoding}". A field that several structs have may stand alone, as in {Schema}. Words before the name
+// are printed only by the command: {alter AlterOptions.Set} is "alter --set" there, and "AlterOptions.Set" in the
+// library.
 //
 // The formats that this package takes are such text. Their arguments are not, so users' text stays as it is.
 type Text string
@@ -37,7 +38,8 @@ func Spell(text Text) string {
 
 func (t Text) Error() string { return Spell(t) }
 
-// New is errors.New for text that names options. They are spelled when it is read, so a package's variable can hold it.
+// New is errors.New for text that names options. The options are spelled only when the message is read, so the error
+// can be a package-level variable that is set before UseFlags is called.
 func New(text Text) error { return text }
 
 // Errorf is fmt.Errorf for a format that names options.

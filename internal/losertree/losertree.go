@@ -1,4 +1,7 @@
-// Package losertree finds the least of several sorted streams again and again, by a tree of losers.
+// Package losertree merges sorted streams with a tree of losers, which finds the stream that has the least value.
+//
+// Every inner node holds the player that lost the comparison there. When the winner's stream moves to its next value,
+// only the comparisons on the path from its leaf to the root are repeated. So only the winner's stream may move.
 package losertree
 
 import (
@@ -40,8 +43,8 @@ func (t *Tree) build(i int) Player {
 	return a
 }
 
-// Replay returns the winner after the last one's stream, at leaf, has moved on to w. Interleaved streams make the
-// outcome of each comparison unpredictable, so it swaps by masks instead of branching.
+// Replay returns the next winner. leaf is the stream of the last winner, and w is the new head of that stream.
+// Interleaved streams make the outcome of each comparison unpredictable, so Replay swaps by masks instead of branching.
 func (t *Tree) Replay(leaf int, w Player) Player {
 	nodes := t.nodes
 	for i := (len(nodes)/2 + leaf) >> 1; i > 0; i >>= 1 {
@@ -56,7 +59,7 @@ func (t *Tree) Replay(leaf int, w Player) Player {
 	return w
 }
 
-// RunnerUp returns the lowest rank beside that of the winner, whose stream is at leaf.
+// RunnerUp returns the lowest rank among all streams but the winner's, which is at leaf.
 func (t *Tree) RunnerUp(leaf int) uint64 {
 	rank := uint64(math.MaxUint64)
 	for i := (len(t.nodes)/2 + leaf) >> 1; i > 0; i >>= 1 {

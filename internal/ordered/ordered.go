@@ -119,7 +119,7 @@ func Run[T any](ctx context.Context, limits Limits, produce func(ctx context.Con
 }
 
 // Map returns the result of f for each item, with up to limit calls at once. Unlike in a Pool, the call that fails
-// soonest cancels the others and gives the error.
+// soonest cancels the others and gives the error, and a panic is not turned into an error.
 func Map[T, R any](ctx context.Context, limit int, items []T, f func(context.Context, T) (R, error)) ([]R, error) {
 	results := make([]R, len(items))
 	running, ctx := errgroup.WithContext(ctx)

@@ -1,7 +1,7 @@
 // Package outage lets a job wait for a server that has stopped answering.
 //
-// A client repeats a failed request for some seconds by itself, which is all that a mistyped address deserves. A server
-// that has answered before is more likely to be restarting, and a job's work is worth waiting for it.
+// A client repeats a failed request for some seconds by itself. This package waits longer, but only for a server that
+// has answered before, since such a server is probably restarting. A mistyped address therefore still fails quickly.
 package outage
 
 import (
@@ -34,7 +34,8 @@ type job struct {
 
 type jobKey struct{}
 
-// Job returns a context whose requests wait for their servers. warn hears of that, one message at a time.
+// Job returns a context in which Server.Do waits for a failing server. warn is given the messages about outages, and is
+// never called concurrently.
 func Job(ctx context.Context, warn func(string)) context.Context {
 	return context.WithValue(ctx, jobKey{}, &job{stopped: ctx.Done(), warn: warn})
 }
@@ -65,16 +66,17 @@ func (e *Error) Unwrap() error { return e.Cause }
 type Server struct {
 	mutex    sync.Mutex
 	answered bool
-	// since is the start of the outage, or zero, and latest is its latest failure. Once the patience is used up, the
-	// requests that clean up after the job do not wait all over again.
+	// since is the start of the current outage, or zero, and latest is the time of its latest failure. All requests
+	// share them, so once one request has used up Patience, those that clean up after the job do not wait all over
+	// again.
 	since, latest time.Time
 }
 
 // Known returns a server that has answered before.
 func Known() *Server { return &Server{answered: true} }
 
-// Do makes a request that is safe to repeat, and repeats it for as long as passing says that its error may pass, up to
-// Patience. name is the server's, for messages.
+// Do makes a request that is safe to repeat, and repeats it for up to Patience while passing reports that its error is
+// temporary. It repeats nothing outside a Job, or if the server has never answered. name names the server in messages.
 func (s *Server) Do(ctx context.Context, name string, passing func(error) bool, request func() error) error {
 	j, _ := ctx.Value(jobKey{}).(*job)
 	start := time.Now()
@@ -142,7 +144,8 @@ func rootCause(err error) error {
 	return err
 }
 
-// Passing reports whether an error is one of the network, or a server's word that it is overloaded, failing or restarting.
+// Passing reports whether an error may be temporary: the network failed, or the server said that it is overloaded,
+// failing or restarting.
 func Passing(err error) bool {
 	var (
 		reply    interface{ HTTPStatusCode() int }

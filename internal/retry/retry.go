@@ -1,4 +1,5 @@
-// Package retry spaces out the attempts at something that may fail for a passing reason.
+// Package retry spaces out the attempts at something that may fail for a temporary reason. It only computes the waits
+// and sleeps: the caller decides what is safe to repeat, and how often.
 package retry
 
 import (
@@ -9,7 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
-// Backoff gives waits that grow with each failure. They are random, so that those who collided spread out.
+// Backoff gives waits that grow with each failure. They are random, so that callers who collided do not collide again.
 type Backoff struct {
 	// The first wait is between Min and twice that. No wait is longer than Max.
 	Min, Max time.Duration
@@ -19,7 +20,7 @@ type Backoff struct {
 
 // Delay returns how long to wait after a failure. The first failure is number 0.
 func (b Backoff) Delay(failure int) time.Duration {
-	// A third to either side of the interval makes the longest wait twice the shortest.
+	// A wait lies up to a third below or above its interval, so the longest is twice the shortest.
 	waits := backoff.ExponentialBackOff{
 		InitialInterval: min(b.Min*3/2, b.Max*3/4), MaxInterval: b.Max * 3 / 4, RandomizationFactor: 1.0 / 3, Multiplier: cmp.Or(b.Factor, 2),
 	}

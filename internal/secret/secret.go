@@ -1,4 +1,7 @@
 // Package secret keeps credentials out of what Nilas prints: errors, logs, reports and pages.
+//
+// It recognises a secret by its place in a URL or by the name of its setting. A secret that stands in other text is
+// hidden only if the caller passes it to Without.
 package secret
 
 import (

@@ -49,13 +49,13 @@ type Key struct {
 
 const (
 	signBit = 1 << 63
-	// wordBytes of a Bytes value go in each word. The last byte holds how many are left, so that a
-	// value precedes the same value with zeros appended.
+	// Each word of a Bytes value has wordBytes of its bytes. The word's last byte is the number of bytes in the word,
+	// or 0xff if more follow, so that a value precedes the same value with zeros appended.
 	wordBytes = 7
 )
 
-// Word returns word number depth of v, and whether another follows. Two values with equal words so far
-// agree on that, and are equal if none follows.
+// Word returns word number depth of v, counted from 0, and whether another word follows. If two values have equal words
+// so far, either both have another word, or neither has and the values are equal.
 func (k Key) Word(v []byte, depth int) (word uint64, more bool) {
 	switch k.Kind {
 	case Integer:
