@@ -1,7 +1,9 @@
 // Package deletecarry lets a commit replace data files that other writers keep deleting rows from. On each attempt it
-// writes those deletes again for the new files: as a deletion vector or position delete files for each.
+// writes those deletes again for the new files, as deletion vectors or position delete files, so that no deleted row
+// comes back.
 //
-// An attempt does only what the one before left undone, so that it is over before the other writer's next commit.
+// Each attempt handles only the deletes that are new since the last attempt, so that it can end before the other writer
+// commits again.
 package deletecarry
 
 import (
@@ -25,8 +27,8 @@ import (
 
 // Config says which deletes are carried over.
 type Config struct {
-	// Since takes the position deletes whose sequence number is higher. It suits outputs that were written
-	// without the rows deleted until then, and that take that number, so that newer equality deletes apply to them.
+	// Since chooses the position deletes whose sequence number is higher than it. The outputs must lack the rows that
+	// were deleted up to that number, and must be committed with it, so that newer equality deletes apply to them.
 	Since int64
 	// All takes every delete instead, with equality deletes resolved to positions.
 	All bool
@@ -34,7 +36,7 @@ type Config struct {
 	Budget *budget.Budget
 }
 
-// Rewrite is data files and those that take their place.
+// Rewrite pairs some data files with the files that replace them.
 type Rewrite struct {
 	Inputs  []manifest.Entry
 	Outputs []schema.DataFile
@@ -46,14 +48,14 @@ type Rewrite struct {
 // Carrier serves the attempts of one commit. It is for one goroutine.
 type Carrier struct {
 	Config
-	// table, own, reader and stash are nil until there is a delete to carry. own is all of the budget, once it is free.
+	// own, table, reader and stash are nil until there is a delete to carry. own is the whole of Budget, once acquired.
 	own    *budget.Budget
 	table  *catalog.Table
 	reader *scan.Reader
 	stash  *budget.Stash
 
 	trails map[*Rewrite]*trail
-	// written has the delete files of all attempts, and used those of the last.
+	// written has the delete files of all attempts, and used has the ones that the latest attempt commits.
 	written, used []schema.DataFile
 	lookedAgain   bool
 }
@@ -96,6 +98,8 @@ func (c *Carrier) Prepare(ctx context.Context, current *catalog.Table, change *c
 	return nil
 }
 
+// catchUp brings each rewrite's trail up to the current version, and writes delete files for the outputs that have
+// gained deleted rows.
 func (c *Carrier) catchUp(ctx context.Context, current *catalog.Table, rewrites []*Rewrite, inputs map[string]bool, dryRun bool) error {
 	tree := manifest.New(current.Store, current.Metadata)
 	index, err := c.index(ctx, tree, current, inputs)
@@ -128,7 +132,7 @@ func (c *Carrier) catchUp(ctx context.Context, current *catalog.Table, rewrites 
 	return c.write(ctx, current, stale, dryRun)
 }
 
-// index has the deletes to carry, leaving out those that name another file.
+// index returns the delete files to carry, without those that refer to a data file other than the inputs.
 func (c *Carrier) index(ctx context.Context, tree *manifest.Tree, current *catalog.Table, inputs map[string]bool) (*manifest.DeleteIndex, error) {
 	index, head := tree.NewDeleteIndex(), current.Metadata.CurrentSnapshot()
 	if head == nil || !c.All && head.SequenceNumber <= c.Since {
@@ -233,7 +237,7 @@ func (c *Carrier) Close(ctx context.Context, result *commit.Result, err error) {
 	if errors.Is(err, errs.ErrCommitUnknown) || err == nil && !result.Certain() {
 		return
 	}
-	// Vectors share files, so one in use keeps those beside it.
+	// Several deletion vectors share a Puffin file, which has to stay if any of them was committed.
 	keep := map[string]bool{}
 	if err == nil && result.Snapshot != nil {
 		for i := range c.used {

@@ -15,7 +15,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// trail is how far the deletes of one rewrite have been carried.
+// trail records how far the deletes of one rewrite have been carried.
 type trail struct {
 	*Rewrite
 	stash   *budget.Stash
@@ -28,7 +28,7 @@ type trail struct {
 }
 
 type input struct {
-	// positions is a stashed bitmap of the rows that the delete files delete.
+	// deletes are the delete files that have been read for the input, and positions is a stashed bitmap of their rows.
 	deletes   []manifest.FileID
 	positions budget.Piece
 }
@@ -36,7 +36,7 @@ type input struct {
 type output struct {
 	data      *schema.DataFile
 	positions budget.Piece
-	// deletes hold exactly the positions, or are nil. Many positions take several files.
+	// deletes are the delete files that hold exactly the positions, or nil if those files are yet to be written.
 	deletes []schema.DataFile
 }
 
@@ -61,7 +61,8 @@ func (t *trail) stale() (outputs []*output) {
 	return outputs
 }
 
-// errUndone means that a row which has been carried as deleted is so no longer, as after a rollback.
+// errUndone means that a row which was carried as deleted is live again, as after a rollback. The trail then starts
+// anew.
 var errUndone = errors.New("a delete was undone")
 
 // extend brings a rewrite's trail up to the deletes of tasks, which has one for each input.
@@ -112,7 +113,7 @@ func (t *trail) extend(ctx context.Context, current *catalog.Table, reader *scan
 	return t.follow(ctx)
 }
 
-// add takes note of all that is now deleted from an input.
+// add takes all positions that are now deleted from input i, and queues the new ones to be followed.
 func (t *trail) add(ctx context.Context, i int, deleted *roaring64.Bitmap) error {
 	known, err := budget.Bitmap(t.inputs[i].positions)
 	if err != nil {
@@ -136,7 +137,7 @@ func (t *trail) add(ctx context.Context, i int, deleted *roaring64.Bitmap) error
 	return err
 }
 
-// follow moves the waiting positions to the outputs.
+// follow finds the waiting positions in the outputs, and marks them as deleted there.
 func (t *trail) follow(ctx context.Context) (err error) {
 	if t.count == 0 {
 		return nil
