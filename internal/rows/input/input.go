@@ -1,4 +1,5 @@
-// Package input opens what users name as a source of rows, plain files or a table, and reads either in the same way.
+// Package input opens what users name as a source of rows, whether plain files or a table, behind one interface.
+// Whatever the source, its rows arrive in the canonical Arrow form of the schema that the caller asks for.
 package input
 
 import (
@@ -13,7 +14,7 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
 )
 
-// Progress hears how many bytes of a stage are done. A negative total is unknown.
+// Progress is told how many bytes of a stage are done. A negative total means that the total is unknown.
 type Progress func(stage string, done, total int64)
 
 // Input supplies rows for a table.

@@ -18,7 +18,7 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// Opener opens what users name as sources. Its Config lacks only a budget.
+// Opener opens what users name as sources. Its Config needs no Budget, since each method is given one.
 type Opener struct {
 	source.Config
 	Catalog  *catalog.Catalog
@@ -49,8 +49,8 @@ func (o Opener) Table(ctx context.Context, name string) (*catalog.Table, error) 
 	return t, err
 }
 
-// Files opens plain files, which are read within b. nanoseconds lets an inferred column keep those. The caller
-// closes the source.
+// Files opens plain files, which are read within b. nanoseconds lets inferred timestamps keep that precision. The
+// caller closes the source.
 func (o Opener) Files(ctx context.Context, b *budget.Budget, nanoseconds bool, names ...string) (*source.Source, error) {
 	o.Budget, o.Nanoseconds = b, nanoseconds
 	return source.Open(ctx, o.Config, names...)
@@ -73,7 +73,8 @@ func (o Opener) Rows(ctx context.Context, b *budget.Budget, t *catalog.Table, co
 	return o.RenameBatches(sc, scan.NewReader(at.Store, b).All(ctx, at, q, o.Progress.Scanning(at, q)))
 }
 
-// Scanning reports on a scan. It knows the total only when everything is read: planning goes on while rows are read.
+// Scanning returns the progress function for a scan. Planning goes on while rows are read, so the total is known only
+// for a scan without a filter.
 func (p Progress) Scanning(t *scan.Table, q *scan.Query) scan.Progress {
 	total := int64(-1)
 	if snapshot := t.Snapshot; snapshot != nil && q.Filter == nil {
@@ -84,7 +85,7 @@ func (p Progress) Scanning(t *scan.Table, q *scan.Query) scan.Progress {
 	return func(done int64) { p("reading", done, total) }
 }
 
-// Reading returns a function that hears of each further number of bytes that one pass has read of plain files.
+// Reading returns the progress function for one pass over plain files, which takes the bytes read since its last call.
 func (p Progress) Reading(src *source.Source) func(bytes int64) {
 	done, total := int64(0), src.Size()
 	return func(bytes int64) {
@@ -93,7 +94,7 @@ func (p Progress) Reading(src *source.Source) func(bytes int64) {
 	}
 }
 
-// Opened is the input of some sources. Either Table or Source is set.
+// Opened is an Input together with what it reads from. Either Table or Source is set.
 type Opened struct {
 	Input
 	Table  *catalog.Table
