@@ -24,8 +24,8 @@ import (
 // ErrRepeated is matched by the error that names a key which more than one row has.
 var ErrRepeated = errors.New("a key is repeated")
 
-// Distinct checks that any number of new rows have a key each of their own: among themselves, and beside the rows
-// that a table keeps. It sorts the keys by their hash, and spills what does not fit.
+// Distinct checks that no new row shares its key with another new row, or with a row that stays in the table. It sorts
+// the keys by their hash, and spills what does not fit.
 type Distinct struct {
 	key    Key
 	budget *budget.Budget
@@ -37,14 +37,14 @@ type Distinct struct {
 	// set is nil if the table is not to be searched, and search is nil until it has been.
 	set    *Set
 	search *Search
-	// forSet and forSearch are their parts of the budget.
+	// forSet and forSearch are the parts of the budget that set and search use.
 	forSet, forSearch *budget.Budget
 }
 
 const originSize, tailSize = 4, 4 + 8
 
 // NewDistinct returns a check without rows. It holds an eighth of b's limit, and takes half while it reads files.
-// Only a check that is made to search can CheckIn. The caller closes it.
+// CheckIn may be called only if search is set. The caller closes the check.
 func NewDistinct(key Key, b *budget.Budget, search bool) *Distinct {
 	d, memory := &Distinct{key: key, budget: b}, b.Limit()/8
 	if search {
@@ -108,8 +108,8 @@ func (d *Distinct) AddFiles(ctx context.Context, at *scan.Table, tasks iter.Seq2
 	return seq.Each(reader.ReadTasks(ctx, at, q, tasks, nil), d.Add)
 }
 
-// NewDistinctFiles returns a check, made to search, whose new rows are those of files that the table does not have yet.
-// It fails if they repeat a key among themselves. It returns nil for a table without a key.
+// NewDistinctFiles returns a check that is ready for CheckIn, whose new rows are those of files that the table does not
+// have yet. It fails if those rows repeat a key. It returns nil for a table without a key.
 func NewDistinctFiles(ctx context.Context, at *scan.Table, files []schema.DataFile, b *budget.Budget) (*Distinct, error) {
 	key, err := KeyOf(at.Columns)
 	if err != nil || len(key) == 0 {

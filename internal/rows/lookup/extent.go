@@ -20,30 +20,30 @@ const (
 	stretchCost = 128
 )
 
-// Extent covers any number of values of one column with a bounded number of stretches. While there is room each
-// value has its own, which also prunes buckets. Then the narrowest gaps are closed first, so that a million new
-// keys and a few old ones still rule out what lies between.
+// Extent covers any number of values of one column with a bounded number of ranges, called stretches. While there is
+// room, each value has a stretch of its own, so that the filter can prune bucket partitions too. After that the
+// narrowest gaps are closed first, so that a million new keys and a few old ones still rule out what lies between.
 type Extent struct {
 	column schema.Column
 	order  sortkey.Key
 	memory int64
-	// stretches are in order and apart up to tidied, and single values after that.
+	// The first tidied stretches are sorted and do not overlap. The rest are single values, in the order of arrival.
 	stretches []stretch
 	tidied    int
 	size      int64
-	// closed is set once a gap has been.
+	// closed is set once a gap has been closed, after which the extent covers values that were not added.
 	closed bool
 }
 
 type stretch struct {
-	// word is the first of lower, which settles most comparisons.
+	// word is the first word of lower's sort key, which settles most comparisons.
 	word         uint64
 	lower, upper schema.Value
 }
 
 func (s stretch) size() int64 { return stretchCost + int64(len(s.lower)+len(s.upper)) }
 
-// NewExtent returns an empty extent that takes about so much memory at most.
+// NewExtent returns an empty extent that takes about memory bytes at most.
 func NewExtent(c schema.Column, memory int64) *Extent {
 	return &Extent{column: c, order: sortkey.Key{Kind: sortkey.KindOf(c.Type)}, memory: min(memory, mostExtent)}
 }
@@ -64,7 +64,7 @@ func (e *Extent) Add(v schema.Value) {
 	if e.stretches, e.size = append(e.stretches, s), e.size+s.size(); e.size <= e.memory {
 		return
 	}
-	// Repeats alone are no reason to close a gap.
+	// Dropping repeated values may free enough memory, so that is tried before any gap is closed.
 	if e.tidy(math.MaxInt64); e.size > e.memory/4*3 {
 		e.tidy(e.memory / 2)
 	}
@@ -102,7 +102,7 @@ func (e *Extent) tidy(memory int64) {
 
 // closeGaps joins the n pairs of neighbours that are nearest.
 func (e *Extent) closeGaps(n int) {
-	// Values are the nearer the later their words differ, and then the less.
+	// A gap is narrower the later the words of its two ends first differ and, at the same depth, the less they differ.
 	type gap struct {
 		depth, before int
 		width         uint64

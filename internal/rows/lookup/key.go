@@ -70,8 +70,8 @@ func (k *Keys) value(column, row int) schema.Value {
 	return v
 }
 
-// Append adds bytes to dst that are in the order of the keys, and of which none are the start of another key's.
-// It reports false for a key with a null, which equals nothing.
+// Append adds a row's key to dst, as bytes that sort as the keys do. No key's bytes are a prefix of another's. It
+// reports false for a key with a null, which equals nothing.
 func (k *Keys) Append(dst []byte, row int) ([]byte, bool) {
 	for i, order := range k.orders {
 		v := k.value(i, row)
@@ -88,7 +88,7 @@ func (k *Keys) Describe(row int) string {
 	return k.key.describe(func(column int) schema.Value { return k.value(column, row) })
 }
 
-// describe asks for the value of each column in turn.
+// describe formats a key. It calls value once for each column, in order.
 func (k Key) describe(value func(column int) schema.Value) string {
 	parts := make([]string, len(k))
 	for i, c := range k {

@@ -18,7 +18,7 @@ type Config struct {
 	Keys *Set
 	// Columns has the key and the other columns that are wanted, which may include row lineage.
 	Columns *iceberg.Schema
-	// Wide says that those others are worth reading apart, from only the pages that have a match.
+	// Wide means that the other columns are large enough to be read separately, from only the pages that have a match.
 	Wide bool
 	// Skip, if set, rules files out.
 	Skip func(*scan.Task) bool
@@ -41,9 +41,11 @@ type File struct {
 // Search finds the rows of a set of keys in one version of a table after another. It reads again only what differs.
 type Search struct {
 	Config
-	// keys reads what it takes to find a row, and rows what is wanted of it. They may be one.
+	// keys is the query for the columns that find a row, and rows the query for all wanted columns. They differ only if
+	// Wide.
 	keys, rows *scan.Query
-	// sifting is what the latest look reads of a new file. If apart, the rows that it finds are fetched afterwards.
+	// sifting is the query by which the latest Look searches a new file. If apart is set, it reads only the keys, and
+	// the rows that it finds are fetched in a second read.
 	sifting *scan.Query
 	apart   bool
 	stash   *budget.Stash
@@ -53,7 +55,7 @@ type Search struct {
 	byPath map[string]*File
 
 	mutex sync.Mutex
-	// byID has nil for a file whose rows, as they were found, no longer count.
+	// byID has the files by their ID. It has nil for a file that has been voided: the rows found in it no longer count.
 	byID    []*File
 	changed bool
 }
@@ -104,7 +106,8 @@ type visit struct {
 
 // plan voids the files that are gone, and returns those to read.
 func (s *Search) plan(ctx context.Context, at *scan.Table) (visits []visit, _ error) {
-	// Only a rollback brings deleted rows back.
+	// follows means that this snapshot descends from the last one searched. Otherwise, as after a rollback, deleted
+	// rows may be live again, and a file whose deletes differ has to be searched anew.
 	follows := false
 	for snapshot := range at.Metadata.Ancestry(at.Snapshot) {
 		follows = follows || s.looked != nil && snapshot.SnapshotID == *s.looked
@@ -140,7 +143,7 @@ func (s *Search) plan(ctx context.Context, at *scan.Table) (visits []visit, _ er
 	return visits, nil
 }
 
-// sameRows tells a file that has stayed from one that was removed and added again, or has been given row ids.
+// sameRows reports whether a file has stayed as it was, and was neither removed and added again nor given row ids.
 func sameRows(a, b manifest.Entry) bool {
 	x, y := a.File.FirstRowID, b.File.FirstRowID
 	return a.SequenceNumber == b.SequenceNumber && (x == y || x != nil && y != nil && *x == *y)

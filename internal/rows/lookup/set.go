@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// bitsPerKey lets about one row in a million through that has none of the keys. Each may cost a page of every
-	// column. Once the keys outgrow the memory, more get through.
+	// bitsPerKey sizes the Bloom filter for about one false match in a million rows, since each may cost a page of
+	// every column. Once the keys outgrow the memory, false matches become more frequent.
 	bitsPerKey = 64
 	// hashChunk is the number of hashes that are stashed at a time.
 	hashChunk = 16 << 10

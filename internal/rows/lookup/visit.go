@@ -63,7 +63,7 @@ func (s *Search) visitAll(ctx context.Context, at *scan.Table, visits []visit) e
 	return nil
 }
 
-// chooseSifting decides how to search files that have so many rows.
+// chooseSifting decides how to search files that have this number of rows in all.
 //
 // The reader tests a list of values before it builds any row, and reads the pages that have a match again. That pays if
 // few pages have one, or if those are to be read for other columns anyway. Otherwise all rows are built, and hashed.
@@ -79,7 +79,7 @@ func (s *Search) chooseSifting(rows int64) {
 	}
 }
 
-// visit returns the file under which the rows now count.
+// visit searches one file. It returns the File that the found rows belong to, which is a new one if it voided v's.
 func (s *Search) visit(ctx context.Context, at *scan.Table, reader *scan.Reader, v visit) (f *File, err error) {
 	f = v.File
 	if err := ctx.Err(); err != nil {
@@ -108,7 +108,7 @@ func (s *Search) visit(ctx context.Context, at *scan.Table, reader *scan.Reader,
 	return f, err
 }
 
-// stillLive returns the rows found in a file that are not deleted, and whether there are others.
+// stillLive returns the rows found in a file that are not deleted, and whether any found row has been deleted.
 func (s *Search) stillLive(ctx context.Context, at *scan.Table, reader *scan.Reader, f *File) (live *roaring64.Bitmap, lost bool, err error) {
 	if live, err = budget.Bitmap(f.found); err != nil {
 		return nil, false, err
