@@ -26,7 +26,7 @@ type figure struct {
 	kind iceberg.Type
 	// requiredFrom is the first format version in which the column is required, or 0.
 	requiredFrom int
-	// of is nil for a column of nulls.
+	// of returns a partition's value for the column. It is nil for a column that is always null.
 	of func(*partition) int64
 }
 

@@ -1,8 +1,8 @@
 // Package partstats keeps a table's partition statistics in force through rewrites.
 //
-// Another engine computes those for one snapshot. They count each partition's files and bytes, so a compaction cannot
-// inherit them as it does the statistics of columns. They are counted again from its manifests instead, and registered in
-// a commit of their own.
+// Another engine computes those statistics for one snapshot. They count each partition's files and bytes, so a
+// compaction cannot inherit them as it does the statistics of columns. They are counted again from the new snapshot's
+// manifests, and registered in a commit of their own, whose failure never fails the compaction.
 package partstats
 
 import (
@@ -94,7 +94,7 @@ type partition struct {
 	// values are those of the unified type.
 	values schema.Partition
 	manifest.Counts
-	// dataSize is that of the data files alone.
+	// dataSize is the size of the data files, without the delete files.
 	dataSize int64
 	// updatedAt is 0 if no snapshot is known to have changed the partition.
 	updatedAt, updatedBy int64
