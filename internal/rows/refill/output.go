@@ -31,7 +31,8 @@ var nowhere = destination{
 	close:  func() {},
 }
 
-// rewriter writes whole rows in the table's partitioning and order, and makes *origin say where they went.
+// rewriter returns a destination that writes whole rows in the table's partitioning and order. When it finishes, it
+// updates *origin to say where the rows went.
 func rewriter(at *scan.Table, written *iceberg.Schema, origin **rowmap.Rows, b *budget.Budget) (destination, error) {
 	writer, err := write.New(write.Config{
 		Schema: written, Spec: at.Spec(), Order: at.Order(), Location: at.Metadata.Location(), Props: at.Metadata.Properties(),
@@ -48,7 +49,7 @@ func rewriter(at *scan.Table, written *iceberg.Schema, origin **rowmap.Rows, b *
 	}, writer.Abort}, err
 }
 
-// splicer puts some columns into a copy of a file.
+// splicer returns a destination that puts some columns into a copy of a file.
 func (f *Filler) splicer(
 	ctx context.Context, at *scan.Table, old schema.DataFile, name string, columns []iceberg.NestedField, constants map[int]schema.Value, b *budget.Budget,
 ) (destination, error) {

@@ -22,7 +22,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// Memory is what one file is worth filling with.
+// Memory is the share of the budget that filling one file should have.
 const Memory = 64 << 20
 
 // Filler says which columns get new values. It is safe for concurrent use.
@@ -38,9 +38,9 @@ type Filler struct {
 	DryRun bool
 }
 
-// Edit makes the new values of a file's rows. The batches of rows start with each row's position, and slots says which
-// of their columns each of Filler.Fields is. Edit emits all columns of all rows, in order, with the indexes of the rows
-// that count as updated.
+// Edit makes the new values of a file's rows. The first column of each batch is the rows' positions, and slots has the
+// index of the column for each of Filler.Fields. Edit must emit all columns of all rows, in order, with the indexes of
+// the rows that count as updated.
 type Edit func(rows scan.Batches, slots []int, emit func(columns []arrow.Array, updated []int) error) error
 
 // Result is what became of a file.
@@ -152,7 +152,7 @@ func (f *Filler) Moves(t *catalog.Table, file *schema.DataFile) bool {
 	return f.fills(ids)
 }
 
-// fills reports whether any of some columns gets new values, or gives way to one that does.
+// fills reports whether any of the columns with these ids is among Fields or Sources.
 func (f *Filler) fills(ids []int) bool {
 	return schema.Narrow(slices.Concat(f.Fields, f.Sources), ids) != nil
 }
@@ -175,7 +175,7 @@ func MarkUpdated(numbers arrow.Array, rows []int) arrow.Array {
 	return b.NewArray()
 }
 
-// Width returns how many files to fill at once within so much memory. That is up to twice the cores, since a splice
+// Width returns how many files to fill at once within the given memory. That is up to twice the threads, since a splice
 // mostly waits for storage.
 func Width(memory int64, threads int) int64 { return max(1, min(2*int64(threads), memory/Memory)) }
 
