@@ -52,7 +52,7 @@ func (r *Reader) DeletedTogether(ctx context.Context, files []Held, found func(i
 	return nil
 }
 
-// joinSome returns the deleted rows in as many of the first files as one join takes.
+// joinSome returns the deleted rows of the first files, for as many of them as one join has room for.
 func (r *Reader) joinSome(ctx context.Context, files []Held) (all []*roaring64.Bitmap, _ error) {
 	r.reading()
 	join := r.deletes.NewJoin()
@@ -67,6 +67,8 @@ func (r *Reader) joinSome(ctx context.Context, files []Held) (all []*roaring64.B
 	return all, join.Finish(ctx)
 }
 
+// enter adds a file to the join if it has equality deletes. The bitmap that it returns is complete only once the join
+// has finished.
 func (r *Reader) enter(ctx context.Context, join *deletes.Join, h Held) (*roaring64.Bitmap, error) {
 	c, f := h.Table, &h.Files[0]
 	set, err := r.loadDeletes(ctx, c, f, outlet{})

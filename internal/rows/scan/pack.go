@@ -56,7 +56,7 @@ type group struct {
 }
 
 func (t *Table) group(ctx context.Context, q *Query, size int64, b *budget.Budget) ([]*group, error) {
-	// About what a piece, or its note of a delete file, takes beyond the path.
+	// overhead is about the memory that a piece, or a reference to a delete file, takes beside the path.
 	const overhead = 256
 	tree, groups, held := manifest.New(t.Store, t.Metadata), map[manifest.PartitionID]*group{}, int64(0)
 	for task, err := range t.Plan(ctx, q.Filter, nil) {

@@ -46,7 +46,7 @@ type running struct {
 	queued *semaphore.Weighted
 	// turn is closed when all earlier jobs have been consumed.
 	turn chan struct{}
-	// idle is shared by all jobs. It counts the cores less the jobs that are not waiting for the consumer.
+	// idle is shared by all jobs. It is the number of cores less the number of jobs that are working and not waiting.
 	idle *atomic.Int64
 }
 
@@ -126,8 +126,8 @@ func inOrder(ctx context.Context, b *budget.Budget, splits iter.Seq2[Split, erro
 	})
 }
 
-// shareFor returns how much of a whole share a split gets. The time for a small remote file goes into round trips,
-// so many are to be in flight. One that needs more than is guessed here has been fetched by the time it waits.
+// shareFor returns how much of a whole share a split gets. Small remote files get less, so that many can be in flight,
+// since their time goes into round trips. If one needs more than this guess, it waits only after it was fetched.
 func shareFor(s Split, whole int64) int64 {
 	const least, expansion = 2 << 20, 8
 	for _, f := range s.Files {

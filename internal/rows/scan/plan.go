@@ -28,16 +28,16 @@ type Identity struct {
 	HasRowIDs                  bool
 }
 
-// Identity returns that of the task's file.
+// Identity returns the identity of the task's file.
 func (t *Task) Identity() Identity {
 	return Identity{t.File.Path, t.SnapshotID, t.SequenceNumber, t.File.FirstRowID != nil}
 }
 
 // Tally counts what planning met and pruned.
 type Tally struct {
-	// Manifests are those of data files.
+	// Manifests counts the manifests of data files, and ManifestsPruned those of them that were ruled out.
 	Manifests, ManifestsPruned int64
-	// Files counts all live data files; the next three, those that each level pruned.
+	// Files counts all live data files. The other three count the files that were ruled out at each level.
 	Files, ByManifest, ByPartition, ByStatistics int64
 	// Bytes is the size of the files that are left.
 	Bytes int64

@@ -8,7 +8,8 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// portable returns sc with its long defaults as strings. As numbers they would be rounded when a split is decoded.
+// portable returns sc as a split carries it: without write defaults, and with the numbers in its initial defaults as
+// strings. As JSON numbers, large ones would be rounded when the split is decoded.
 func portable(sc *iceberg.Schema) *iceberg.Schema {
 	fields := schema.EditFields(sc.Fields(), func(f *iceberg.NestedField) {
 		f.InitialDefault, f.WriteDefault = quoteNumbers(f.InitialDefault), nil

@@ -21,14 +21,14 @@ import (
 
 // Query is a choice of columns and rows, bound to a schema. It never changes.
 type Query struct {
-	// Selection binds to the same query again.
+	// Selection is the query in text form. Binding it again gives the same query.
 	Selection Selection
 	// Output is the schema of the result. A field chosen from within a struct is named by its path.
 	Output *iceberg.Schema
 	Filter *filter.Filter
 
 	input *iceberg.Schema
-	// ids are those that Output's fields have in input.
+	// ids has the id in input of each field of Output, which may have been renumbered.
 	ids []int
 	// loose is set by Around, and positions by At.
 	loose     bool
@@ -99,8 +99,8 @@ func (q *Query) Counting() *Query {
 	return &Query{Selection: q.Selection, Output: iceberg.NewSchema(0), Filter: q.Filter, input: q.input}
 }
 
-// Where returns the query for the same columns with another filter, bound to the same schema. Its
-// Selection is not kept up.
+// Where returns the query for the same columns with another filter, which must be bound to the same schema. The result
+// has no Selection.
 func (q *Query) Where(f *filter.Filter) *Query {
 	return &Query{Output: q.Output, Filter: f, input: q.input, ids: q.ids, positions: q.positions}
 }
@@ -112,7 +112,7 @@ func (q *Query) Around(f *filter.Filter) *Query {
 	return around
 }
 
-// At returns the query for the reading of one file, of which it keeps only the rows at some positions.
+// At returns a query that keeps only the rows at some positions. It is for reading a single file.
 func (q *Query) At(positions *roaring64.Bitmap) *Query {
 	at := *q
 	at.positions = positions

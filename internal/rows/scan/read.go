@@ -28,7 +28,7 @@ type Reader struct {
 	// whole is what NewReader was given. All, Count and Explain hand it to a reader of their own.
 	whole *budget.Budget
 
-	// started sets the rest, when the reader is first used.
+	// started sets the fields below when the reader is first used.
 	started       sync.Once
 	budget, cache *budget.Budget
 	deletes       *deletes.Loader
@@ -38,7 +38,7 @@ type Reader struct {
 // closes it, unless it uses only All, Count and Explain, which keep nothing once they end.
 func NewReader(s store.Store, b *budget.Budget) *Reader { return &Reader{store: s, whole: b} }
 
-// NewReaderIn returns a reader that takes over two parts of a budget. It has no All, Count and Explain.
+// NewReaderIn returns a reader that takes over two parts of a budget. All, Count and Explain must not be called on it.
 func NewReaderIn(s store.Store, reading, cache *budget.Budget) *Reader {
 	r := &Reader{store: s}
 	r.started.Do(func() { r.take(reading, cache) })
@@ -187,7 +187,7 @@ func (r *Reader) open(ctx context.Context, f *File, held io.ReaderAt) (*read.Fil
 	return file, file.CheckRows(f.Rows)
 }
 
-// options asks for what the query needs and for the key columns that are not among that.
+// options returns how to read a piece: with the columns that the query needs, and the keys of its equality deletes.
 func options(q *Query, c *TableContext, f *File, keyIDs []int) read.Options {
 	var fields, tested, extra []iceberg.NestedField
 	if q.testedWhileRead() {
@@ -212,7 +212,7 @@ func options(q *Query, c *TableContext, f *File, keyIDs []int) read.Options {
 	}
 	switch {
 	case f.Offset+f.Length == f.Size:
-		o.Length = 0 // To the real end, should the recorded size be stale.
+		o.Length = 0 // o.Length 0 reads to the real end, in case the recorded size is stale.
 	case f.Length == 0:
 		o.Offset = math.MaxInt64
 	}

@@ -1,5 +1,6 @@
-// Package scan reads tables: it prunes what a filter rules out, packs the rest into splits, and reads
-// splits with their deletes applied.
+// Package scan reads tables: it prunes what a filter rules out, packs the rest into splits, and reads splits with their
+// deletes applied. Pruning never drops a row that matches, and the order of the rows does not depend on how many
+// readers run at once.
 package scan
 
 import (
@@ -61,7 +62,7 @@ type File struct {
 	// Deletes are indexes into the split's TableContext.Deletes.
 	Deletes []int `json:"deletes,omitempty"`
 
-	// part and parts divide the piece's rows among the cores of one process, as read.Options' do.
+	// part and parts divide the piece's rows among the cores of one process. See read.Options.Part.
 	part, parts int64
 }
 

@@ -126,18 +126,19 @@ func (t *Table) ListedTwice(path string) error {
 		"remove it with {delete DeleteOptions.Files} and add it once with add-files", t.Name, path)
 }
 
-// WithMapping has files without field ids read by another name mapping than the table's.
+// WithMapping changes t to read files that have no field ids by this name mapping instead of the table's, and returns
+// t.
 func (t *Table) WithMapping(mapping iceberg.NameMapping) *Table {
 	t.mapping = mapping
 	return t
 }
 
-// Options returns those by which some columns are found in a data file.
+// Options returns the options for reading some columns from one of the table's data files.
 func (t *Table) Options(columns *iceberg.Schema, f *schema.DataFile) read.Options {
 	return read.Options{Schema: columns, Mapping: t.mapping, Retyped: t.Retyped, Constants: t.Constants(f)}
 }
 
-// Planned reports whether a split is one of this query on these columns.
+// Planned reports whether a split was planned for this query and for this version's columns.
 func (t *Table) Planned(q *Query, s Split) bool {
 	same := s.Where == q.Selection.Where && slices.Equal(s.Select, q.Selection.Select)
 	return same && s.Table != nil && s.Table.Schema.Equals(t.schemas()[0])

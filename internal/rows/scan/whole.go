@@ -15,7 +15,7 @@ import (
 // pieceSize is the size to which the files of a whole scan are cut, at row groups, for its readers.
 const pieceSize = 32 << 20
 
-// Progress hears how many bytes of data files have been dealt with.
+// Progress is told how many bytes of data files have been dealt with so far.
 type Progress func(done int64)
 
 // All reads the query's rows on all cores, in the order of Plan. It starts before planning has ended.
@@ -49,7 +49,7 @@ func (r *Reader) Count(ctx context.Context, t *Table, q *Query, progress Progres
 			}
 		}
 	}
-	// One batch for each piece, so that no reader waits for its turn.
+	// Each piece emits a single batch with its count, so that no reader waits for its turn.
 	counts := inOrder(ctx, pass.reading(), t.singles(q, toRead, pass.reading().Threads()), progress, func(ctx context.Context, s Split, out outlet) error {
 		var rows int64
 		err := pass.read(ctx, q, s, outlet{reserved: out.reserved, grow: out.grow, emit: func(batch arrow.RecordBatch) bool {
