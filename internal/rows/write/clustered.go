@@ -11,7 +11,7 @@ import (
 // "clustered_2_5-", and goes on like any other.
 var clusteredName = regexp.MustCompile(`clustered_([0-9_]+)-[0-9a-f-]{36}-\d{5,}-\d{5,}\.parquet$`)
 
-// ClusterPrefix returns what the names of files begin with that are clustered by some columns. It is empty without any.
+// ClusterPrefix returns the prefix for the names of files that are clustered by these columns, or "" without any.
 func ClusterPrefix(ids []int) string {
 	if len(ids) == 0 {
 		return ""

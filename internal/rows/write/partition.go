@@ -25,7 +25,7 @@ type partition struct {
 	output merge.Output
 	// rows are those in the buffer.
 	rows []column.Row
-	// origin is that of the rows of its files.
+	// origin says where the rows of the partition's files came from.
 	origin *rowmap.Rows
 }
 

@@ -1,5 +1,5 @@
-// Package write turns Arrow batches into a table's data files: partitioned, sorted, and rolled by size
-// and by rows.
+// Package write turns Arrow batches into a table's data files: partitioned, sorted, and rolled by size and by rows. A
+// Writer keeps to its budget by spilling, and makes no file before Close, so a failed write leaves none behind.
 package write
 
 import (
@@ -37,7 +37,7 @@ type Config struct {
 	Budget *budget.Budget
 	// Progress, if set, follows the merge of spilled rows, as merge.Task's does.
 	Progress func(read, more int64)
-	// Origin is that of all the rows that will be written, for a caller that wants to know where they go.
+	// Origin, if set, says where all the rows that will be written come from. Writer.Origin then tells where they went.
 	Origin *rowmap.Rows
 	// Outputs, if set, says what takes a partition's files instead of Store. Close then returns none and Origin is of no
 	// use, which lets the writer take any number of partitions within its budget.
@@ -45,7 +45,8 @@ type Config struct {
 	// Unwritten are further columns, which follow those of Schema in each batch. They only choose a row's partition.
 	// Props must keep the schema's order of columns.
 	Unwritten []iceberg.NestedField
-	// Habits speeds up the writing of many small files, at the price of sizes that vary a little from run to run.
+	// Habits lets each file reuse the choices of encoding and compression that earlier ones made. That speeds up the
+	// writing of many small files, but their sizes vary a little from run to run.
 	Habits bool
 }
 
@@ -79,15 +80,15 @@ type Writer struct {
 	buffer *column.Buffer
 	budget *budget.Budget
 	spill  merge.Spill
-	// origin is that of all the rows that the buffer has been given.
+	// origin says where the rows that the buffer has been given came from.
 	origin *rowmap.Rows
 	// pooled holds the runs of the pools, and those of the excess rows. restoring is set once the pools come back.
 	pools, excess [pools]pool
 	pooled        *budget.Stash
 	restoring     bool
 
-	// lender guards the writer, whose buffer a borrower may spill under the context of the latest Write. err is the error
-	// of that.
+	// lender guards the writer, because a borrower may spill the buffer on its own goroutine. That spill runs under
+	// ctx, the context of the latest Write. err is the first error of a Write or of such a spill.
 	lender *budget.Lender
 	ctx    context.Context
 	err    error
@@ -133,7 +134,7 @@ func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) (err error)
 			w.err = w.buffer.Add(batch, func() error { return w.spillBuffer(ctx, room, false) })
 		}
 		err = w.err
-		return w.buffer.Size() / 3 * 5 // with what it takes to write them
+		return w.buffer.Size() / 3 * 5 // Writing the rows takes two thirds as much again.
 	})
 	return err
 }
@@ -247,7 +248,7 @@ func (w *Writer) writeFiles(ctx context.Context, room int64) error {
 	return w.writeExcess(ctx, room)
 }
 
-// Origin returns that of the rows of the files that Close returned, end to end.
+// Origin says where the rows of the files that Close returned came from, with the files laid end to end.
 func (w *Writer) Origin() *rowmap.Rows {
 	origins := make([]*rowmap.Rows, len(w.partitions.all))
 	for i, p := range w.partitions.all {
