@@ -19,7 +19,8 @@ func OpenBytes(ctx context.Context, c Config, name string, data []byte) (*Source
 	return s, err
 }
 
-// Own is Infer without the columns that only known has. Untyped columns keep their types too.
+// Own returns the fields that Infer would, without those that only known has. Every column of known keeps its type,
+// even one whose type is still open.
 func (s *Source) Own(ctx context.Context, known *iceberg.Schema) ([]iceberg.NestedField, error) {
 	known = iceberg.NewSchema(0, schema.Settle(known.Fields(), func(int) bool { return true })...)
 	all, err := s.Infer(ctx, known)

@@ -14,7 +14,7 @@ import (
 type Conformer struct {
 	schema  *iceberg.Schema
 	builder *columns.Builder
-	// bindings are those of batches whose schema is bound.
+	// bound is the schema of the last batch, and bindings match its columns to the table's.
 	bound    *arrow.Schema
 	bindings []columns.Binding
 	rows     int64

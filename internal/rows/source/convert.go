@@ -16,7 +16,7 @@ const maxRejects = 256
 type converter struct {
 	*reading
 	builder *columns.Builder
-	// stride is how many records pass between looks at the builder's size.
+	// stride is the number of records that are converted between two checks of the builder's size.
 	stride int
 
 	task   *task
@@ -37,7 +37,7 @@ func (r *reading) newConverter() (worker, error) {
 	if err == nil && s.restColumn() != "" {
 		builder.Divert(*s.rest, r.mayPass)
 	}
-	// A look takes time for every field, and so may a record.
+	// Checking the builder's size takes time for every field, and a record may add to every field.
 	fields := max(1, r.Schema.HighestFieldID())
 	return &converter{reading: r, builder: builder, stride: max(1, 8192/fields, min(16, 128<<10/fields))}, err
 }

@@ -38,8 +38,8 @@ type Pace struct {
 }
 
 // Cut yields the records of the source as segments: sources that can be read any number of times, until the next is
-// yielded. A segment ends when it is due, whether or not more input comes. There is at least one, unless an error
-// comes first. Half of the budget holds the segment, and the rest spills; it is read within another budget.
+// yielded. A segment ends when it is due, whether or not more input comes. There is at least one, unless an error comes
+// first. A segment is held in half of the source's budget, and spills beyond that. It is read within reading.
 func (s *Source) Cut(ctx context.Context, pace Pace, reading *budget.Budget) iter.Seq2[*Source, error] {
 	return s.segments(ctx, pace, reading, s.feed)
 }
@@ -139,7 +139,7 @@ func (s *Source) segments(
 	}
 }
 
-// end yields the records that came before a failure, and then that.
+// end yields the last segment, and then the failure if there is one.
 func (c *cutter) end(failure error) {
 	if (len(c.files) > 0 || !c.yielded && failure == nil) && !c.flush() {
 		return
@@ -168,7 +168,8 @@ func (c *cutter) flush() bool {
 	return more
 }
 
-// room is how many more records the segment takes, or 0 for any number. After Stop there is no time for many commits.
+// room returns how many more records the segment takes, or 0 for any number. After Stop the limit is lifted, so that
+// the rest of the input takes a single commit.
 func (c *cutter) room() int64 {
 	select {
 	case <-c.Stop:
@@ -254,12 +255,14 @@ func (p *part) put(data []byte) error {
 	return err
 }
 
-// take moves the first records of a chunk to the part. Text is counted only if there is a limit.
+// take moves up to limit records from the front of a chunk to the part, or any number if limit is 0. In that case it
+// does not count the records of text.
 func (p *part) take(ch *chunk, limit int64) (rows int64, err error) {
 	if ch.batch == nil {
 		n := len(ch.text)
 		if limit > 0 {
-			// Text in which no more records can be told apart goes along, for reading to say what is wrong with it.
+			// If fewer than limit records are found, any text after them is taken too, so that reading reports its
+			// fault.
 			if n, rows = ch.header.layout.Take(ch.text, limit); rows < limit {
 				n = len(ch.text)
 			}
@@ -284,7 +287,7 @@ func (p *part) take(ch *chunk, limit int64) (rows int64, err error) {
 	return rows, p.put(p.buf.Bytes())
 }
 
-// open starts on the part, with what the start of its file said.
+// open returns the part as an input. It reuses the header that was read from the start of the file.
 func (p *part) open(s *Source, piece piece) (in *input, err error) {
 	h := *p.header
 	h.piece, h.warnings = piece, nil

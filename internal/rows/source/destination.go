@@ -103,7 +103,7 @@ func (r Root) Takes(name string) bool {
 	return r.Whole() || matches(r.pattern, strings.Split(name, "/"), false)
 }
 
-// Roots returns those of the source's directories and globs.
+// Roots returns a Root for each directory and glob among the source's paths.
 func (s *Source) Roots() (roots []Root) {
 	for _, e := range s.roots {
 		roots = append(roots, Root{e.Path, e.pattern})

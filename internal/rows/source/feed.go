@@ -21,13 +21,15 @@ type chunk struct {
 
 	text  []byte
 	block *textio.Block
-	// apart keeps a record that is known to be bad from failing the good ones before it.
+	// apart marks a record that is known to be bad. It starts a new segment, so that the good ones before it are
+	// loaded.
 	apart bool
 	// unended marks the last line of a pipe's CSV if it lacks its end. Unlike JSON, it may be cut short and look whole.
 	unended bool
 
 	batch arrow.RecordBatch
-	// taken rows are gone, and stride rows are about a block.
+	// taken counts the rows of batch that are in segments already. stride is the number of rows that make about a
+	// block.
 	taken, stride int64
 }
 
@@ -45,7 +47,7 @@ func (ch *chunk) release() {
 }
 
 func batchChunk(h *header, batch arrow.RecordBatch, first int64) chunk {
-	const blockBytes, leastRows = 1 << 20, 256 // a slice seems as large as the batch that it is of
+	const blockBytes, leastRows = 1 << 20, 256 // leastRows is needed because a slice reports the size of its whole batch
 	batch.Retain()
 	size := uint64(1)
 	for _, column := range batch.Columns() {
@@ -122,7 +124,7 @@ func (in *input) feedText(ctx context.Context, send func(chunk) bool) error {
 		ch := chunk{header: &h, first: b.Line, warnings: r.warnings, text: b.Data[:good]}
 		var rest chunk
 		if b.Last {
-			// A stored file is taken to be finished.
+			// A last record that lacks its end is set apart, unless it looks whole and comes from a stored file.
 			if start, looksWhole := in.layout.Unfinished(ch.text); start < good && (!looksWhole || in.stream != nil) {
 				rest = ch.split(start)
 				rest.apart, rest.unended = !looksWhole, looksWhole
@@ -145,7 +147,7 @@ func (in *input) feedText(ctx context.Context, send func(chunk) bool) error {
 	}
 }
 
-// split takes off the text from start on.
+// split removes the text from start on, and returns it as a chunk of its own.
 func (ch *chunk) split(start int) chunk {
 	rest := chunk{header: ch.header, first: ch.first + textio.Lines(ch.text[:start]), text: bytes.Clone(ch.text[start:])}
 	ch.text = ch.text[:start]

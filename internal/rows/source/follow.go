@@ -95,7 +95,7 @@ type follower[S any] struct {
 	mutex sync.Mutex
 	inbox Collector[S]
 	due   *time.Timer
-	// full tells of a segment that takes no more. Nothing is added from then until taken answers.
+	// The filler sends on full when the segment takes no more, and adds nothing until it has received from taken.
 	full, taken chan struct{}
 }
 

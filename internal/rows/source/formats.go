@@ -25,7 +25,7 @@ type kind struct {
 	names []string
 	// magics are the first bytes of a binary format's files. A format without any is text.
 	magics []string
-	// starts tells the text of a file whose name says nothing.
+	// starts reports whether some text begins as this format does. It is asked if the file's name gives no format.
 	starts func(head []byte) bool
 	// seeks means that a file need not be read from its start.
 	seeks bool
@@ -33,7 +33,7 @@ type kind struct {
 
 func (k *kind) isText() bool { return k.magics == nil }
 
-// formats are those that a file may have.
+// formats holds the formats that a source's files may have.
 type formats struct {
 	kinds []*kind
 	// chosen is the one that the user named, or nil.
@@ -100,7 +100,7 @@ func (f formats) byMagic(head []byte) (*kind, error) {
 	return f.find(func(k *kind) bool { return slices.ContainsFunc(k.magics, starts) }), nil
 }
 
-// foreign says, by their first bytes, what files are that Nilas does not read.
+// foreign describes the kinds of file that Nilas does not read, by their first bytes.
 var foreign = map[string]string{
 	"PK\x03\x04":          "a zip archive or a spreadsheet",
 	"\xd0\xcf\x11\xe0":    "an Excel workbook",
@@ -115,7 +115,7 @@ var foreign = map[string]string{
 // HasEvents reports whether the records are change events, and not rows.
 func (s *Source) HasEvents() bool { return s.formats.events != nil }
 
-// ApplyTo says what the events are to be applied to. Read needs that, and Infer heeds it.
+// ApplyTo names the table that the change events are for. It must be called before Read, and affects Infer too.
 func (s *Source) ApplyTo(t debezium.Table) {
 	if s.applied = true; s.HasEvents() {
 		s.formats.events.Table = t

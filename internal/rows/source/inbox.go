@@ -44,9 +44,9 @@ type Inbox struct {
 	shared *budget.Stash
 }
 
-// NewInbox returns an empty inbox, which errors call by name. Each segment holds so many bytes of memory, which the
-// caller has set aside, and spills the rest. The budget of c is the one that segments are read within, or one of its
-// size. The caller closes the inbox.
+// NewInbox returns an empty inbox, which errors call by name. Each segment holds up to memory bytes, which the caller
+// has set aside, and spills the rest. Segments are read within c.Budget, or within another budget of its size. The
+// caller closes the inbox.
 func NewInbox(c Config, name string, memory int64) (*Inbox, error) {
 	s, err := newSource(c)
 	if err != nil {
@@ -177,7 +177,8 @@ func (m *Messages) FollowAliases(table *iceberg.Schema) {
 }
 
 func (m *Messages) close(shape *infer.Shape) {
-	// Shapes add up from segment to segment, so those of messages whose keys are data would reach the limit of columns.
+	// Each segment's shape includes the earlier ones. If the keys of messages are data, such as ids, the shapes would
+	// grow to the limit of columns, so a large one is not passed on.
 	if m.stash.Close(); shape != nil && len(shape.Fields) <= format.MaxColumns/2 {
 		m.inbox.earlier.Store(shape)
 	}

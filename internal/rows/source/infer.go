@@ -21,7 +21,7 @@ func (s *Source) Infer(ctx context.Context, known *iceberg.Schema) (*iceberg.Sch
 	if err := s.sample(ctx); err != nil {
 		return nil, err
 	}
-	// Neither a column that is missing from a sample nor one that has only words for null there proves anything.
+	// A sample proves neither that a renamed column is missing, nor that a column has only words such as NA.
 	if s.renaming.Unused() != nil && known == nil || s.doubtsGaps() && slices.ContainsFunc(s.newColumns(known), hasGap) {
 		if err := s.Survey(ctx); err != nil {
 			return nil, err
@@ -81,7 +81,7 @@ func (s *Source) newColumns(known *iceberg.Schema) []*infer.Shape {
 	})
 }
 
-// doubtsGaps reports whether words such as NA are still in question. The null word "" says that no others are null.
+// doubtsGaps reports whether words such as NA might mean null. By listing "" in Null, the user says that they do not.
 func (s *Source) doubtsGaps() bool { return !s.config.Showing && !slices.Contains(s.config.Null, "") }
 
 func hasGap(c *infer.Shape) bool {
@@ -112,8 +112,8 @@ func (s *Source) checkHeader(sc, known *iceberg.Schema) error {
 		s.name(), listNames(known))
 }
 
-// checkWords refuses to make a string column of numbers or dates because a few of its values may mean null. Other
-// words among such values are text for sure, and get a warning.
+// checkWords refuses to make a string column of numbers or dates because a few of its values, such as NA, may mean
+// null. If those few are other words, the column is text for sure, and checkWords only warns.
 func (s *Source) checkWords(known *iceberg.Schema) error {
 	for _, c := range s.newColumns(known) {
 		if word, among := c.Gap(); among && s.doubtsGaps() {

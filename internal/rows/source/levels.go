@@ -34,8 +34,8 @@ func parseLevel(name string) (c columns.Constant, ok bool) {
 	return c, ok && c.Name != ""
 }
 
-// level is parseLevel under the source's options. Ignore leaves out only the directory, and not a file's column of the
-// same name, if it names the key with its equals sign.
+// level is parseLevel with Rename, Ignore and Null applied. Ignoring "k=" leaves out only the directory, whereas
+// ignoring "k" also leaves out a file's column of that name.
 func (s *Source) level(name string) (columns.Constant, bool) {
 	c, ok := parseLevel(name)
 	if !ok {

@@ -25,7 +25,7 @@ type listing struct {
 	files []*file
 	// roots are the directories and globs among the paths.
 	roots []entry
-	// keys is the shape of the k=v levels, also of those that were ruled out.
+	// keys is the shape of all k=v levels, including those that were ruled out.
 	keys     infer.Shape
 	ruledOut int
 	// stated has the columns of all files that have been looked at, since a key may be one of those too.
@@ -43,7 +43,7 @@ type entry struct {
 	constants []columns.Constant
 	// pattern holds the levels of a glob that are still to match.
 	pattern []string
-	// plain marks a directory whose name says nothing, and so is listed in one go.
+	// plain marks a directory whose name is not k=v. No filter can rule it out, so all below it is listed in one go.
 	plain bool
 }
 
@@ -118,7 +118,7 @@ func (s *Source) list(ctx context.Context, paths []string) error {
 	return s.checkHiddenKeys()
 }
 
-// stat returns the file at a path. What has no size may be a pipe, and is opened only once.
+// stat returns the file at a path. A local file of size 0 may be a pipe, so it is opened once and read as a stream.
 func (s *Source) stat(ctx context.Context, p string) (*file, error) {
 	if p == "-" {
 		if s.config.Stdin == nil {
@@ -249,6 +249,7 @@ func (s *Source) checkAlike(files []*file, root string) error {
 		root, path.Base(data.path), stray.path, path.Ext(data.path))
 }
 
+// findSpare sets s.spare to a file that is not empty, from among the files and directories that were ruled out.
 func (s *Source) findSpare(ctx context.Context, spares []entry) error {
 	for _, e := range spares {
 		below := []entry{e}

@@ -23,7 +23,7 @@ type header struct {
 	layout format.Layout
 	// rowsBefore counts the rows of an Arrow stream that went into earlier segments.
 	rowsBefore int64
-	// line is that of the column names. adrift means that lines are counted from the start of a slice.
+	// line is the line of the column names. adrift means that lines are counted from the start of a slice.
 	line   int64
 	adrift bool
 	// indirect means that offsets in the text are not those in the file.
@@ -40,7 +40,7 @@ type input struct {
 	body   io.Closer
 	text   *textio.Reader
 	repay  func()
-	// stored counts the bytes that came from storage, and reported those that progress has taken.
+	// stored counts the bytes that came from storage, and reported is how many of them progress has returned.
 	stored   counter
 	reported int64
 	// started is set once a block has been fed to a segment.
@@ -85,7 +85,7 @@ func (s *Source) open(ctx context.Context, p piece) (*input, error) {
 	return in, nil
 }
 
-// contents has the file's format open it.
+// contents opens the file with its format.
 func (in *input) contents(ctx context.Context) (format.Contents, error) {
 	s := in.source
 	f := format.File{Path: in.path, Size: in.size, Start: in.text, Budget: s.config.Budget, Renaming: s.renaming}
@@ -171,8 +171,8 @@ func (in *input) readHeader(ctx context.Context) error {
 	return err
 }
 
-// seek moves to the first record of a slice. One that reaches into the header starts after it, so that
-// no slice skips a row for a header.
+// seek moves to the first record of a slice. A slice that overlaps the header starts right after the header, so that no
+// row is taken for one.
 func (in *input) seek(ctx context.Context) error {
 	if in.indirect || !in.layout.ByLine() {
 		return errs.Invalid("it cannot be read in slices: plan again")
@@ -191,7 +191,7 @@ func (in *input) seek(ctx context.Context) error {
 	return nil
 }
 
-// next returns the next block, and how many stored bytes have been read since the last.
+// next returns the next block, and a result with its warnings and the stored bytes that were read for it.
 func (in *input) next() (textio.Block, result, error) {
 	block, err := in.text.Next(in.layout.Cut)
 	if err != nil {

@@ -61,7 +61,7 @@ func (o origin) locate(r *Reject) {
 	}
 }
 
-// Place words where the row is.
+// Place says where the row is, for a message.
 func (r Reject) Place() string {
 	if r.MessagePlace != nil {
 		return fmt.Sprintf("topic %s, partition %d, offset %d", r.Topic, r.Partition, r.Offset)

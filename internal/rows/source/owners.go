@@ -215,7 +215,8 @@ func (s *Source) possibleOwners(ctx context.Context, dir string) (possible []*ow
 	return possible
 }
 
-// hasLog takes a directory that the user may not list for one without a log, as rights often end at a prefix.
+// hasLog reports whether dir holds o's log. A directory that the user may not list counts as having none, since
+// permissions often cover only one prefix.
 func (s *Source) hasLog(ctx context.Context, dir string, o *owner) (bool, error) {
 	for info, err := range s.config.Store.List(ctx, store.Join(dir, o.log), false) {
 		switch {

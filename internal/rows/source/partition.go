@@ -52,9 +52,9 @@ func (s *Source) noteStated(shape *infer.Shape) (stale bool) {
 // pruner rules out the directories and files whose k=v levels no row of Config.Where can have.
 type pruner struct {
 	source *Source
-	// off rules out nothing, and blind does not even note the values.
+	// off means that nothing is ruled out. blind means that the levels' values are not even noted in the source's keys.
 	off, blind bool
-	// used lists the types by which something was ruled out.
+	// used has each schema of the keys that the filter has been applied with.
 	used []*iceberg.Schema
 	// asked holds the keys that the filter names.
 	asked  []string

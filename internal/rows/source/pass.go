@@ -17,23 +17,23 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// result is what a task has to say, in the order of the source.
+// result is one piece of a task's output. Results are taken in the order of the source.
 type result struct {
 	bytes    int64
 	warnings []string
 	// held is set in the last result of a task. It is the task's memory, which is free once that result has been taken.
 	held int64
-	// checks need all that came before, and so run when the result is taken.
+	// checks depend on all earlier results, so they run when this result is taken.
 	checks []func() error
 
-	// Of reading:
+	// Reading sets these fields.
 	batch   arrow.RecordBatch
 	origins Origins
 	rejects []Reject
 	// skipped counts the records that were no rows, by the warning about them.
 	skipped map[errs.Text]int64
 
-	// Of a survey:
+	// A survey sets these fields.
 	shape *infer.Shape
 	fault error
 	cuts  []cuts
@@ -155,7 +155,7 @@ func (p *pass) produce(pieces []piece, run int) error {
 	return nil
 }
 
-// weigh returns the memory of a run of small files of so many bytes. Only plain text is known to stay small.
+// weigh returns the memory for a run of small files of size bytes in all. Any file but plain text may expand.
 func (p *pass) weigh(pieces []piece, size int64) int64 {
 	room := int64(p.source.buffers.Size)
 	for _, piece := range pieces {

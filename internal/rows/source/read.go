@@ -55,7 +55,7 @@ func (s *Source) Read(ctx context.Context, o ReadOptions) iter.Seq2[arrow.Record
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		err := s.checkEvents()
 		if s.HasEvents() {
-			o.Final = true // Events spell values in one way, and types are inferred from all of them.
+			o.Final = true // Events spell values in one way and types are inferred from all of them, so a retry is no use.
 		} else {
 			err = s.sample(ctx)
 		}
@@ -83,7 +83,8 @@ func (s *Source) hints(sc *iceberg.Schema, final bool) map[int]columns.Hint {
 	doubt.Sample, doubt.Final = !s.surveyed, final
 	shapes := s.columns(sc.Fields())
 	infer.NewJudge(s.shape, s.style).Hints(hints, shapes, sc.Fields(), doubt)
-	// The paths were all seen, and owe nothing to the files' decimal separator.
+	// The columns of k=v levels get hints of their own: every path has been seen, and the files' decimal separator does
+	// not apply to paths.
 	var keys []iceberg.NestedField
 	names := columns.NewNames(sc.Fields())
 	for _, key := range s.keys.Fields {
@@ -137,12 +138,12 @@ func (r *reading) run(ctx context.Context, pieces []piece, yield func(arrow.Reco
 	}
 }
 
-// mayPass reports whether a fault may not recur after a survey.
+// mayPass reports whether a survey could make a fault go away.
 func (r *reading) mayPass(fault *columns.Error) bool {
 	return r.retry && (fault.Surprise || r.source.doubt.Inferred && errors.Is(fault.Err, columns.ErrUnknown))
 }
 
-// fatal returns the error for a fault that no row can be set aside for, else nil.
+// fatal returns the error for a fault that ends the reading, or nil if the row can be set aside.
 func (r *reading) fatal(place string, fault *columns.Error) error {
 	switch {
 	case r.mayPass(fault):

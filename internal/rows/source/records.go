@@ -50,7 +50,7 @@ func (s *Source) Records(ctx context.Context, stop <-chan struct{}) iter.Seq2[me
 	}
 }
 
-// RejectMessage returns what sets a whole message aside.
+// RejectMessage returns the Reject for a whole message.
 func RejectMessage(m *message.Message, reason error) Reject {
 	var r Reject
 	at := origin{file: m.File, number: m.Offset}

@@ -8,11 +8,11 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/literal"
 )
 
-// Divert has Read put what no column can hold of a text record into a rest column. If to names none, errors advise one,
-// unless it is barred.
+// Divert makes Read keep, in a rest column, the parts of a text record that no other column can hold. If to names no
+// column, errors suggest one, unless to.Barred is set.
 func (s *Source) Divert(to columns.Rest) { s.rest = &to }
 
-// restColumn is empty if there is none.
+// restColumn returns the name of the rest column, or "" if there is none.
 func (s *Source) restColumn() string {
 	if s.rest == nil {
 		return ""

@@ -29,7 +29,7 @@ import (
 )
 
 var (
-	// ErrRetry is matched by an error of Read that may not recur after Survey. Its text stands alone.
+	// ErrRetry is matched by an error of Read that Survey may cure. The error can be shown as it is, without a retry.
 	ErrRetry = errors.New("the sample did not show everything")
 	// ErrEmpty is matched by the error of Infer when there are no columns.
 	ErrEmpty = errors.New("the input is empty")
@@ -48,7 +48,7 @@ type Config struct {
 	// Nanoseconds lets Infer keep the nanosecond timestamps of Parquet and Arrow, which tables take
 	// from format version 3 on.
 	Nanoseconds bool
-	// Showing means that no table keeps the types that Infer gives, so that text is a safe type for any column.
+	// Showing means that the rows are only shown and no table keeps the inferred types, so text is safe for any column.
 	Showing bool
 	// Own is the location of an Iceberg table below which files may be listed all the same.
 	Own string
@@ -67,7 +67,7 @@ type Source struct {
 	buffers *textio.Buffers
 
 	listing
-	// shape is what a sample showed or, if surveyed, what all rows did. fault is the first bad row in it.
+	// shape describes the values of a sample or, if surveyed, of all rows. fault is the first bad row among them.
 	shape    *infer.Shape
 	surveyed bool
 	fault    error
@@ -141,7 +141,7 @@ func newSource(c Config) (*Source, error) {
 	return &Source{config: c, settings: settings, buffers: buffers, warned: map[string]bool{}}, nil
 }
 
-// Use makes later passes read within another budget of the same size, and returns the one that they had.
+// Use makes later passes read within b, which must be as large as the budget that it replaces and returns.
 func (s *Source) Use(b *budget.Budget) (earlier *budget.Budget) {
 	earlier, s.config.Budget = s.config.Budget, b
 	s.buffers.BorrowFor(b)

@@ -20,7 +20,7 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// splitContext is the form of scan.Split.Source: all that planning learned from the other files.
+// splitContext is the content of scan.Split.Source: all that planning learned from the source as a whole.
 type splitContext struct {
 	Options   Options            `json:"options"`
 	Schema    *iceberg.Schema    `json:"schema"`

@@ -66,7 +66,7 @@ func (s *Source) keyBuilder(sc *iceberg.Schema, hints map[int]columns.Hint) (*co
 
 func (s *Source) stored(ctx context.Context, f *file, sc *iceberg.Schema) (Stored, error) {
 	from := read.Stored(s.config.Store, f.path, f.size)
-	_, from.AtHand = store.LocalPath(f.path) // A second read costs less there than a generous first.
+	_, from.AtHand = store.LocalPath(f.path) // A second read of a local file is cheaper than a large first one.
 	footer, err := read.Open(ctx, from, s.config.Budget)
 	if err != nil {
 		return Stored{}, err

@@ -38,7 +38,7 @@ type arrival struct {
 	err error
 }
 
-// await waits until something has arrived or the stream has ended, unless stop comes first.
+// await waits until bytes have arrived or the stream has ended. It reports false if stop or the end of ctx comes first.
 func (s *stream) await(ctx context.Context, stop <-chan time.Time) bool {
 	for len(s.arrived) == 0 && s.err == nil {
 		if s.inFlight == nil {

@@ -127,7 +127,7 @@ func (r *reading) selection(in *input, sc *arrow.Schema, bindings []columns.Bind
 	return s
 }
 
-// conform returns nil if no row is left.
+// conform converts a batch to the schema, and sets its bad rows aside. It returns nil if no row is left.
 func (w *converter) conform(t *task, in *input, batch format.Batch, bindings []columns.Binding) (out arrow.RecordBatch, err error) {
 	first, refused := in.rowsBefore+batch.First+1, 0
 	t.pending.origins = Origins{{file: in.path, number: first, typed: true}}

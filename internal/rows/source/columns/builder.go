@@ -98,8 +98,8 @@ func (b *Builder) Rows() int { return b.root.n }
 // Size is the memory that the rows take.
 func (b *Builder) Size() int { return b.root.size(b.root.n) }
 
-// SetCommaSeparated says whether the rows from now on are from such a file. There, 1.234 is ambiguous
-// even if other files have shown a decimal comma.
+// SetCommaSeparated says whether the rows from now on come from a comma-separated file. In such a file, 1.234 is
+// ambiguous even if other files have shown a decimal comma.
 func (b *Builder) SetCommaSeparated(commas bool) {
 	mark := literal.Comma
 	if commas {

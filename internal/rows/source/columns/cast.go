@@ -270,7 +270,8 @@ func (c *Column) castTime(v int64, unit arrow.TimeUnit) error {
 	return err
 }
 
-// castString takes text for a number as a mistake, since "007" would lose its zeros.
+// castString parses text only for a UUID, a date or a time. It refuses text for a number, since "007" would lose its
+// zeros.
 func (c *Column) castString(b []byte) error {
 	switch c.kind {
 	case schema.UUID, schema.Date, schema.Time, schema.Timestamp, schema.TimestampNs:

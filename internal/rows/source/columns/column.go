@@ -26,8 +26,8 @@ type Hint struct {
 	Style literal.Style
 	// Inferred means that the field's type was chosen from a sample, and may be too narrow.
 	Inferred bool
-	// Seen holds the sample's spellings. Expects, if set, says whether another one would have led to the
-	// same type and style.
+	// Seen holds the sample's spellings. Expects, if set, reports whether a further spelling would have led to the same
+	// type and style.
 	Seen    literal.Kinds
 	Expects func(literal.Kinds) bool
 }
@@ -38,7 +38,7 @@ type Error struct {
 	// Value is nil where the fault is that there is none.
 	Value []byte
 	Err   error
-	// Surprise means that the value might have been taken, had the sample held it.
+	// Surprise means that the value might have fitted if the sample had included it, so a survey may cure the fault.
 	Surprise bool
 	// Settled means that the column had its type before the input was seen, and that another type may hold the value.
 	Settled bool
@@ -74,7 +74,7 @@ type Column struct {
 	length int
 	// children has a nil for each field of a struct that is not wanted.
 	children []*Column
-	// eager lists those of a struct that never lag behind it.
+	// eager lists the fields of a struct that never lag behind it. See lags.
 	eager   []*Column
 	members *members
 	// variant is set for the struct that holds a variant.
@@ -88,9 +88,10 @@ type Column struct {
 	dataType  arrow.DataType
 	// constant means that the values come from elsewhere than the rows.
 	constant bool
-	// byValue lets a number in whose spelling the column's type does not keep.
+	// byValue accepts a number even if the column's type loses its spelling, as with 007.
 	byValue bool
-	// level is the directory that gives those values or, if the column is not constant, the missing ones.
+	// level is the k=v directory that gives a constant column its values, or any other column its missing ones.
+	// fallback is the column's write default.
 	level    *Constant
 	fallback schema.Value
 	// retyping is nil unless the values are those of a stored column of another type.
@@ -284,8 +285,8 @@ func (c *Column) truncate(n int) {
 	}
 }
 
-// size is the memory that n values take. The nulls that the column owes count a quarter of what they would take, which
-// bounds what one record can add by giving every column a value.
+// size returns the memory that the column takes if it is to have n values. Nulls that it has yet to add count a quarter
+// of their size, which bounds how much one record can add by giving every column a value.
 func (c *Column) size(n int) int {
 	size := len(c.data) + 4*len(c.offsets) + 8*len(c.gaps) + max(n-c.n, 0)*max(c.width, 4)/4
 	for _, child := range c.children {
@@ -298,7 +299,8 @@ func (c *Column) size(n int) int {
 	return size
 }
 
-// finish hands n values over, and keeps room for as many again unless most are null.
+// finish returns the column's n values as an array, and empties the column. It allocates room for as many again, unless
+// most were null.
 func (c *Column) finish(n int, empty *blanks) arrow.ArrayData {
 	if c.n == 0 && n > 0 && c.kind != structKind && !c.field.Required {
 		return empty.of(c, n)

@@ -47,8 +47,8 @@ func hasPeriods(f arrow.Field) bool {
 	return arrow.TypeEqual(schema.MeantType(f), schema.ArrowPeriod) || ok && slices.ContainsFunc(nested.Fields(), hasPeriods)
 }
 
-// Conform returns the rows of in as a batch, which borrows in's memory wherever that needs no change.
-// The builder must be empty. refused is called for each bad row, which is left out unless it fails.
+// Conform returns the rows of in as a batch, which borrows in's memory wherever that needs no change. The builder must
+// be empty. refused is called for each bad row: if it returns nil the row is left out, and otherwise Conform fails.
 func (b *Builder) Conform(in arrow.RecordBatch, bindings []Binding, refused func(row int, err *Error) error) (arrow.RecordBatch, error) {
 	rows := int(in.NumRows())
 	if ready, ok := conformColumns(in, bindings); ok {

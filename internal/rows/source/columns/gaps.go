@@ -61,7 +61,7 @@ func (c *Column) voidTo(n int) {
 	}
 }
 
-// validity returns the column's bitmap, which is nil without nulls, and the number of those.
+// validity returns the column's bitmap, which is nil without nulls, and the number of nulls.
 func (c *Column) validity() (_ *memory.Buffer, nulls int) {
 	if len(c.gaps) == 0 {
 		return nil, 0

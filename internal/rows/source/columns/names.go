@@ -60,7 +60,7 @@ type members struct {
 	// successors has, for each field, for the start of an object and for a key that is left out, the key that came next
 	// last time.
 	successors []successor
-	// bound maps the fields of boundType to ours.
+	// bound has, for each field of the Arrow struct boundType, the index of the column's field.
 	bound     []int
 	boundType arrow.DataType
 }
@@ -68,7 +68,8 @@ type members struct {
 type successor struct {
 	key   jsonscan.KnownKey
 	field int
-	// misses limits the relearning, which allocates, where records keep no order.
+	// misses counts how often the key was not the expected one. Learning a key allocates, so it becomes rare where
+	// records keep no order.
 	misses int
 }
 

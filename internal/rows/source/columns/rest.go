@@ -15,7 +15,8 @@ import (
 //	record  {"id":1,"at":{"x":"?","y":2},"tags":[3,"a"],"new":4.0}
 //	row     id=1  at={x:null}  tags=[3,null]  rest={"at":{"x":"?","y":2},"tags":[3,"a"],"new":4.0}
 //
-// A misfit leaves a null in the innermost place that may have one. If there is no such place, the record is bad.
+// A misfit is a value that its column cannot hold. It leaves a null in the innermost place that may have one. If there
+// is no such place, the record is bad.
 type Rest struct {
 	// Column is the top-level string or variant column that takes the object. It is empty if there is none.
 	Column string
@@ -29,7 +30,7 @@ type Rest struct {
 type rest struct {
 	Rest
 	column *Column
-	// passes reports whether a fault is to be returned, although the column could take its value.
+	// passes reports whether a fault must be returned instead of diverted, as when a survey may cure it.
 	passes func(*Error) bool
 	text   []byte
 	// used is set if the last record had a rest. The next one then probably has one too.
@@ -69,8 +70,9 @@ func (b *Builder) IsMisfit(fault *Error) bool {
 		!slices.ContainsFunc(b.wanted, func(c *Column) bool { return c.path == fault.Column && (c.field.Required || c.constant) })
 }
 
-// appendJSON is Builder.AppendJSON. Most records fit, and take the fast way.
-// begin, if set, has supplied some columns of the row, and does so again if the row is started over.
+// appendJSON is Builder.AppendJSON with a rest column. Most records fit, so it tries the ordinary way first unless the
+// last record had a rest. begin, if set, has supplied some columns of the row, and is called again if the row is
+// started over.
 func (r *rest) appendJSON(root *Column, s *jsonscan.Scanner, begin func() *Error) *Error {
 	if !r.used {
 		start, rows := *s, root.n
@@ -102,7 +104,7 @@ func (r *rest) store(row int) *Error {
 	if c.AppendText(r.text) == nil {
 		return nil
 	}
-	// A variant holds neither a key twice nor every number, but it holds the object's text.
+	// A variant cannot hold a repeated key or every number, so it gets such an object as a string.
 	c.truncate(row)
 	return c.AppendText(jsonscan.AppendString(nil, r.text))
 }
@@ -232,8 +234,8 @@ func (r *rest) note(path string) {
 // StartRest starts the rest of a record of text fields, which SetAside adds to and EndRest ends.
 func (b *Builder) StartRest() { b.rest.text = b.rest.text[:0] }
 
-// SetAside puts a field into the rest as a string. c is the column that refused it for a fault, or nil if it has none.
-// The result is the fault if the record is bad all the same.
+// SetAside puts a field into the rest as a string. c is the column that refused the field with fault, or nil if the
+// field has no column. It returns a fault if the rest cannot save the record.
 func (b *Builder) SetAside(name string, text []byte, c *Column, fault *Error) *Error {
 	r := b.rest
 	if c == nil {
@@ -246,7 +248,7 @@ func (b *Builder) SetAside(name string, text []byte, c *Column, fault *Error) *E
 		}
 		r.note("")
 	} else if errors.Is(fault.Err, errUTF8) || errors.Is(fault.Err, literal.ErrAmbiguous) || !r.void(c, b.root.n, fault) {
-		return fault // The first two are faults of the whole file.
+		return fault // Bad UTF-8 and an ambiguity are faults of the whole file.
 	}
 	r.text = jsonscan.AppendString(append(jsonscan.AppendString(append(r.text, ','), []byte(name)), ':'), text)
 	return nil

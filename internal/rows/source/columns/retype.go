@@ -62,8 +62,8 @@ func (c *Column) takeFrom(t iceberg.Type, keys []int) {
 	}
 }
 
-// Convert returns a canonical array in the new type. refused is called for each row that would lose something. Unless it
-// fails, the row gets a null, or zeros where it must have a value.
+// Convert returns a canonical array in the new type. refused is called for each row that would lose something. If it
+// returns nil, the row gets a null, or zeros where it must have a value.
 func (r *Retyper) Convert(arr arrow.Array, refused func(row int, fault *Error) error) (arrow.Array, error) {
 	c := r.column
 	for row := range arr.Len() {

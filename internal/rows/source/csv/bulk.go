@@ -4,7 +4,7 @@ import "github.com/nilas-io/nilas/internal/rows/source/columns"
 
 // Many implements format.Bulk.
 func (c *cursor) Many(limit int) (done int) {
-	// So many fields stay in the processor's nearest cache.
+	// fields is the number of fields in a group, which is small enough to stay in the processor's nearest cache.
 	const fields = 3000
 	if !c.plain || c.Escape != 0 || c.Padded || len(c.names) < 2 || len(c.unnamed)+len(c.confirmed)+len(c.strays) > 0 {
 		return 0
@@ -19,8 +19,8 @@ func (c *cursor) Many(limit int) (done int) {
 	return done
 }
 
-// group finds the fields of up to limit records first, and then converts a column at a time, so that the loops are
-// short and do the same in every round. After a fault it leaves all those records to Next.
+// group converts up to limit records, and returns how many. It finds all their fields first, and then converts a column
+// at a time, which keeps the loops short and predictable. After a fault it leaves all of the records to Next.
 func (c *cursor) group(limit int) int {
 	s, width := &c.scanner, len(c.names)
 	all := c.builder.Spans(width * limit)
@@ -43,7 +43,7 @@ func (c *cursor) group(limit int) int {
 	return n
 }
 
-// mayBeBlank reports whether no field of a record starts with anything but a blank. The fields are step spans apart.
+// mayBeBlank reports whether every field of a record is empty or starts with a blank. The fields are step spans apart.
 func mayBeBlank(buf []byte, spans []columns.Span, width, step int) bool {
 	for i := range width {
 		if span := spans[i*step]; span.End > span.Start && buf[span.Start] > ' ' {

@@ -15,13 +15,13 @@ type layout struct {
 	Dialect
 	// written has one name for each column, as written. Without a header all are empty.
 	written []string
-	// names has a name for every column, and renamed the names that the user's renaming leaves. A row must have the
-	// first least fields.
+	// names has a name for every column, and renamed has those names after the user's renaming. least is the number of
+	// fields that a row must have.
 	names, renamed []string
 	least          int
 	// titles is the number of rows above the header that are not blank.
 	titles int
-	// headerStart and dataStart are offsets.
+	// headerStart and dataStart are the offsets of the header and of the first row of data.
 	headerStart, dataStart int
 	// header is the text of the header. It is empty if a row with the same text could be data.
 	header string

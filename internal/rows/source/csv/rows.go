@@ -55,11 +55,12 @@ type cursor struct {
 	*layout
 	scanner Scanner
 	builder *columns.Builder
-	// bound fields go into a column. unnamed ones have no column and must be empty. The path gives confirmed ones too.
+	// bound fields go into a column. unnamed fields have no column and must be empty. confirmed fields belong to a
+	// column that the path gives, and must agree with it.
 	bound, unnamed, confirmed []boundField
 	// strays have no column, and go into the rest column.
 	strays []boundField
-	// plain means that the block is valid UTF-8, and that no word means null or may do so.
+	// plain means that the block is valid UTF-8, and that no field has to be checked for a word that means null.
 	plain bool
 }
 

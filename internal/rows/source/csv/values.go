@@ -34,7 +34,7 @@ func (v *Values) rows(value []byte) []byte {
 	return value
 }
 
-// layout returns that of rows like the scanner's current one.
+// layout returns the layout of rows that are as wide as the scanner's current one.
 func (v *Values) layout() *layout {
 	l := &layout{Dialect: v.dialect(cmp.Or(v.Delimiter, v.Fallback)), written: make([]string, len(v.scanner.Fields)), chosen: v.Choices}
 	l.chosen.NoHeader = true
@@ -45,7 +45,7 @@ func (v *Values) layout() *layout {
 // Note adds what a value shows of the columns to shape.
 func (v *Values) Note(value []byte, r *infer.Reader, shape *infer.Shape) {
 	if value = v.rows(value); utf8.Valid(value) && v.scanner.Next() && v.scanner.Err == nil {
-		_, _ = v.layout().Survey(&textio.Block{Data: value}, r, shape) // which reports no fault
+		_, _ = v.layout().Survey(&textio.Block{Data: value}, r, shape) // Survey reports no fault for CSV.
 	}
 }
 

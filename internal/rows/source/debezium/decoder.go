@@ -42,7 +42,8 @@ type Table struct {
 	Sequence string
 	// NullKeeps is set if a null leaves a column as it is. Such a table takes no deletes.
 	NullKeeps bool
-	// Identity names the columns that the user says the source logs of an old row, or is "full".
+	// Identity names the columns of an old row that the source logs, according to the user, or is "full" for all of
+	// them.
 	Identity []string
 	// Offsets names the columns that number the events, which every one must fill.
 	Offsets []string
@@ -66,7 +67,7 @@ type Decoder struct {
 	// tracked is set if the columns include Tracks.
 	tracked bool
 	schemas *schemaCache
-	// stated is the type of the row that Sample last returned, and noted its schema as the event spelled it.
+	// stated is the row type that Sample last returned. noted is the text of a schema whose events Note can pass over.
 	stated *connectType
 	noted  []byte
 
@@ -174,8 +175,8 @@ func (d *Decoder) Rows(text []byte) ([][]byte, *columns.Error) {
 	return d.buffers[1:], nil
 }
 
-// removal returns the row of a delete or a tombstone. Once Kafka has compacted a topic, the tombstone is all that is
-// left of a delete; one that cannot be applied is the usual kind, which follows its delete.
+// removal returns the row of a delete or a tombstone. A tombstone is applied too, since it is all that is left of a
+// delete once Kafka has compacted the topic. One that cannot be applied is skipped, as it usually follows its delete.
 func (d *Decoder) removal(op string, from *connectType) (_ [][]byte, fault *columns.Error) {
 	image := d.before
 	if !d.hasKey(image) {
@@ -248,6 +249,7 @@ func (d *Decoder) extra(column string) []byte {
 	return nil
 }
 
+// row writes the JSON of one row over buf: the members of image, the columns that the event fills, and any tracks.
 func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([]byte, *columns.Error) {
 	buf = append(buf[:0], '{')
 	add := func(m member, from *connectType, to *target) *columns.Error {
@@ -279,7 +281,8 @@ func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([
 		default:
 			value = d.extra(t.Name)
 		}
-		// A truncate must know which reads are after it. As a sequence field, the position would misplace them.
+		// A truncate must tell which snapshot reads came after it, so those get a position too. They get none if the
+		// column orders or numbers the events, since it would put them in the wrong place.
 		if t.Name == LSNColumn && isNull(value) && t.Name != d.Sequence && !slices.Contains(d.Offsets, t.Name) {
 			value = d.lsn()
 		}
@@ -299,8 +302,8 @@ func (d *Decoder) row(buf []byte, op string, image object, from *connectType) ([
 	return append(bytes.TrimSuffix(buf, []byte(",")), '}'), nil
 }
 
-// Sample returns what an event shows of a new table: the type of its row, if it has another schema than the event
-// before, and as a JSON object the values that no schema covers.
+// Sample returns what an event shows of a new table. stated is the type of its row, unless the event before had the
+// same schema. row is a JSON object of the values that no schema covers.
 func (d *Decoder) Sample(text []byte) (stated *iceberg.StructType, row []byte, _ *columns.Error) {
 	op, from, err := d.open(text)
 	if err != nil {

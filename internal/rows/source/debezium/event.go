@@ -110,7 +110,7 @@ func (m *message) parse(o *object, text []byte) bool {
 	return s.Err == nil && s.AtEnd()
 }
 
-// value consumes that of a member. It takes apart one that is likely to be asked for.
+// value consumes the value of a member. If that is an object that is likely to be asked for, it is kept in parts.
 func (m *message) value(name []byte) []byte {
 	s := &m.scanner
 	switch string(name) {

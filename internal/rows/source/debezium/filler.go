@@ -13,7 +13,7 @@ import (
 // PostgreSQL logs only the replica identity of an old row, which by default is the primary key. Debezium fills the
 // other columns of "before" with null or, where that is not allowed, with zero or the column's default.
 
-// zeros are the values that stand for a number, a string, a boolean, bytes and a UUID.
+// zeros are the fillers for a number, a string, a boolean, bytes and a UUID.
 var zeros = []string{`0`, `0.0`, `""`, `false`, `"AA=="`, `"0"`, `"00000000-0000-0000-0000-000000000000"`}
 
 func isZero(value []byte) bool {
@@ -33,8 +33,8 @@ func (d *Decoder) logged(column string) bool {
 	})
 }
 
-// mayBeFiller reports whether a column of an old row may hold something other than the row's value. A value that
-// nothing speaks for or against counts as one if strict.
+// mayBeFiller reports whether a column of an old row may hold something other than the row's value. If strict is set, a
+// value counts as a filler unless something shows that it is none.
 func (d *Decoder) mayBeFiller(image object, from *connectType, column string, strict bool) bool {
 	m := d.member(image, column)
 	if isNull(m.value) || d.logged(column) {
@@ -45,13 +45,14 @@ func (d *Decoder) mayBeFiller(image object, from *connectType, column string, st
 		if isNull(other.value) || isPlaceholder(other.value) {
 			continue
 		}
-		// A replica identity other than the whole row has no optional column.
+		// Only the replica identity FULL has optional columns, so a real value in one shows that the whole row was
+		// logged.
 		if f := from.field(other.name); f != nil && f.Optional && !bytes.Equal(other.value, f.Default) {
 			return false
 		}
 		values++
 	}
-	if values == 1 { // The replica identity has a column, so it is this one.
+	if values == 1 { // The identity has at least one column, so the only value is real.
 		return false
 	}
 	if f := from.field(m.name); f != nil {
@@ -77,7 +78,7 @@ func (d *Decoder) checkOldKey(from *connectType) *columns.Error {
 	return nil
 }
 
-// checkOldSequence refuses a delete that may not show its sequence field. It would lose against the row.
+// checkOldSequence refuses a delete whose sequence field may be a filler, since the row would then seem newer and stay.
 func (d *Decoder) checkOldSequence(image object, from *connectType) *columns.Error {
 	if d.Sequence == "" || IsExtra(d.Sequence) || slices.Contains(d.Key, d.Sequence) || !d.mayBeFiller(image, from, d.Sequence, true) {
 		return nil

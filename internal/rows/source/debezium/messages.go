@@ -26,7 +26,8 @@ func (d *Decoder) Note(event []byte, r *infer.Reader, shape *infer.Shape) *colum
 	return fault
 }
 
-// remember lets Note pass over the later events that have the schema of this one, unless their values have more to show.
+// remember lets Note pass over later events with the schema of this one. It does not if the sequence field is a field
+// of the event, whose type only the values show.
 func (d *Decoder) remember(event []byte) {
 	if IsExtra(d.Sequence) && (d.Sequence != LSNColumn || d.extra(LSNColumn) == nil) {
 		return

@@ -30,7 +30,8 @@ func Provenance(batch arrow.RecordBatch) (tables *array.String, stated bool) {
 	return batch.Column(n - 2).(*array.String), stated
 }
 
-// sourceTable returns the name of the event's source table as JSON, or nil if any will do.
+// sourceTable returns the name of the event's source table as JSON. It returns nil if the event names none, or if the
+// key has the topic, so that events of any source table may be mixed.
 func (d *Decoder) sourceTable() []byte {
 	if slices.Contains(d.Key, prefix+"topic") || isNull(d.source.find("table")) {
 		return nil

@@ -10,7 +10,7 @@ import (
 
 // Source is the table that an event comes from. A database has only some of the parts.
 type Source struct {
-	// Name is how a table's list of source tables has it.
+	// Name is the table's entry in a list of source tables. See sourceName.
 	Name                                         string
 	Connector, Database, Keyspace, Schema, Table string
 }
@@ -53,8 +53,8 @@ func Listed(list, name string) bool {
 	})
 }
 
-// Readings yields the source tables that a list may have. There are several for each entry, as any part of a name may
-// have dots or commas of its own.
+// Readings yields every source table that the names in a list could stand for. There are several for each entry, as any
+// part of a name may have dots or commas of its own.
 func Readings(list string) iter.Seq[Source] {
 	const mostDots = 32
 	return func(yield func(Source) bool) {

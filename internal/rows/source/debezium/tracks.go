@@ -18,7 +18,8 @@ import (
 const (
 	// Left is the delete of a key change. Gone is a delete whose headers show that it is not one.
 	Left, Gone = "-K", "-D"
-	// Origin changes nothing. It has the old key of the create that follows it, at the same offset.
+	// Origin is the op of a row that changes nothing. It has the old key of the create that follows it, at the same
+	// offset.
 	Origin = "?K"
 )
 
@@ -65,7 +66,7 @@ func TracksOf(batch arrow.RecordBatch) Tracks {
 	return Tracks{last[0].(*array.Int64), last[1].(*array.Int64), last[2].(*array.List)}
 }
 
-// Position returns that of a row's event.
+// Position returns the position of a row's event.
 func (t Tracks) Position(row int) Position {
 	if t.lsn.IsNull(row) {
 		return Position{}

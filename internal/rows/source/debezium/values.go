@@ -40,7 +40,7 @@ type target struct {
 	kind schema.Kind
 	// column is the top-level one, and encoding what the user said of it.
 	column, encoding string
-	// place is that of a top-level column among the others, and isKey is set if the key has it.
+	// place is the index of a top-level column, and isKey is set if the column is part of the key.
 	place    int
 	isKey    bool
 	children []*target
@@ -99,7 +99,8 @@ func (d *Decoder) appendValue(dst, value []byte, from *connectType, to *target) 
 	case to.kind == schema.Float:
 		return append(dst, value...), checkFloat(value, from)
 	case to.kind == schema.Double && from != nil && plainTypes[from.Type] == iceberg.PrimitiveTypes.Float32 && slices.Contains(d.Widened, to.ID):
-		// The source has widened the float exactly, as readers of earlier files do. Any other keeps the digits that it shows.
+		// The source has widened this column exactly, as readers of earlier files do, so the same is done here. A float
+		// for any other double column keeps the digits that it shows.
 		if x, err := strconv.ParseFloat(string(value), 32); err == nil && value[len(value)-1] <= '9' {
 			return strconv.AppendFloat(dst, x, 'g', -1, 64), nil
 		}
@@ -275,7 +276,7 @@ func checkFloat(value []byte, from *connectType) error {
 	if err != nil || float64(float32(x)) == x || from != nil && plainTypes[from.Type] == iceberg.PrimitiveTypes.Float32 {
 		return nil //nolint:nilerr // the JSON reader judges what is no number
 	}
-	// Without a schema, it may be a float's own digits.
+	// Without a schema, the text may be a float's own spelling, which the column holds without loss.
 	shortest := strconv.FormatFloat(x, 'e', -1, 64)
 	digits := len(strings.Trim(strings.Replace(shortest[:strings.IndexByte(shortest, 'e')], ".", "", 1), "-"))
 	if from == nil && strconv.FormatFloat(float64(float32(x)), 'e', digits-1, 64) == shortest {

@@ -57,7 +57,7 @@ type Contents struct {
 	Warning string
 
 	Batches Batches
-	// Close, if set, repays what the batches have borrowed.
+	// Close, if set, frees the memory that the batches hold or have borrowed.
 	Close func()
 }
 
@@ -70,9 +70,9 @@ type Layout interface {
 	// Footer returns how much of a file's last block is records, and not a summary of them.
 	Footer(b *textio.Block) (int, error)
 	// Survey notes the columns and values of a block in shape, and passes over bad records. It reports whether a line
-	// end is part of a value, and the first bad record if that says why there may be no columns.
+	// end is part of a value. It may return the first bad record's fault, to explain why no columns were found.
 	Survey(b *textio.Block, r *infer.Reader, shape *infer.Shape) (multiline bool, fault error)
-	// Convert starts on the records of a block. The fault is one of the file's column names.
+	// Convert starts on the records of a block. A fault that it returns concerns the file's column names.
 	Convert(b *textio.Block, to *columns.Builder) (Cursor, *columns.Error)
 
 	// The other methods serve a stream, which is cut into segments between any two records.
@@ -96,8 +96,8 @@ type Quoter interface {
 // Quotes has the first line on which quotes enclose a field, and the first on which one is plain text, or 0.
 type Quotes struct{ Enclosing, Plain int64 }
 
-// Add takes in a later block. It fails once a quote is plain text in one field, so that the writer quotes nothing,
-// while another field would lose the quotes around it.
+// Add takes in the Quotes of a later block. It fails once the file has both kinds: a quote as plain text suggests that
+// the writer quotes nothing, and then the enclosed field would wrongly lose its quotes.
 func (q *Quotes) Add(later Quotes) error {
 	if *q = (Quotes{cmp.Or(q.Enclosing, later.Enclosing), cmp.Or(q.Plain, later.Plain)}); q.Enclosing == 0 || q.Plain == 0 {
 		return nil

@@ -29,7 +29,7 @@ type Shape struct {
 	Kinds literal.Kinds
 	// Unnamed marks a column that its file's header leaves blank. It is dropped if it has no values.
 	Unnamed bool
-	// Semicolons marks records from a file so delimited, whose 1.234 may well be a thousand and more.
+	// Semicolons marks records from a semicolon-separated file, in which the point of 1.234 may well mark thousands.
 	Semicolons bool
 	// Headed marks records whose names are those of a file's first row.
 	Headed bool
@@ -38,7 +38,8 @@ type Shape struct {
 	// Versions are the schemas that change events have stated for their rows, in order of appearance.
 	Versions []*iceberg.StructType
 
-	// values counts the fields of delimited text, and words those that only a string holds, of which word is the first.
+	// values counts the fields of delimited text, and words those that only a string can hold. word is the first such
+	// field.
 	values, words int64
 	word          string
 	// gaps counts the words that may mean null.
@@ -46,13 +47,13 @@ type Shape struct {
 	// declared lists the primitive types that Parquet and Arrow files gave.
 	declared []iceberg.Type
 	object   bool
-	// stated means that such a file gave the object's fields, which are then never too many.
+	// stated means that a Parquet or Arrow file gave the object's fields, so it stays a struct however many they are.
 	stated bool
 	// crowded means that the object has too many keys to keep Fields.
 	crowded bool
 	// element is that of a list, or the value of a map if key is set.
 	element, key *Shape
-	// length is that of the vectors that such files gave, or ragged if one gave another length or none.
+	// length is the length of the vectors that files have stated, or ragged if they disagree.
 	length int
 
 	index  map[string]*Shape
@@ -105,7 +106,7 @@ func (s *Shape) Field(name []byte) *Shape {
 type Reader struct {
 	Style literal.Style
 	Null  []string
-	// Nanoseconds lets a stated type keep them.
+	// Nanoseconds lets a stated timestamp type keep that precision.
 	Nanoseconds bool
 }
 
@@ -180,8 +181,8 @@ func (r *Reader) Text(s *Shape, b []byte, delimiter byte) {
 	s.Kinds |= k
 }
 
-// Gap returns a word such as NA if the column has no other text than words that may mean null, and else "". among
-// says whether its other values are numbers, dates or booleans.
+// Gap returns a word such as NA if all of the column's words may mean null, and otherwise "". among says whether its
+// other values are numbers, dates or booleans.
 func (s *Shape) Gap() (word string, among bool) {
 	if s.gaps != s.words {
 		return "", false
@@ -190,8 +191,8 @@ func (s *Shape) Gap() (word string, among bool) {
 	return s.word, s.word != "" && (k.Numeric() || k.Temporal() || k == literal.Boolean)
 }
 
-// Stray returns a value that keeps a column of mostly numbers or dates from being one, or "". A code
-// such as 00501 is none.
+// Stray returns a value that keeps a column of mostly numbers or dates from having their type, or "". A code such as
+// 00501 does not count.
 func (s *Shape) Stray() string {
 	if s.words*4 > s.values || strings.Trim(s.word, "+0123456789") == "" {
 		return ""

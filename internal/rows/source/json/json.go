@@ -1,4 +1,5 @@
-// Package json reads files of JSON objects: one a line, one after another, or in one array.
+// Package json reads files of JSON objects: one a line, one after another, or in one array. With one object a line, a
+// syntax error spoils only its own record. Otherwise it ends the reading, since the next record cannot be found.
 package json
 
 import (
@@ -88,7 +89,7 @@ func (l layout) walk(b *textio.Block) *cursor {
 	return c
 }
 
-// pass moves past the current record. It leaves a line to the messages to check, which read all of it anyway.
+// pass moves past the current record. It does not check a line that goes to Messages, which scans all of it anyway.
 func (c *cursor) pass() {
 	if c.messages != nil && c.byLine {
 		c.Pos = len(c.Buf)
@@ -97,7 +98,7 @@ func (c *cursor) pass() {
 	}
 }
 
-// recheck looks for a fault of syntax in a line that the messages have refused.
+// recheck looks for a fault of syntax in a line that Messages has refused.
 func (c *cursor) recheck() {
 	if c.byLine {
 		c.Redo()

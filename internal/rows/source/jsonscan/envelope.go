@@ -68,7 +68,7 @@ func (s *Scanner) repeats() *repeats {
 	return s.known
 }
 
-// AppendQuoted is String for one that may hold an envelope. It adds the value to dst.
+// AppendQuoted is String for a string that may hold an envelope. It adds the value to dst.
 func (s *Scanner) AppendQuoted(dst []byte) []byte {
 	known := s.repeats().find(s.Buf[s.Pos:])
 	if known == nil {

@@ -37,7 +37,7 @@ func (s *Scanner) Reset(buf []byte, pos int) {
 	s.Buf, s.Pos, s.Err, s.depth = buf, pos, nil, 0
 }
 
-// Expected records that something else than what should stand at the current position.
+// Expected records the fault that what was expected at the current position, and something else was found.
 func (s *Scanner) Expected(what string) {
 	found := "the end of the text"
 	if s.Pos < len(s.Buf) {
@@ -129,7 +129,7 @@ func (s *Scanner) Take(text string) bool {
 // matches nothing.
 type KnownKey struct {
 	text string
-	// words has a text of up to 24 bytes, which are those of masks.
+	// words has the first 24 bytes of text, and masks has all bits set in the bytes of words that are in use.
 	words, masks [3]uint64
 }
 

@@ -11,8 +11,8 @@ import (
 // fitsWord reports whether b, which is not empty, can be read as one word.
 func fitsWord(b []byte) bool { return len(b) <= 8 && cap(b) >= 8 }
 
-// digitWord returns the value of each character of b in a byte, the last in the highest and zeros before the first.
-// others has the top bit of each byte that is no digit.
+// digitWord returns a word with the value of one character of b in each byte. The last character is in the highest
+// byte, and the bytes below the first are zero. others has the top bit set in each byte that is no digit.
 func digitWord(b []byte) (word, others uint64) {
 	const ones = 0x0101010101010101
 	word = (binary.LittleEndian.Uint64(b[:8]) ^ '0'*ones) << ((64 - 8*uint(len(b))) & 63)

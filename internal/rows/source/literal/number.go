@@ -32,7 +32,7 @@ const (
 	Torn
 )
 
-// Byte is the separator that Float may take at face value, or a digit if there is none.
+// Byte returns the separator that Float may take for a decimal mark. For Torn it is a digit, which matches no mark.
 func (m Mark) Byte() byte { return "..,0"[m] }
 
 // ErrAmbiguous is matched by errors that an option, or more of the data, would settle.
@@ -173,7 +173,7 @@ func (n *Number) scan(b []byte, mark, group byte) bool {
 	} else if len(b) > 0 && (b[0] == '-' || b[0] == '+') {
 		b, n.negative = b[1:], b[0] == '-'
 	} else if end := len(b) - 1; end > 0 && (b[end] == '-' || b[0] == '(' && b[end] == ')') {
-		// So ledgers write amounts below zero. Without decimals, it may as well be a footnote or a range.
+		// Ledgers write negative amounts as 12- or (12). Without decimals, that may as well be a range or a footnote.
 		if b[end] == ')' {
 			b, end = b[1:], end-1
 		}
@@ -349,7 +349,7 @@ func (n *Number) Double() (_ float64, same bool) {
 	return v, err == nil && (n.count == 0 || n.isPrinted(v, -1, 64))
 }
 
-// Digits returns the precision and scale of the narrowest decimal that holds n, and has at least a scale.
+// Digits returns the precision and scale of the narrowest decimal that holds n and has at least leastScale.
 func (n *Number) Digits(leastScale int) (precision, scale int) {
 	if n.count == 0 {
 		return max(leastScale, 1), leastScale

@@ -66,7 +66,7 @@ func (s *Style) setDateFormat(format string) error {
 	if back, _ := time.Parse(layout, text); err != nil || !back.Equal(probe) {
 		return errs.Invalid("{InputOptions.DateFormat} %q does not describe a date; use dmy, mdy or a pattern such as %%d/%%m/%%Y", format)
 	}
-	// The year's place does not matter, since only dates that end with it can be read both ways.
+	// Only dates that end with the year can be read both ways, so a pattern that starts with the year settles no order.
 	s.Layout, s.Order = layout, MonthFirst
 	if day, month := strings.Index(text, "25"), strings.Index(text, "11"); month < 0 || strings.Index(text, "33") < day {
 		s.Order = Unordered

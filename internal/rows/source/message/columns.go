@@ -30,7 +30,7 @@ var columnNames = []string{topicColumn, partitionColumn, offsetColumn, timeColum
 // IsColumn reports whether a column is filled from the message, and not from its value.
 func IsColumn(name string) bool { return slices.Contains(columnNames, columns.Fold(name)) }
 
-// filler fills those columns of a builder.
+// filler fills the columns of a builder for which IsColumn is true.
 type filler struct {
 	columns []filled
 	text    []byte

@@ -77,7 +77,8 @@ func (d *events) carrier(m *Message) []byte {
 	if !m.Time.IsZero() {
 		text = strconv.AppendInt(append(text, `,"ts":`...), m.Time.UnixMilli(), 10)
 	}
-	// Only a column reads the headers, and a key that is no object. Bytes that are not text must not fail the event.
+	// Bytes that are not text are replaced, since they must not fail the event. They can be only in the headers, or in
+	// a key that is no object.
 	text = d.headers.append(append(text, `,"headers":`...), m.Headers, false)
 	if bytes.HasPrefix(m.Key, []byte("{")) && json.Check(&d.scanner, m.Key) == nil {
 		text = append(append(text, `,"key":`...), m.Key...)

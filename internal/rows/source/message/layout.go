@@ -31,8 +31,8 @@ type Layout struct {
 	skipped atomic.Int64
 }
 
-// Skip makes later passes leave out the messages of each partition up to the offset that stored gives for it, if any.
-// It starts the count of Skipped anew.
+// Skip makes later passes leave out each partition's messages up to and including the offset that stored returns for
+// it, if it has one. It starts the count of Skipped anew.
 func (l *Layout) Skip(stored func(Partition) (offset int64, has bool)) {
 	l.through = make([]int64, len(l.Partitions))
 	for i, p := range l.Partitions {

@@ -161,7 +161,7 @@ func (f *File) declare(own []iceberg.NestedField) (_ []iceberg.NestedField, err 
 	return fields, nil
 }
 
-// Read is that of package read. The fields of o.Schema are some of Own's.
+// Read is read.File.Read with the types and values that were meant. The fields of o.Schema must be some of Own's.
 func (f *File) Read(ctx context.Context, o read.Options) iter.Seq2[read.Batch, error] {
 	o.ByName, o.Amend = true, f.amend
 	if len(f.Meant) == 0 && !f.calendar.old() {

@@ -14,7 +14,8 @@ type Buffers struct {
 
 	mu     sync.Mutex
 	budget *budget.Budget
-	// loan is for records of up to covered bytes. It lasts while there are large buffers, which are those beyond Limit.
+	// loan covers records of up to covered bytes. large counts the buffers beyond Limit, and the loan ends with the
+	// last.
 	loan           *budget.Loan
 	covered, large int
 }

@@ -1,5 +1,5 @@
-// Package textio turns the bytes of a text file, however compressed and encoded, into blocks of UTF-8
-// that hold whole records.
+// Package textio turns the bytes of a text file, however compressed and encoded, into blocks of UTF-8. A block holds
+// only whole records, so blocks can be read side by side.
 package textio
 
 import (
@@ -43,7 +43,7 @@ func (b *Block) Release() {
 // LineAt returns the line of an offset in the block.
 func (b *Block) LineAt(offset int) int64 { return b.Line + Lines(b.Data[:offset]) }
 
-// Lines counts line ends.
+// Lines counts line ends, each of which is \n, \r\n or \r. A text with as many \r as \n is taken to have only \r\n.
 func Lines(text []byte) int64 {
 	feeds, returns := bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r"))
 	if returns != 0 && returns != feeds {

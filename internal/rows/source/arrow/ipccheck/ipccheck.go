@@ -32,7 +32,8 @@ const (
 // table is a flatbuffer table. Its methods panic on anything out of bounds, and check recovers.
 type table struct {
 	flatbuffers.Table
-	// left counts down the items that the buffer has room for, however they are shared.
+	// left is how many more items may be visited. It starts at the buffer's length, so that tables which share their
+	// children cannot multiply the work.
 	left *int64
 }
 

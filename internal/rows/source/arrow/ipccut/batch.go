@@ -18,7 +18,7 @@ import (
 // partSize is the size that a small batch aims at, if the budget allows.
 const partSize = 2 << 20
 
-// longest is more values than any array has, and few enough that their bytes can be counted.
+// longest bounds the number of values in an array. No real array has more, and their size in bytes cannot overflow.
 const longest = 1 << 40
 
 var errTooLarge = errors.New("too many rows")
@@ -85,7 +85,7 @@ type cutter struct {
 	out ipccheck.Batch
 	// taken counts the large batch's buffers so far.
 	taken int
-	// needed is the size that would have passed limit.
+	// limit bounds the part's body. After errTooLarge, needed is the size that exceeded it.
 	limit, needed int64
 }
 
