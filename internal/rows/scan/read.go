@@ -212,7 +212,7 @@ func options(q *Query, c *TableContext, f *File, keyIDs []int) read.Options {
 	}
 	switch {
 	case f.Offset+f.Length == f.Size:
-		o.Length = 0 // o.Length 0 reads to the real end, in case the recorded size is stale.
+		o.Length = 0 // Read to the real end, in case the recorded size is stale.
 	case f.Length == 0:
 		o.Offset = math.MaxInt64
 	}

@@ -65,8 +65,8 @@ func csvCell(e *jsonEncoder, f iceberg.NestedField, arr arrow.Array, terminal bo
 	}
 }
 
-// stringCell searches the whole array first, which is many times faster than searching each value, and mostly leaves
-// few bytes or none to search for.
+// stringCell returns the appender of a string column. It first finds out which special bytes occur in the whole array,
+// which is many times faster than searching each value, and mostly leaves few or none to search for.
 func stringCell(arr *array.String) appender {
 	offsets, data := arr.ValueOffsets(), arr.ValueBytes()
 	special := slices.DeleteFunc([]byte(specialInCSV), func(b byte) bool { return bytes.IndexByte(data, b) < 0 })

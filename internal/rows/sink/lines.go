@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// pieceSize is how much text is gathered for one write. A batch gets up to piecesAhead ahead of its turn.
+	// pieceSize is how much text is gathered for one write. Up to piecesAhead pieces of a batch may wait for its turn.
 	pieceSize   = 256 << 10
 	piecesAhead = 8
 	// batchMemory is about what a batch and its text hold.

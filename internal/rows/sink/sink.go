@@ -1,4 +1,5 @@
-// Package sink writes batches in the output formats.
+// Package sink writes batches in the output formats. Rows keep their order, and a value that a format cannot hold is an
+// error, never a silent change. Only the table format, which is for people, may show a value inexactly.
 package sink
 
 import (
@@ -67,7 +68,7 @@ func FormatOf(path string) string {
 	}
 }
 
-// Misleading reports whether a file's extension stands for a well-known format that is none of these.
+// Misleading reports whether a file's extension stands for a well-known format that this package does not write.
 func Misleading(path string) bool {
 	others := []string{".tsv", ".gz", ".zst", ".bz2", ".xz", ".zip", ".xls", ".xlsx", ".orc", ".avro"}
 	return slices.Contains(others, strings.ToLower(filepath.Ext(path)))
@@ -146,8 +147,9 @@ type parquetWriter struct {
 }
 
 func (w parquetWriter) Write(batch arrow.RecordBatch) error {
-	// A page cannot end within a row, which is held as buffered and as a page. The copies that picking and compressing it
-	// make last only a moment, and a reader of so large a row has borrowed for those.
+	// A page cannot end within a row, so a large row is held twice: in the buffer and as a page. Picking and
+	// compressing it make further copies, but only for a moment, and the reader of such a row has borrowed memory for
+	// them.
 	const copies = 2
 	all := array.RecordToStructArray(batch)
 	defer all.Release()

@@ -89,7 +89,7 @@ func (d *reader) open(p part, m *message.Message) (*writer, []byte, error) {
 	return w, body, nil
 }
 
-// transcode returns a value as JSON, after the text of start and with a closing brace if there is such text.
+// transcode returns a value as JSON. If start is not empty, the value follows that text, and a brace closes it.
 func (d *reader) transcode(buffer *[]byte, start []byte, w *writer, body []byte) (text []byte, err error) {
 	if *buffer, err = d.transcoder.append(append((*buffer)[:0], start...), w.root, body, d.limit); err != nil {
 		return nil, fmt.Errorf("it is not Avro of %s: %w", w.id, err)

@@ -67,9 +67,9 @@ func (n *node) encode(text string) (data []byte, valid bool) {
 	return latin1(text), n.Type == "fixed"
 }
 
-// WithAliases adds to a renaming what brings all the names that a field has had, in the schemas met so far, to one
-// column. That is the one which the table has or the user has named, and otherwise the field's latest name. Names that
-// some schema has side by side are different fields, whatever an alias says.
+// WithAliases extends a renaming so that all the names that a field has had, in the schemas met so far, lead to one
+// column. That column is the one which the table has or the user has named, and otherwise the field's latest name.
+// Names that some schema has side by side are different fields, whatever an alias says.
 func (r *Registry) WithAliases(given columns.Renaming, table []iceberg.NestedField) columns.Renaming {
 	var records []*node
 	for _, w := range r.schemas.Range {
@@ -114,7 +114,7 @@ func histories(records []*node) map[string][]string {
 	}
 	found := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(newer)) {
-		// A field that was renamed back has no latest name, and takes the greatest.
+		// A field that was renamed back has a cycle of names and no latest one. It takes the name that sorts last.
 		path := []string{name}
 		for next := newer[name]; next != "" && !slices.Contains(path, next); next = newer[next] {
 			path = append(path, next)

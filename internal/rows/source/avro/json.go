@@ -36,7 +36,8 @@ var (
 	errLarge = errs.New("it is too large for its size, or for {Options.Memory}")
 )
 
-// A message may claim any number of items that take no bytes, so its text is held in proportion to its length.
+// A small message may claim any number of items that take no bytes. So its JSON is limited to spareBytes, plus
+// mostGrowth times the message's length.
 const spareBytes, mostGrowth = 1 << 20, 256
 
 // append adds the JSON of a whole value to dst, in at most limit bytes.

@@ -33,18 +33,19 @@ import (
 	"github.com/nilas-io/nilas/internal/secret"
 )
 
-// Registry holds the schemas that messages have named so far. One goroutine teaches it, and any number decode with it.
+// Registry holds the schemas that messages have named so far. One goroutine fetches them, in Teach, and any number may
+// decode with them.
 type Registry struct {
 	client  *sr.Client
 	server  *outage.Server
 	endless bool
-	// name is the registry's for messages, and secrets are what those must not show.
+	// name is how errors call the registry, and secrets are the texts that errors must not show.
 	name    string
 	secrets []string
 
 	// schemas has a *writer for each schemaID.
 	schemas sync.Map
-	// usable is the schema that the teacher last found to be so, or nil.
+	// usable is the latest value schema that Teach found to be usable, or nil. It saves a look-up for each message.
 	usable *writer
 	// missing has when the registry last said that it lacks a schema.
 	missing map[schemaID]time.Time
@@ -152,8 +153,8 @@ func Open(settings map[string]string, endless bool) (*Registry, error) {
 // Batches is a source of messages, such as a consumer's.
 type Batches = func(context.Context) iter.Seq2[message.Batch, error]
 
-// Teach returns the same batches, each once the registry has the schemas that it names. It ends with an error before a
-// message whose schema cannot be had or used. A nil registry leaves the batches alone.
+// Teach passes the batches on, each after the schemas that it names have been fetched. It ends with an error before a
+// message whose schema cannot be fetched or used. A nil registry leaves the batches alone.
 func (r *Registry) Teach(batches Batches) Batches {
 	if r == nil {
 		return batches
@@ -248,7 +249,7 @@ func (r *Registry) fetch(ctx context.Context, id schemaID) (*writer, error) {
 		} else {
 			found.Schema, err = r.client.SchemaByID(ctx, id.number)
 		}
-		// That is an answer, unlike the 404 of another kind of server.
+		// The registry's own "not found" is an answer, unlike a 404 from another kind of server.
 		if reply, ok := errors.AsType[*sr.ResponseError](err); ok && reply.ErrorCode == sr.ErrSchemaNotFound.Code {
 			found.ID = -1
 			return nil

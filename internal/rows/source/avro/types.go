@@ -77,7 +77,8 @@ func (n *node) connectName() string {
 	return name
 }
 
-// namedByConnect reports whether the values are single ones whose meaning package debezium knows better than Avro.
+// namedByConnect reports whether the type is a single value that Kafka Connect or Debezium has given a name, so that
+// package debezium and not Avro says what it means.
 func (n *node) namedByConnect() bool {
 	switch name := n.connectName(); n.kind {
 	case recordKind:

@@ -16,7 +16,8 @@ import (
 
 // The further ops of rows that have Tracks.
 const (
-	// Left is the delete of a key change. Gone is a delete whose headers show that it is not one.
+	// Left is the op of a delete that is half of a key change. Gone is that of a delete whose headers show that it is
+	// not.
 	Left, Gone = "-K", "-D"
 	// Origin is the op of a row that changes nothing. It has the old key of the create that follows it, at the same
 	// offset.

@@ -48,7 +48,7 @@ func (*decoder) PutDecompressBytes([]byte) {}
 type recordPool decoder
 
 func (p *recordPool) GetRecords(n int) []kgo.Record {
-	clear(p.records) // which would keep an earlier response alive
+	clear(p.records) // The old records would keep an earlier response alive.
 	p.records = slices.Grow(p.records[:0], n)[:n]
 	return p.records
 }

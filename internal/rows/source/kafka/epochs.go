@@ -13,7 +13,7 @@ import (
 // noEpoch stands for a leader epoch that is not known.
 const noEpoch = -1
 
-// epoch is a leader epoch, and the offset from which the reading was in it.
+// epoch is a leader epoch, and the offset from which the partition was read in it.
 type epoch struct {
 	number int32
 	from   int64

@@ -61,7 +61,7 @@ func (c *Consumer) explain(err error) error {
 	return fmt.Errorf("%s: %w%s", c.config.URL, err, advice)
 }
 
-// lookUps stands among the ids of brokers for the requests that find partitions and offsets.
+// lookUps is used in place of a broker's id for the requests that find partitions and offsets.
 const lookUps = -1
 
 // quietFor is how long requests may fail without a warning. A change of leaders takes less.

@@ -62,7 +62,7 @@ type reading struct {
 	refreshAt time.Time
 	// failing has the brokers whose last request failed, and under the id -1 the look-ups.
 	failing map[int32]*failure
-	// turn counts the responses of partitions that had records, and answers all responses.
+	// turn counts the batches that have been passed on, and answers counts the responses.
 	turn, answers int64
 	// waiting has the partitions whose messages wait for their turn, and held is their memory.
 	waiting map[*partition]*waiting
@@ -109,7 +109,8 @@ func (r *reading) refreshSoon(within time.Duration) {
 	}
 }
 
-// refresh looks for new partitions and leaders, and reports a partition that cannot be read for want of one.
+// refresh looks for new partitions and leaders. It returns an error if a partition has no leader or, with UntilEnd, if
+// its topic is gone.
 func (r *reading) refresh(ctx context.Context) error {
 	if err := r.discover(ctx); err != nil {
 		return err
@@ -248,7 +249,7 @@ func (r *reading) takePartition(ctx context.Context, p *partition, got *kmsg.Fet
 	p.end, p.answered = max(got.LastStableOffset, p.end), r.answers
 	r.mutex.Unlock()
 	if p.until == p.next+1 && p.until > p.end {
-		p.until = p.next // The partition was resumed beyond what is committed, and has that offset.
+		p.until = p.next // The partition resumed beyond its committed end, and the broker has accepted that offset.
 	}
 	if r.ordered(p) && len(got.RecordBatches) > 0 {
 		return r.hold(p, got)

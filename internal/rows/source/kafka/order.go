@@ -22,7 +22,8 @@ import (
 //	partition 1   waiting: 10:02 10:05, and the broker has more
 //	yielded       10:01 10:02 10:04 10:05, and then partition 1 is fetched again
 
-// waitingWait is how long a broker holds a fetch while messages wait. Their partition is fetched again only after it.
+// waitingWait is how long a broker holds a fetch while messages wait. It is short, because a partition whose messages
+// have been yielded cannot be fetched again before the broker has answered.
 const waitingWait = 20 * time.Millisecond
 
 // waiting is what has been fetched of a partition and not yielded. Only its first record batch is decoded.

@@ -132,8 +132,8 @@ func (c *Consumer) sorted(keep func(*partition) bool) []*partition {
 // The times by which a partition is asked for its first offset and for its end.
 const earliest, latest = -2, -1
 
-// offsets returns the first offset at or after a time for each of the partitions that can tell. The error is that of
-// another. The end of a partition is where its first open transaction starts, if committed is set.
+// offsets returns the first offset at or after a time for each of the partitions. If some get no answer, it returns the
+// others' offsets and an error. If committed is set, a partition ends where its first open transaction starts.
 func (c *Consumer) offsets(ctx context.Context, partitions []*partition, millis int64, committed bool) (map[*partition]int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
 	if committed {

@@ -75,7 +75,7 @@ func (s *settings) oauth(jaas map[string]string) (sasl.Mechanism, error) {
 			extensions[name] = value
 		}
 	}
-	s.get(prefix+"method", "sasl.login.callback.handler.class") // These choose in other clients what the settings below show.
+	s.get(prefix+"method", "sasl.login.callback.handler.class") // Other clients choose the method by these. Here the settings below decide.
 	grant := clientcredentials.Config{
 		TokenURL:     s.get(prefix + "token.endpoint.url"),
 		ClientID:     cmp.Or(s.get(prefix+"client.id", prefix+"client.credentials.client.id"), jaas["clientId"]),
