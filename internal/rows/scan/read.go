@@ -184,7 +184,11 @@ func (r *Reader) open(ctx context.Context, f *File, held io.ReaderAt) (*read.Fil
 	if err != nil {
 		return nil, err
 	}
-	return file, file.CheckRows(f.Rows)
+	if err := file.CheckRows(f.Rows); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // options returns how to read a piece: with the columns that the query needs, and the keys of its equality deletes.

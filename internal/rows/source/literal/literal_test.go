@@ -136,3 +136,14 @@ func TestAPatternAlsoSettlesTheOrderOfOtherSpellings(t *testing.T) {
 		assert.Equal(t, want, days, format)
 	}
 }
+
+func TestAnHourOfTwelveWithoutMinutesIsATime(t *testing.T) {
+	style, err := NewStyle("", "%Y-%m-%d %I %p", "")
+	require.NoError(t, err)
+	var m Moment
+	require.NoError(t, m.Read([]byte("1970-01-01 03 PM"), &style))
+	assert.True(t, m.timed)
+	seconds, err := m.Local(1)
+	require.NoError(t, err)
+	assert.EqualValues(t, 15*3600, seconds)
+}

@@ -288,7 +288,7 @@ func (m *Moment) readLayout(b []byte, layout string) bool {
 		return false
 	}
 	m.seconds, m.nanos, m.offset = int64(t.Hour()*3600+t.Minute()*60+t.Second()), int64(t.Nanosecond()), offset
-	m.timed = strings.Contains(layout, "04") || strings.Contains(layout, "15")
+	m.timed = strings.Contains(layout, "04") || strings.Contains(layout, "15") || strings.Contains(layout, "PM")
 	m.zoned = strings.Contains(layout, "07") || strings.Contains(layout, "MST")
 	return m.setDate(t.Year(), int(t.Month()), t.Day())
 }
