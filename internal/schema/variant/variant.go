@@ -5,6 +5,10 @@
 // 02 01 00 00 02 0c 01: an object of one member, whose key has the id 0 and whose two bytes are the int8 1.
 //
 // Everything that reads takes bytes from outside, so damage is an error and never a panic.
+//
+// The codec of arrow-go 18.9 cannot take this package's place. It parses a long JSON number as a double, prints times in
+// the local zone, and narrows every integer, which would change a shredded value's type. It also refuses keys in Java's
+// order (UTF-16), accepts text that is not UTF-8, and pads the metadata of a builder that was reset.
 package variant
 
 import (

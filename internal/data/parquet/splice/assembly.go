@@ -222,6 +222,7 @@ func (a *assembly) footer() format.Struct {
 	moved, leaves := map[int64]int32{}, 0
 	for _, c := range a.columns {
 		for i, el := range c.from.elements[c.FirstElement:][:c.Elements] {
+			// Mapped fields get their ids too, because a single id in a file turns the name mapping off in Java.
 			if id, ok := c.IDs[c.FirstElement+i]; ok {
 				el.SetI32(elementID, int32(id))
 			}
