@@ -2,7 +2,8 @@
 // SQL, REST or Glue catalog configured as PyIceberg configures it.
 //
 // The packages sql, rest and glue talk to the catalogs, behind the interface in driver. This package holds what is the
-// same for all of them: finding out whether a commit landed, and deciding which files a table may delete.
+// same for all of them: finding out whether a commit landed, and deciding which files a table may delete. A commit is
+// reported as failed only if it has not been applied and never will be. Any doubt gives errs.ErrCommitUnknown.
 //
 // The catalog clients of iceberg-go are not used: they reach storage through a process-wide registry, percent-encode
 // locations, and do not tell a refused commit from a lost reply.
@@ -92,9 +93,10 @@ func (c *Catalog) Create(ctx context.Context, name string, def Definition) (*Tab
 	return c.Publish(ctx, staged)
 }
 
-// Stage returns a new table that files can be written for. The table exists once it is published or committed to. Both
-// give errs.ErrExists if the name has been taken meanwhile, and with a REST catalog Stage itself may give that error. A
-// REST catalog creates the table earlier if it cannot stage tables, or if vended credentials have to be renewed.
+// Stage returns a new table that files can be written for. The table exists only after Publish or its first Commit.
+// Those two give errs.ErrExists if the name has been taken meanwhile, and with a REST catalog Stage itself may give
+// that error. A REST catalog creates the table earlier if it cannot stage tables, or if vended credentials have to be
+// renewed.
 func (c *Catalog) Stage(ctx context.Context, name string, def Definition) (*Table, error) {
 	id, err := driver.ParseName(name)
 	if err != nil {

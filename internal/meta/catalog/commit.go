@@ -41,6 +41,7 @@ func (t *Table) Commit(ctx context.Context, updates []metadata.Update) (*Table, 
 		next, err = p.settle(ctx, err)
 	}
 	switch {
+	// The metadata file of a failed commit is deleted, but never one that the catalog may point at.
 	case p.staged == "" || errors.Is(err, errs.ErrCommitUnknown):
 	case err != nil:
 		t.Discard(ctx, p.staged)
@@ -62,7 +63,9 @@ func (p *proposal) send(ctx context.Context) (*Table, error) {
 	return next, err
 }
 
-// settle finds out what became of a proposal that ended in an error.
+// settle finds out what became of a proposal that ended in an error. Unless the catalog's refusal is certain, it loads
+// the table until a version proves that the proposal landed or that it never will. If the table's commit.status-check.*
+// settings run out first, the outcome is unknown.
 func (p *proposal) settle(ctx context.Context, cause error) (*Table, error) {
 	refused, _ := errors.AsType[*driver.Refusal](cause)
 	if refused != nil && refused.Certain {
@@ -95,6 +98,7 @@ func (p *proposal) settle(ctx context.Context, cause error) (*Table, error) {
 	}
 }
 
+// failure returns the error for a proposal that was not applied. With retry, the error matches ErrLost.
 func (p *proposal) failure(cause error, retry bool) error {
 	if retry {
 		return errs.Mark(ErrLost, "%w", cause)

@@ -55,8 +55,8 @@ func (d *Displaced) Repoint(ctx context.Context) error {
 	return err
 }
 
-// displacement returns a *Displaced if a table has been copied or moved, and otherwise nil. The version is nil if it
-// could not be read, as after a move.
+// displacement returns a *Displaced if a table has been copied or moved, and otherwise nil. The caller passes a nil v
+// if the table's metadata file could not be read, as happens after a move.
 func displacement(ctx context.Context, d driver.Catalog, id driver.Name, v *driver.Version) error {
 	db := sqlOf(d)
 	if db == nil {

@@ -23,10 +23,11 @@ import (
 // Guard is the permission to delete files of a table. Whatever deletes a file that was once committed takes a Guard
 // before it plans, and asks Confirm before it deletes.
 //
-// Another catalog's commits show as metadata files that this table's log lacks. Two of them in a row prove a second
-// history. A single one, a stray, may also be a commit that is on its way into this catalog, or one that failed. The
-// first kind soon joins the log. The second is known by its name if Nilas wrote it, and otherwise by its snapshot, which
-// the writer's next attempt brings into this catalog under the same id.
+// Another catalog's commits show as metadata files that this table's log lacks. Two such files in a row prove a second
+// history. A single one, called a stray, may also belong to a commit that is on its way into this catalog, or to a
+// commit that failed. A commit on its way soon joins the log. If Nilas made a failed commit, the file's name has this
+// catalog's mark. Another engine's failed commit is recognized by its snapshot, which that engine's next attempt brings
+// into this catalog under the same id.
 type Guard struct{ strays []stray }
 
 // Guard returns the permission to delete the table's files. It refuses if another name, another catalog or another
@@ -51,8 +52,9 @@ func (t *Table) Guard(ctx context.Context, b *budget.Budget) (*Guard, error) {
 	return t.examine(ctx, files, b)
 }
 
-// Confirm refuses if a stray still exists and this catalog has not got its commit. It passes over the strays that were
-// written after a given time, unless that is zero. It gives the writer of a fresh stray a moment to finish.
+// Confirm refuses if a stray still exists and this catalog has not got its commit. Unless before is zero, the strays
+// that were written after that time are ignored, in later calls too. Confirm waits a moment for the writer of a fresh
+// stray to finish.
 func (g *Guard) Confirm(ctx context.Context, current *Table, before time.Time) error {
 	const patience, pause = 2 * time.Second, 100 * time.Millisecond
 	for start := time.Now(); ; {
@@ -88,8 +90,9 @@ func (t *Table) Collectable() error {
 	return nil
 }
 
-// mayRetire reports whether metadata files that have left the log may be deleted. If this catalog wrote them all, they
-// can only be needed by a second name for the table that has never committed. That check needs no listing.
+// mayRetire reports whether metadata files that have left the log may be deleted. If Nilas wrote them all for this
+// catalog, only a second name for the table can need them, and only while that name still points at one of them. That
+// can be checked without listing the directory. Any other file takes a whole Guard.
 func (t *Table) mayRetire(ctx context.Context, files []string) bool {
 	if t.Deletable(ctx) != nil {
 		return false
@@ -111,7 +114,8 @@ func (t *Table) mayRetire(ctx context.Context, files []string) bool {
 	return err == nil && t.Collectable() == nil
 }
 
-// checkOneName refuses a table that has a second name, in its own catalog or in an embedded one that it lies in.
+// checkOneName refuses a table that has a second name, either in its own catalog or in an embedded catalog whose
+// warehouse holds the table.
 func (t *Table) checkOneName(ctx context.Context) error {
 	if t.shared != nil {
 		return t.shared
@@ -131,7 +135,7 @@ func (t *Table) checkOneName(ctx context.Context) error {
 // twinAmong looks for t among some tables, which are given as metadata files by name. It returns the name, or "".
 func (t *Table) twinAmong(ctx context.Context, tables map[string]string) (string, error) {
 	for _, name := range t.neighboursAmong(tables) {
-		// A file that is gone has been retired, by a table that has moved on or by this one.
+		// A name whose metadata file is gone counts as a twin, because this table may have retired that file.
 		if head, err := metadata.ReadHead(ctx, t.Store, tables[name]); errors.Is(err, errs.ErrNotFound) || err == nil && head.UUID == t.Metadata.TableUUID() {
 			return name, nil
 		} else if err != nil {

@@ -21,8 +21,9 @@ func (t *Table) History() []string {
 	return append(files, t.MetadataFile)
 }
 
-// Earlier yields the versions before this one, newest first and without a gap. It ends with the metadata log, or at
-// the first file that has been deleted. Nessie has no such log, so its versions are this one with ever more ancestors.
+// Earlier yields the versions before this one, newest first and without a gap. It ends with the metadata log, or at the
+// first file that has been deleted. Nessie has no such log, so there Earlier yields this version again and again, each
+// time with more ancestors of its snapshot.
 func (t *Table) Earlier(ctx context.Context) iter.Seq2[*metadata.Table, error] {
 	if r, ok := t.backend.(*rest.Catalog); ok {
 		if hidden := r.Hidden(ctx, t.version()); hidden != nil {

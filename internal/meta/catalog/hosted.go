@@ -10,15 +10,15 @@ import (
 	"github.com/nilas-io/nilas/internal/store/s3"
 )
 
-// This file has what hosted catalogs do in a client's place.
+// Some hosted catalogs delete a table's files themselves, and let no client do it. This file recognizes them.
 
 // InS3Tables reports whether the table is one of Amazon's S3 Tables. That service alone deletes the table's files.
 func (t *Table) InS3Tables() bool { return s3.InTableBucket(t.Metadata.Location()) }
 
-// CatalogPurges reports whether only the catalog can delete the files of a dropped table. A remote signer, for one,
-// signs nothing for a table that is gone.
+// CatalogPurges reports whether only the catalog can delete the files of a dropped table. That is so in S3 Tables, and
+// where the client has no keys and relies on a remote signer, which signs nothing for a table that is gone.
 func (t *Table) CatalogPurges(ctx context.Context) bool {
-	settings, _ := t.Store.Settings(ctx, store.Join(t.Metadata.Location(), "")) // Any other use of the store reports this.
+	settings, _ := t.Store.Settings(ctx, store.Join(t.Metadata.Location(), "")) // Any other use of the store reports the error.
 	return t.InS3Tables() || settings.SignsRemotely() && settings["s3.access-key-id"]+settings["client.access-key-id"] == ""
 }
 

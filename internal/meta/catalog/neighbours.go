@@ -30,7 +30,7 @@ func sqlOf(d driver.Catalog) *sql.Catalog {
 }
 
 // others returns the metadata file of every table but t, by name. Only a SQL catalog can tell without loading every
-// table: for others the answer is empty.
+// table, so for any other kind of catalog the answer is empty.
 func (t *Table) others(ctx context.Context) (map[string]string, error) {
 	if db := sqlOf(t.backend); db != nil {
 		return db.Others(ctx, t.id)
@@ -45,6 +45,7 @@ func (t *Table) Neighbours(ctx context.Context) ([]string, error) {
 	return t.neighboursAmong(others), err
 }
 
+// neighboursAmong is Neighbours for the given tables, which are metadata files by name.
 func (t *Table) neighboursAmong(tables map[string]string) (names []string) {
 	if len(tables) == 0 {
 		return nil
@@ -83,6 +84,7 @@ func (t *Table) Hosts(ctx context.Context, files ...string) ([]*Table, error) {
 	namer, above := store.FileNamer{}, dirsAbove(files...)
 	var hosts []*Table
 	for _, name := range slices.Sorted(maps.Keys(others)) {
+		// A table's location is usually two levels above its metadata file, which saves loading most tables.
 		if !above[parentOf(parentOf(namer.Name(others[name])))] {
 			continue
 		}

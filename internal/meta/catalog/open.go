@@ -36,8 +36,8 @@ type Config struct {
 
 type metastoreKey struct{}
 
-// With returns a context under which Open ignores all settings and opens m. It is how code that only has the public API
-// can supply a catalog and a store of its own.
+// With returns a context under which Open ignores all settings and opens m. Through that context, code that calls the
+// public API can supply a catalog and a store of its own.
 func With(ctx context.Context, m driver.Metastore) context.Context {
 	return context.WithValue(ctx, metastoreKey{}, m)
 }
@@ -95,7 +95,7 @@ func openBackend(ctx context.Context, cfg Config, settings iceberg.Properties, s
 		g, err := glue.Open(ctx, settings)
 		return &driver.Metastore{Pointers: g, Store: s, Warehouse: settings["warehouse"], Budget: cfg.Budget}, err
 	case "rest":
-		// If publishing fails, so does the renewal that needed it, and reports the failure.
+		// The error is dropped: if publishing fails, the renewal of credentials that needed it fails too, and says so.
 		publish := func(ctx context.Context, staged *driver.Version) { _, _ = newTable(staged).publish(ctx) }
 		return rest.Open(ctx, settings, rest.Config{Overrides: cfg.Settings, NewStore: cfg.NewStore, Budget: cfg.Budget, Publish: publish})
 	case "":

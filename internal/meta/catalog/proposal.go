@@ -13,7 +13,7 @@ type proposal struct {
 	base     *Table
 	next     *metadata.Table
 	settings props.Commit
-	// snapshot is the first that the updates add, or nil.
+	// snapshot is the oldest snapshot that the updates add to the table's branch, or nil if they add none.
 	snapshot *metadata.Snapshot
 	// staged is the metadata file that a metastore wrote for next.
 	staged string
@@ -80,6 +80,7 @@ func (p *proposal) landed(current *Table) bool {
 		return true
 	case p.snapshot != nil:
 		return current.Metadata.SnapshotByID(p.snapshot.SnapshotID) != nil
+	// The log reaches back to base and lacks the proposal's file, so that file was never the current one.
 	case p.staged != "" && slices.Contains(current.History(), p.base.MetadataFile):
 		return false
 	}
@@ -116,8 +117,9 @@ func sameEntry(a, b map[string]string, key string) bool {
 	return inA == inB && x == y
 }
 
-// refMoved reports whether a ref has moved to the snapshot that the proposal gives it. A descendant of that snapshot
-// counts too: other writers may have committed since, and repeating a rollback would undo their commits.
+// refMoved reports whether a ref in current is where the proposal puts it, which is true of any ref that the proposal
+// leaves alone. A descendant of the proposed snapshot counts too: other writers may have committed since, and repeating
+// a rollback would undo their commits.
 func (p *proposal) refMoved(name string, current *metadata.Table) bool {
 	was, want, is := p.base.Metadata.SnapshotByName(name), p.next.SnapshotByName(name), current.SnapshotByName(name)
 	if want == nil {
@@ -143,7 +145,7 @@ func (p *proposal) traced(current *Table) bool {
 }
 
 // mayHaveExpired reports whether the proposal's snapshot, which current lacks, may have landed and then expired. That
-// is possible if the history of main has a gap where the snapshot would be.
+// is possible if the history of the table's branch has a gap where the snapshot would be.
 func (p *proposal) mayHaveExpired(current *Table) bool {
 	m := current.Metadata
 	if p.snapshot == nil || m.TableUUID() != p.next.TableUUID() || p.staged != "" && p.traced(current) {
@@ -167,7 +169,7 @@ func (p *proposal) mayHaveExpired(current *Table) bool {
 }
 
 // numberVanished reports whether the sequence number of the proposal's snapshot was given to a snapshot that has since
-// expired. The expired snapshot may have been the proposal's, even if a rollback has left no gap on main.
+// expired. The expired snapshot may have been the proposal's, even if a rollback has left the branch no gap.
 func (p *proposal) numberVanished(current *metadata.Table) bool {
 	n := p.snapshot.SequenceNumber
 	return n > 0 && current.LastSequenceNumber() >= n &&
@@ -193,7 +195,7 @@ func (p *proposal) overtaken(current *Table) bool {
 	if p.numberVanished(current.Metadata) {
 		return false
 	}
-	// Our snapshot may have landed and expired, unless another has taken its place on main.
+	// The proposal's snapshot may have landed and expired, unless another has taken its place on the branch.
 	for s := range current.Metadata.Ancestry(current.Metadata.CurrentSnapshot()) {
 		if sameID(s.ParentSnapshotID, p.snapshot.ParentSnapshotID) {
 			// Expiry may erase the parent of the oldest snapshot, so a missing parent alone proves nothing.

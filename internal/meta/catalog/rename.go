@@ -72,7 +72,8 @@ func (c *Catalog) Rename(ctx context.Context, name, newName string, dryRun bool)
 	return c.rename(ctx, from, to, t)
 }
 
-// rename sends the request, and finds out what became of one that ended in an error. t may be nil.
+// rename sends the request, and finds out what became of a request that ended in an error. t is the table under its old
+// name, or nil when an interrupted rename is being finished.
 func (c *Catalog) rename(ctx context.Context, from, to driver.Name, t *Table) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -119,7 +120,8 @@ func (t *Table) occupied(ctx context.Context) (bool, error) {
 }
 
 // stageApart stages a table in the directory that the catalog chooses or, if that is occupied, in the first free one of
-// NAME.2, NAME.3 and so on. No table's name has a dot, and writers that create the table together choose the same one.
+// NAME.2, NAME.3 and so on. No table's name has a dot, so no other table is given such a directory. Writers that create
+// the table at the same time choose the same directory.
 func (c *Catalog) stageApart(ctx context.Context, id driver.Name, def Definition) (*Table, error) {
 	var usual, location string
 	for n := 2; ; n++ {

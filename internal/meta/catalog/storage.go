@@ -71,8 +71,9 @@ func (s Storage) Encryption() store.Settings {
 	return s.Settings.Only(store.SSETypeKey, store.SSEKeyKey, store.SSEDigestKey, gcs.KeyDigest)
 }
 
-// StoreFor returns the store with which a worker reaches path, one of the files of a task or split. The endpoint and
-// the credentials are always the worker's own or those that its catalog gives, since anyone may have written planned.
+// StoreFor returns the store with which a worker reaches path, one of the files of a task or split. The argument
+// planned comes from that task or split, which anyone may have written. The endpoint and the credentials are therefore
+// always the worker's own, or those that its catalog gives.
 func (c *Catalog) StoreFor(ctx context.Context, planned Storage, path string) (store.Store, error) {
 	s := c.store
 	if merges(c.backend) && planned.Table != "" {

@@ -22,7 +22,8 @@ import (
 type stray struct {
 	file    string
 	written time.Time
-	// baseMs is when the version before it was written, and added is the snapshot that it adds to that one, if any.
+	// baseMs is when the version before the stray was written. added is the id of the snapshot that the stray adds to
+	// that version, or nil.
 	baseMs int64
 	added  *int64
 }
@@ -78,7 +79,8 @@ func (g *Guard) unexplained(ctx context.Context, current *Table, before time.Tim
 	return nil, nil
 }
 
-// examine reads the metadata files that the log lacks although they are not older than it.
+// examine reads the metadata files that the table's log lacks, but for those older than the log's first entry. It
+// refuses if they prove a second history, and otherwise returns a Guard that holds the strays among them.
 func (t *Table) examine(ctx context.Context, files []store.Info, b *budget.Budget) (*Guard, error) {
 	const readsAtOnce, clockSkew = 8, 15 * time.Minute
 	namer, logged, dirs, since := store.FileNamer{}, t.logged(), t.MetadataDirs(), t.Metadata.LastUpdatedMillis()
@@ -128,7 +130,7 @@ func (t *Table) examine(ctx context.Context, files []store.Info, b *budget.Budge
 	return nil, t.forkedBy(slices.DeleteFunc(files, func(file store.Info) bool { return !forked[namer.Name(file.Path)] }))
 }
 
-// forkedBy names the versions of a second history, the newest first.
+// forkedBy returns the error for a second history, which names its versions, the newest first.
 func (t *Table) forkedBy(versions []store.Info) error {
 	const shown = 20
 	slices.SortStableFunc(versions, func(a, b store.Info) int { return metadata.NextNumber(b.Path) - metadata.NextNumber(a.Path) })

@@ -31,11 +31,12 @@ type Table struct {
 	id driver.Name
 	// backend is nil for a table that was opened without a catalog.
 	backend driver.Catalog
-	// shared, if set, is why a copy of a catalog must not change the table.
+	// shared is set if this catalog is a copy and may share the table with the original. It is the error that refuses
+	// commits and deletes.
 	shared error
 }
 
-// newTable returns a version on main, also if the driver hands back the metadata of a commit to another branch.
+// newTable returns a Table that is on main, even if the driver's metadata is a view of another branch.
 func newTable(v *driver.Version) *Table {
 	t := &Table{Name: v.ID.String(), MetadataFile: v.MetadataFile, Metadata: v.Metadata, Store: v.Store, id: v.ID, backend: v.Catalog}
 	return t.OnBranch(metadata.MainBranch)
@@ -120,7 +121,8 @@ func (t *Table) Spec() iceberg.PartitionSpec { return t.Metadata.PartitionSpec()
 func (t *Table) Order() schema.SortOrder { return t.Metadata.SortOrder() }
 
 // Refresh returns the table's current version. It returns t itself for a table that has no catalog, and for a staged
-// table that does not exist yet. A job waits for a catalog that is down, as each attempt to commit starts here.
+// table that does not exist yet. Every attempt to commit starts with Refresh, so this is where a job waits for a
+// catalog that is down.
 func (t *Table) Refresh(ctx context.Context) (*Table, error) {
 	staged := t.MetadataFile == ""
 	if t.backend == nil || staged && !t.Merges() {
@@ -140,7 +142,7 @@ func (t *Table) Refresh(ctx context.Context) (*Table, error) {
 	return current, err
 }
 
-// RefreshSame is Refresh for work that rests on this very table. Another table under the same name is a conflict.
+// RefreshSame is Refresh for work that was planned on t. It is a conflict if another table now has the name.
 func (t *Table) RefreshSame(ctx context.Context) (*Table, error) {
 	current, err := t.Refresh(ctx)
 	if err == nil && current.Metadata.TableUUID() != t.Metadata.TableUUID() {

@@ -2,6 +2,9 @@
 //
 // There are two families. A REST catalog applies updates and writes metadata files itself. A SQL or Glue catalog only
 // stores a pointer to each table's metadata file: it implements Pointers, and Metastore makes a Catalog of that.
+//
+// In both families, only a *Refusal says that a commit or a rename was not applied. Any other error leaves the outcome
+// open.
 package driver
 
 import (
@@ -17,8 +20,8 @@ import (
 
 // Catalog is one kind of catalog. It is safe for concurrent use.
 type Catalog interface {
-	// Load returns a table's current version. If known, an earlier version of the table or nil, is still current, Load
-	// may return it.
+	// Load returns a table's current version. known is nil or a version of the table that the caller already has. If
+	// that version is still current, Load may return it.
 	Load(ctx context.Context, id Name, known *Version) (*Version, error)
 	// Stage gives a new table its location, unless it has one. The result has no metadata file unless the catalog has
 	// created the table.
@@ -56,7 +59,7 @@ type Change struct {
 	Next *metadata.Table
 	// Requirements are for a catalog that applies the updates itself.
 	Requirements []metadata.Requirement
-	// Written is set by a catalog whose client writes the metadata, to the file that holds Next.
+	// Written is an output of Commit. A Metastore sets it to the metadata file that it has written for Next.
 	Written string
 }
 
@@ -95,8 +98,9 @@ func Beside(known *Version, b *budget.Budget) (*metadata.Table, *budget.Budget) 
 	return nil, b
 }
 
-// Protect returns s under those of a table's properties that protect its files, which PyIceberg also takes from
-// there. No other property has a say: whoever can alter a table could otherwise send its readers' requests elsewhere.
+// Protect returns s with the settings for encryption and deletion that a table's properties hold, which PyIceberg also
+// takes from there. It ignores all other properties: whoever can alter a table could otherwise send its readers'
+// requests elsewhere.
 func Protect(s store.Store, properties map[string]string) store.Store {
 	settings := store.Settings(properties).Only(store.SSETypeKey, store.SSEKeyKey, store.PySSETypeKey, store.PySSEKeyKey)
 	switch strings.ToLower(settings[store.SSETypeKey]) {

@@ -173,8 +173,8 @@ func (m *Metastore) write(ctx context.Context, meta *metadata.Table, previous st
 	return meta.Write(ctx, Protect(m.Store, meta.Properties()), previous, id[:len(id)-len(mark)]+mark)
 }
 
-// Mark returns the digits that end the UUID in the name of each metadata file that this catalog writes. By them, a file
-// that a failed commit has left can be told from the commit of another catalog.
+// Mark returns the digits that end the UUID in the name of each metadata file that this catalog writes. They tell a
+// file that a failed commit to this catalog has left from a file that another catalog has committed.
 func (m *Metastore) Mark() string {
 	identity := cmp.Or(m.Identity(), m.Warehouse)
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(identity)))

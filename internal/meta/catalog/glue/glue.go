@@ -1,4 +1,5 @@
-// Package glue is the catalog that keeps its tables' pointers in AWS Glue.
+// Package glue is the catalog that keeps its tables' pointers in AWS Glue. Every update of a table names the version of
+// the entry that it replaces and is sent only once, so no commit can overwrite another.
 package glue
 
 import (
@@ -99,7 +100,8 @@ func (g *Catalog) entryOf(ctx context.Context, id driver.Name) (*types.Table, er
 	return out.Table, nil
 }
 
-// fetch returns the entry of an Iceberg table. With a *driver.Renaming it returns the closed entry too.
+// fetch returns the entry of an Iceberg table. If a rename has closed the entry, fetch returns it together with a
+// *driver.Renaming.
 func (g *Catalog) fetch(ctx context.Context, id driver.Name) (*types.Table, error) {
 	t, err := g.entryOf(ctx, id)
 	if err != nil || isIceberg(t) {
@@ -116,7 +118,7 @@ func (g *Catalog) Get(ctx context.Context, id driver.Name) (string, error) {
 	return t.Parameters[gluePointer], nil
 }
 
-// database returns nil for one that does not exist.
+// database returns the Glue database of a name, or nil if it does not exist.
 func (g *Catalog) database(ctx context.Context, name string) (*types.Database, error) {
 	if strings.Contains(name, ".") {
 		return nil, errs.Invalid("%s has no nested namespaces such as %s: write database.table", glueWhere, name)

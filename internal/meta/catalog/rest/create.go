@@ -52,8 +52,8 @@ func (r *Catalog) Stage(ctx context.Context, id driver.Name, m *metadata.Table) 
 	return t, err
 }
 
-// create posts the request for a new table. Most catalogs choose its location, and some refuse one of the client's
-// choosing, so it adds a location only if the catalog misses it, as Glue does.
+// create posts the request for a new table. Most catalogs choose the location themselves, and some refuse one that the
+// client chooses. So create adds a location only if the catalog asks for one, as Glue does.
 func (r *Catalog) create(ctx context.Context, id driver.Name, request map[string]any, answer *tableAnswer) error {
 	namespace := r.namespacePath(levelsOf(id))
 	err := classify(r.call(ctx, http.MethodPost, namespace+"/tables", request, answer))
@@ -61,7 +61,7 @@ func (r *Catalog) create(ctx context.Context, id driver.Name, request map[string
 		return err
 	}
 	var described struct{ Properties map[string]string }
-	_ = r.call(ctx, http.MethodGet, namespace, nil, &described) // Without it, the setting decides.
+	_ = r.call(ctx, http.MethodGet, namespace, nil, &described) // If this fails, tableRootKey decides.
 	location := driver.GlueLocation(id, cmp.Or(described.Properties["location"], described.Properties["locationUri"]), r.settings[tableRootKey])
 	if location == "" {
 		advice := errs.Invalid("%w; give the namespace a location, or say where new tables go with {Options.Config} %s=s3://bucket/prefix", err, tableRootKey)
@@ -104,7 +104,8 @@ func (r *Catalog) prepare(ctx context.Context, id driver.Name, endpoint, what st
 	return nil
 }
 
-// add has post add a table to its namespace.
+// add calls post, which creates or registers a table, and turns the answer into a version or an error. Cancelling ctx
+// does not stop the request.
 func (r *Catalog) add(ctx context.Context, id driver.Name, post func(context.Context, *tableAnswer) error) (*driver.Version, error) {
 	ctx, cancel := driver.Detach(ctx)
 	defer cancel()

@@ -58,7 +58,8 @@ func (r *Catalog) Hidden(ctx context.Context, t *driver.Version) iter.Seq2[*meta
 	}
 	return func(yield func(*metadata.Table, error) bool) {
 		var line []*metadata.Snapshot
-		// Each version has all snapshots of t. One that it lacked could be taken for the first of the table.
+		// No version is yielded with fewer snapshots than t has. A reader could take the oldest snapshot of such a
+		// version for the table's first.
 		shown := t.Metadata.SnapshotCount() - 1
 		for s := range r.ancestry(ctx, t) {
 			if line = append(line, s); len(line) > 2*shown {

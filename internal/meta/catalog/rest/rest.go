@@ -1,4 +1,5 @@
-// Package rest is the client of a catalog that speaks Iceberg's REST protocol.
+// Package rest is the client of a catalog that speaks Iceberg's REST protocol. Once an attempt at a request may have
+// been applied, the outcome stays open even if the catalog refuses a later attempt.
 package rest
 
 import (
@@ -38,7 +39,8 @@ type Config struct {
 type Catalog struct {
 	*session
 	Config
-	// staged is set for a table that was staged, and holds it until it is known to exist.
+	// staged is nil unless this Catalog belongs to a table that Stage returned. It then holds the staged version until
+	// the table is known to exist.
 	staged *atomic.Pointer[driver.Version]
 }
 
@@ -70,7 +72,7 @@ type tableAnswer struct {
 	MetadataFile string `json:"metadata-location"`
 	access
 	table *metadata.Table
-	// known and budget, which may be nil, are those of metadata.ReadAnswer.
+	// decode passes known and budget, which may be nil, to metadata.ReadAnswer.
 	known  *metadata.Table
 	budget *budget.Budget
 }
@@ -114,8 +116,8 @@ func (r *Catalog) withToken(token string) *Catalog {
 	return &scoped
 }
 
-// table makes a version of an answer. It reuses the store of known, which renews its own credentials, and returns known
-// itself if the table has not changed.
+// table turns the catalog's answer into a version. It reuses the store of known, which renews its own credentials, and
+// returns known itself if the table has not changed.
 func (r *Catalog) table(ctx context.Context, id driver.Name, answer *tableAnswer, known *driver.Version) (*driver.Version, error) {
 	if answer.MetadataFile == "" {
 		return nil, fmt.Errorf("catalog %s names no metadata file for table %s", r.where, id)

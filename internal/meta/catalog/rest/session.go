@@ -106,7 +106,7 @@ func (s *session) configured(ctx context.Context) (*session, error) {
 	return next, nil
 }
 
-// serves refuses what needs an endpoint that the catalog has left out of its list.
+// serves returns an error if the catalog has listed its endpoints and this one is not among them.
 func (s *session) serves(endpoint, what string) error {
 	if len(s.endpoints) > 0 && !slices.Contains(s.endpoints, endpoint) {
 		return errs.Unsupported("catalog %s does not offer to %s (%s)", s.where, what, endpoint)
@@ -156,7 +156,7 @@ type request struct {
 
 func (r request) reads() bool { return r.method == http.MethodGet || r.harmless }
 
-// call is do for a path below the catalog's prefix.
+// call sends a request to a path below the catalog's prefix. See do.
 func (s *session) call(ctx context.Context, method, path string, in, out any) error {
 	return s.do(ctx, request{method: method, url: s.root + path}, in, out)
 }

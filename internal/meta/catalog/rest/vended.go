@@ -27,7 +27,8 @@ const (
 
 // credentialKeys are the settings that make up one cloud's credentials. A key that ends in a dot is a prefix.
 type credentialKeys struct {
-	// A catalog vends one of vended, and the rest with it. Expiry is in Unix milliseconds.
+	// A catalog has vended credentials if it sets one of the keys in vended. The keys in rest accompany those, and the
+	// keys in expiry say when the credentials end, in Unix milliseconds.
 	vended, rest, expiry []string
 	// own are the other settings with which a caller chooses credentials.
 	own []string
@@ -46,6 +47,7 @@ var clouds = map[store.Cloud]credentialKeys{
 	},
 }
 
+// in reports whether s holds credentials of the kind that a catalog vends for this cloud.
 func (k credentialKeys) in(s store.Settings) bool { return len(s.Only(k.vended...)) > 0 }
 
 // remove takes the credentials out of s, so that no part of them is mixed with others.
@@ -177,7 +179,7 @@ func (r *renewer) vend(ctx context.Context) (store.Settings, time.Time, error) {
 	return r.held, r.expires, nil
 }
 
-// accessPath loads a table without its history, which may be long.
+// accessPath returns the path that loads a table without its history, which may be long.
 func (r *Catalog) accessPath(id driver.Name) string { return r.tablePath(id) + "?snapshots=refs" }
 
 // publishStaged creates the table if it is only staged, since access can be renewed only for a table that exists. If

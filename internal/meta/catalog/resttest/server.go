@@ -1,4 +1,5 @@
-// Package resttest is a REST catalog on loopback for tests, with hooks for faults and vended credentials.
+// Package resttest is a REST catalog on loopback for tests, with hooks for faults and vended credentials. It handles
+// one request at a time, so a commit's requirements are checked and its updates applied in one step.
 package resttest
 
 import (

@@ -36,7 +36,8 @@ type database struct {
 	columnsQuery string
 }
 
-// openDatabase takes a SQLAlchemy URL, whose choice of Python driver it ignores. It does not connect yet.
+// openDatabase opens the database of a SQLAlchemy URL, and ignores the URL's choice of Python driver. It does not
+// connect yet.
 func openDatabase(uri string) (database, error) {
 	scheme, rest, _ := strings.Cut(uri, "://")
 	switch dialect, _, _ := strings.Cut(scheme, "+"); dialect {
@@ -52,7 +53,7 @@ func openDatabase(uri string) (database, error) {
 	return database{}, errs.Unsupported("the uri of a SQL catalog must start with sqlite:/// or postgresql://")
 }
 
-// openSQLite takes the mode of a SQLite URI: "rwc" or "ro".
+// openSQLite opens a file in a mode of SQLite's URIs, which is "rwc" or "ro".
 func openSQLite(file, mode string) (database, error) {
 	file, err := filepath.Abs(file)
 	if err != nil {
@@ -88,7 +89,8 @@ func openPostgres(uri string) (database, error) {
 	}, nil
 }
 
-// reach reports whether to connect. Connecting to SQLite creates its file, so a missing one is reached only with create.
+// reach reports whether to connect to the database. Connecting to SQLite creates its file, so for a missing file the
+// answer is false unless create is set.
 func (d database) reach(create bool) (bool, error) {
 	if d.file == "" {
 		return true, nil

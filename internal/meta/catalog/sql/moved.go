@@ -36,9 +36,12 @@ func (m Move) Apply(path string) string {
 	return path
 }
 
-// Trace looks in a SQLite catalog's directory for the directory of a metadata file. m is the file's content, or nil if
-// that is unknown. If Trace finds a copy of the directory, the table is displaced. If it finds the directory itself,
-// the table is not displaced, and the move only says which path leads there.
+// Trace finds out whether a table was copied or moved together with this SQLite catalog. file is the metadata file that
+// the catalog names, and m is its content, or nil if that is unknown.
+//
+// Trace tries each directory above the file as the old warehouse, and looks for the rest of the path below the
+// catalog's own directory. If it finds a copy of the table's metadata directory there, the table is displaced. If it
+// finds that directory itself, the table is not displaced, and the move only says which path leads there.
 func (s *Catalog) Trace(ctx context.Context, file string, m *metadata.Table) (move Move, displaced bool) {
 	local, ok := store.LocalPath(file)
 	if !ok || s.file == "" || !filepath.IsAbs(local) {

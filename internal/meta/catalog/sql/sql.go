@@ -1,5 +1,6 @@
 // Package sql is the catalog that keeps its tables' pointers in SQLite or PostgreSQL, in the layout that PyIceberg and
-// Java share. The embedded catalog is the SQLite form.
+// Java share. The embedded catalog is the SQLite form. A commit is one statement, which changes the pointer only if
+// that still names the metadata file on which the commit was based.
 package sql
 
 import (
@@ -31,7 +32,8 @@ var layout = []string{
 
 const byName = " catalog_name = $1 AND table_namespace = $2 AND table_name = $3"
 
-// Catalog keeps pointers in SQLite or PostgreSQL. Every change is one statement.
+// Catalog keeps pointers in SQLite or PostgreSQL. Every change of a table's row is one statement, so no transaction is
+// needed.
 type Catalog struct {
 	database
 	// name is the catalog's name, which is part of every key.
@@ -52,7 +54,8 @@ func Open(name, uri string) (*Catalog, error) {
 	return &Catalog{database: db, name: name}, err
 }
 
-// ready checks that the layout exists, and returns the condition that leaves views out.
+// ready checks that the layout exists, and with create makes it if need be. It returns the SQL condition that leaves
+// views out, which is "" for a layout that has none.
 func (s *Catalog) ready(ctx context.Context, create bool) (onlyTables string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,7 +157,8 @@ func (s *Catalog) Get(ctx context.Context, id driver.Name) (string, error) {
 	return files[0], nil
 }
 
-// missing also says which other catalogs in this database have the table, since a wrong catalog name looks the same.
+// missing returns the error for a table that this catalog lacks. The error names the other catalogs in the database
+// that have the table, since a wrong catalog name looks like a missing table.
 func (s *Catalog) missing(ctx context.Context, id driver.Name) error {
 	others, err := s.column(ctx, "SELECT catalog_name FROM iceberg_tables WHERE catalog_name <> $1 AND table_namespace = $2 AND table_name = $3 ORDER BY 1",
 		s.name, id.Namespace, id.Table)
