@@ -148,7 +148,8 @@ func (s *State) clone() State {
 	return out
 }
 
-// mirror is the value of the table property that stores the state.
+// mirror is the value of the table property that stores the state. The code calls it a mirror because it repeats what
+// the summaries of the anchor and its ancestors add up to.
 type mirror struct {
 	Version int `json:"version"`
 	// Snapshot is the anchor. Its sequence number and time place it in the history once it has expired.
@@ -166,8 +167,8 @@ type mirror struct {
 // property returns the key of a branch's mirror.
 func property(branch string) string { return props.OnBranch(props.CheckpointKey, branch) }
 
-// readMirrors returns the mirrors of all branches. That of the branch which the table is on comes first, if it has one.
-// Only that branch and main depend on their mirrors, so another that cannot be read is left out.
+// readMirrors returns the mirrors of all branches. If the branch that the table is on has a mirror, that one comes
+// first. An unreadable mirror is an error if it belongs to that branch or to main, and is otherwise left out.
 func readMirrors(t *metadata.Table) (mirrors []*mirror, err error) {
 	p := t.Properties()
 	for _, key := range slices.Sorted(maps.Keys(p)) {
@@ -253,6 +254,7 @@ func (s *step) summary() iceberg.Properties {
 	return p
 }
 
+// redo applies a snapshot's step to the state of the snapshot's parent.
 func (s *State) redo(st step) {
 	for partition, move := range st.Moved {
 		s.set(st.Stream, partition, cmp.Or(move[1], move[0]))
@@ -266,6 +268,7 @@ func (s *State) redo(st step) {
 	}
 }
 
+// undo takes a snapshot's step back, which gives the state of the snapshot's parent.
 func (s *State) undo(st step) {
 	for partition, move := range st.Moved {
 		s.set(st.Stream, partition, move[0])

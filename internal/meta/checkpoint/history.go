@@ -35,6 +35,8 @@ func Read(ctx context.Context, t *catalog.Table) (*State, error) {
 // versions yields earlier versions of a table, newest first.
 type versions = iter.Seq2[*metadata.Table, error]
 
+// stateAt returns the state at the snapshot head, by following a route to it from one of the mirrors. It reads the
+// earlier versions only if t has no snapshots that link a mirror to head.
 func stateAt(t *catalog.Table, mirrors []*mirror, head int64, earlier versions) (*State, error) {
 	if m := own(t.Metadata, mirrors); m != nil && m.Snapshot == head {
 		return &m.State, nil
@@ -68,7 +70,7 @@ type history struct {
 
 type node struct {
 	metadata.Snapshot
-	// version is the number of the oldest metadata file that has the snapshot.
+	// version is the number of the oldest metadata file that has the snapshot. The newest file has the number 1.
 	version int
 }
 
@@ -124,6 +126,8 @@ func (h *history) descend(t *metadata.Table, mirrors []*mirror, head int64) (r r
 	return r, r.fresh
 }
 
+// find returns the route from a mirror's anchor to head, by way of their common ancestor. If they have none, the route
+// replays all ancestors of head from an empty state, and is valid only if those reach back to a root.
 func (h *history) find(m *mirror, head int64) (route, bool) {
 	from, to := h.line(m.Snapshot), h.line(head)
 	depth := make(map[int64]int, len(to))
@@ -135,8 +139,9 @@ func (h *history) find(m *mirror, head int64) (route, bool) {
 			return route{from: m, undo: from[:i], redo: to[:j]}, true
 		}
 	}
-	// A snapshot without a parent is a root if it came first, says so, or had none in the version that added it. The
-	// snapshots of format version 1 have no number, and come before the first that has.
+	// Expiry may erase a parent, so a missing parent alone does not make a root. A root has the sequence number 1, is
+	// marked as a root, or had no parent in the version that added it. The number 1 proves nothing if the anchor dates
+	// from format version 1, whose snapshots have no number and come before it.
 	unnumbered := m.SequenceNumber == 0 && m.TimestampMs != 0
 	root := h.snapshots[to[len(to)-1]]
 	return route{from: m, redo: to, fresh: true}, root != nil && (root.SequenceNumber == 1 && !unnumbered || root.version < h.versions || root.MarkedRoot())
@@ -165,6 +170,8 @@ func (h *history) shortest(mirrors []*mirror, head int64) (route, bool) {
 	return slices.MinFunc(routes, func(a, b route) int { return length(a) - length(b) }), true
 }
 
+// connect finds a route to head, and adds earlier versions to the history until there is one. If there is none, it
+// assumes the state of the latest mirror where nothing contradicts that, and otherwise gives ErrUnsure.
 func (h *history) connect(t *catalog.Table, mirrors []*mirror, head int64, earlier versions) (route, error) {
 	if r, ok := h.shortest(mirrors, head); ok {
 		return r, nil

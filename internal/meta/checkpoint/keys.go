@@ -8,8 +8,9 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
-// retryFormat spells a retry key: the idempotency key of a commit that stored none. It names the commit's snapshot
-// and that snapshot's parent, which is 0 for a table's first.
+// retryFormat is the form of a retry key. A commit that was given no idempotency key gets a retry key instead, which is
+// not stored. The key names the commit's snapshot and that snapshot's parent, which is 0 for a table's first snapshot,
+// so a later run can look for the commit in the history.
 const retryFormat = "retry-%d-after-%d"
 
 // Used reports whether a table has the commit that an idempotency key stands for. s is the table's state.

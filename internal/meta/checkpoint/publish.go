@@ -14,9 +14,9 @@ import (
 // MovesOffsets reports whether a snapshot stored offsets. It need not have added files.
 func MovesOffsets(snapshot *metadata.Snapshot) bool { return snapshot.Summary.Get(offsetsKey) != "" }
 
-// Publish makes a series of changes to main store the offsets and keys that some snapshots of a branch stored. There is
-// one change, with a Summary, for each snapshot, and both are oldest first. It is a conflict if main has loaded the same
-// input, since its rows would then be doubled.
+// Publish carries the offsets and keys that some snapshots of a branch stored over to the changes that repeat those
+// snapshots on main. changes[i] belongs to snapshots[i] and must have a Summary, and both lists are oldest first. It is
+// a conflict if main has loaded the same input, since its rows would then be doubled.
 func Publish(ctx context.Context, main *catalog.Table, branch string, snapshots []*metadata.Snapshot, changes []commit.Change) error {
 	var state, source *State
 	for i, snapshot := range snapshots {

@@ -19,7 +19,8 @@ func Reconcile(ctx context.Context, t *catalog.Table, head *metadata.Snapshot) (
 	return updates, err
 }
 
-// reconcile also reports whether the branch's state is known, and so rests on no other branch's mirror any longer.
+// reconcile does the work of Reconcile. It also reports whether the branch's state is known, in which case the branch
+// no longer needs any other branch's mirror.
 func reconcile(t *catalog.Table, head *metadata.Snapshot, earlier versions) (_ []metadata.Update, known bool, _ error) {
 	mirrors, unreadable := readMirrors(t.Metadata)
 	was := own(t.Metadata, mirrors)

@@ -90,6 +90,8 @@ func (s *State) store(current *catalog.Table, change *commit.Change, steps icebe
 	change.Summary, change.Properties = summary, properties
 }
 
+// step returns what the record does to the table's state. It fails if the key has been used, or if the stored offset of
+// a partition is no longer the one that the load saw.
 func (r *Record) step(t *catalog.Table, state *State) (step, error) {
 	s := step{key: r.Key, moves: moves{Stream: r.Stream, Moved: map[string][2]*int64{}, Restarted: map[string]*Mark{}}}
 	if r.Key != "" {
