@@ -26,7 +26,7 @@ type producer struct {
 	id       int64 // The snapshot's id is the same in every attempt.
 	name     uuid.UUID
 	attempts int
-	// snapshot is that of the latest attempt, or nil, and unused are the written files that it does not need.
+	// snapshot is the snapshot of the latest attempt, or nil. unused are the written files that it does not need.
 	snapshot *metadata.Snapshot
 	unused   []string
 
@@ -75,7 +75,8 @@ func produce(ctx context.Context, planned *catalog.Table, build func(*attempt) (
 // the snapshot since it was loaded.
 type secondLook struct{ taken bool }
 
-// judge returns the error of an attempt, as a lost race if the second look is due.
+// judge returns the error of an attempt. The first time that a manifest is missing or damaged while the table has a
+// later version, it marks the error as a lost race, so that the commit is tried again.
 func (s *secondLook) judge(ctx context.Context, current *catalog.Table, err error) error {
 	if errors.Is(err, manifest.ErrDamaged) && !s.taken && current.Outdated(ctx) {
 		s.taken = true
@@ -126,6 +127,8 @@ func (p *producer) cleanUp(ctx context.Context, committed *catalog.Table, err er
 	}
 }
 
+// landed reports whether a table has the snapshot as this attempt wrote it. All attempts share the snapshot's id, so
+// only the manifest list tells them apart.
 func landed(t *catalog.Table, s *metadata.Snapshot) bool {
 	held := t.Metadata.SnapshotByID(s.SnapshotID)
 	return held != nil && held.ManifestList == s.ManifestList

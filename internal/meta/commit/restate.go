@@ -11,9 +11,9 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
-// Restate commits a snapshot that has the files of the current one, so it never conflicts. The manifests with the given
-// paths are written again without their entries for removed files. summary is asked in each attempt for what to add to
-// the snapshot's.
+// Restate commits a snapshot that has the same files as the current one, so it never conflicts. The manifests with the
+// given paths are written again without their entries for removed files. Each attempt calls summary, and adds the
+// result to the snapshot's summary.
 func Restate(ctx context.Context, t *catalog.Table, paths map[string]bool, summary func(*metadata.Table) iceberg.Properties) (*Result, error) {
 	var r Result
 	committed, snapshot, err := produce(ctx, t, func(a *attempt) (*draft, error) {

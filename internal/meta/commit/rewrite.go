@@ -88,7 +88,8 @@ func RewriteManifests(ctx context.Context, t *catalog.Table, b *budget.Budget, d
 	return &r, nil
 }
 
-// cluster returns no partial result with an error, because a later attempt would take it for a complete one.
+// cluster plans the manifests of one group and, unless this is a dry run, writes them. It returns no partial result
+// with an error, because a later attempt would take that result for a complete one.
 func cluster(ctx context.Context, a *attempt, g group, inputs []manifest.File, b *budget.Budget, dryRun bool) (*clustered, error) {
 	if len(inputs) == 0 || !a.Writable(g.specID) {
 		return &clustered{Clustering: &manifest.Clustering{Inputs: inputs}}, nil

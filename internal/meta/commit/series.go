@@ -9,9 +9,9 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
-// Series commits several appends at once, each as a snapshot on top of the one before. plan returns them for the table's
-// current version, and is called for each attempt. The table's branch and the branch follower move straight to the last
-// snapshot, which the result names. The result counts the files of all.
+// Series commits several appends at once, each as a snapshot on top of the one before. Each attempt calls plan, which
+// returns the appends for the table's current version. The table's branch and the branch named by follower both move
+// straight to the last snapshot. The result names that snapshot, and counts the files of all the appends.
 func Series(ctx context.Context, planned *catalog.Table, follower string, plan func(context.Context, *catalog.Table) ([]Change, error)) (*Result, error) {
 	type step struct {
 		*producer
@@ -46,7 +46,7 @@ func Series(ctx context.Context, planned *catalog.Table, follower string, plan f
 			if err != nil {
 				return nil, damaged.judge(ctx, current, err)
 			}
-			s.hits = map[string]*manifest.Hit{} // They save an append nothing, and every step would hold one for each manifest.
+			s.hits = map[string]*manifest.Hit{} // Kept hits save an append no work, and take memory for each manifest.
 			if total.Added.Merge(s.result.Added); s.snapshot != nil {
 				total.Snapshot = s.snapshot
 			}

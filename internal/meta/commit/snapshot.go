@@ -136,6 +136,8 @@ func (d *drafter) forget(a *attempt, c *Change) {
 	d.previous, d.schemaID, d.base = c, schemaID, base
 }
 
+// tableUpdates returns the updates that accompany the snapshot: the change's own, its schema and its properties. It is
+// a conflict if a column has changed since planning in a way that the new rows may not fit.
 func (d *drafter) tableUpdates(a *attempt, c *Change) ([]metadata.Update, error) {
 	updates := slices.Clone(c.Updates)
 	was, is := d.planned.Metadata, a.current.Metadata
@@ -187,6 +189,8 @@ func (d *drafter) sequenceNumber(c *Change, f *schema.DataFile) int64 {
 	return manifest.Unassigned
 }
 
+// writeAdded writes the manifests of the added files. It reuses those of an earlier attempt for each group whose files
+// have not changed.
 func (d *drafter) writeAdded(ctx context.Context, a *attempt, c *Change) ([]manifest.File, error) {
 	groups := map[group][]*schema.DataFile{}
 	for i := range c.Added {
@@ -306,7 +310,8 @@ func (d *drafter) dead(ctx context.Context, v *validation, hits []*manifest.Hit)
 	}
 	var again []*manifest.Hit
 	for _, hit := range hits {
-		// The paths are enough where the change names every file, and none has to be checked.
+		// The hit's manifest is read again, unless the change names every file that is removed from it and none of
+		// those files has to be checked for newer deletes.
 		unchecked := func(id manifest.FileID) bool { return v.newDeletes != nil && !c.Carried[id.Path] }
 		if int64(len(hit.Named)) < hit.Removed.DataFiles || slices.ContainsFunc(hit.Named, unchecked) {
 			again = append(again, hit)

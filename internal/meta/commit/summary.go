@@ -12,7 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
-// figures are the counts of a summary, under Java's keys. Some counts have no total.
+// figures are the counts of a summary, under Java's keys. total is "" for a count that has no running total.
 var figures = []struct {
 	added, removed, total string
 	of                    func(manifest.Counts) int64

@@ -17,9 +17,10 @@ import (
 
 // validation checks a change against what was committed after its planning snapshot.
 //
-// New data and removals are read from the snapshots in between. New deletes are read from the current manifests by
-// their sequence number, which needs no trust in how other writers label their snapshots: a delete file leaves the
-// table only with its data files, or for another that holds its deletes at a number at least as high.
+// New data files and removals are read from the snapshots in between. New deletes are found in the current manifests by
+// their sequence number, so it does not matter how other writers label their snapshots. No new delete is missed that
+// way: a delete file leaves the table only together with its data files, or when it is replaced by one that holds its
+// deletes at a sequence number at least as high.
 type validation struct {
 	*attempt
 	change *Change
@@ -37,6 +38,8 @@ type validation struct {
 	newEqualities map[manifest.PartitionID]string
 }
 
+// checkHistory fails if a snapshot after the planning snapshot has added, removed or deleted guarded rows. It also
+// gathers the new snapshots and deletes, which the later checks use.
 func (v *validation) checkHistory(ctx context.Context) error {
 	c := v.change
 	if !c.removes() && len(c.Guard) == 0 && len(c.positionDeletes()) == 0 {
