@@ -17,7 +17,8 @@ type Cache struct {
 	size  int64
 }
 
-// Only small files are kept. Their time goes into requests, whereas the time for a large manifest goes into decoding.
+// Only small files are kept, because reading one costs mostly the request. A large manifest costs mostly decoding,
+// which the cache would not save.
 const cacheBytes, cachedFileBytes = 4 << 20, 256 << 10
 
 type cacheKey struct{}

@@ -91,6 +91,7 @@ type Dead struct {
 	Thorough bool
 }
 
+// holds reports whether an entry is that of a delete file which no longer applies. A nil Dead holds nothing.
 func (d *Dead) holds(e *Entry) bool {
 	switch f := &e.File; {
 	case d == nil || f.Content == iceberg.EntryContentData:
@@ -219,7 +220,8 @@ func (t *Tree) marked(ctx context.Context, hit *Hit, keep func(*Entry) bool) ite
 	})
 }
 
-// Removed reads the entries that hits remove once more.
+// Removed yields the entries that the hits remove. A hit keeps only their positions, so Removed reads the manifests
+// again.
 func (t *Tree) Removed(ctx context.Context, hits []*Hit) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for _, hit := range hits {

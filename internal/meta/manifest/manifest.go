@@ -1,8 +1,9 @@
 // Package manifest reads, writes, filters and merges the manifests and manifest lists of format versions 1 to 3,
 // and says which delete files apply to a data file.
 //
-// Everything is streamed, and checked against what the level above records: a damaged manifest is an error that
-// names it, which may come after some of its entries. Act on entries only once the stream has ended.
+// Everything is streamed. A manifest is checked against what its list records, and a list against its checksum or its
+// snapshot. A damaged manifest gives an error that names it, but that error may come after some of its entries. Act on
+// entries only once the stream has ended.
 package manifest
 
 import (
@@ -130,8 +131,8 @@ const workers = 8
 // writers is how many manifests are written at once. On object storage each is buffered whole.
 const writers = 3
 
-// widened returns how many manifests to work on at once, which is at least usual. It is more for the manifests of small
-// commits, which take little memory and spend their time on round trips.
+// widened returns how many manifests to work on at once. That is usual, or four times as many if all the manifests are
+// small, since those take little memory and spend their time on round trips.
 func widened(usual int, files []File) int {
 	const small, times = 32 << 10, 4
 	for i := range files {

@@ -39,7 +39,8 @@ func (t *Tree) Copy(ctx context.Context, f File, to string, edit func(file *sche
 	return &files[0], nil
 }
 
-// Replacing returns a copied manifest with what a list says about the original's place in the table's history.
+// Replacing returns f, which is a copy of the manifest original, with the original's snapshot id, sequence numbers and
+// first row id. The copy can then take the original's place in a list.
 func (f File) Replacing(original File) File {
 	f.SnapshotID, f.FirstRowID = original.SnapshotID, original.FirstRowID
 	f.SequenceNumber, f.MinSequenceNumber = original.SequenceNumber, original.MinSequenceNumber

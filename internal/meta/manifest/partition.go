@@ -83,8 +83,8 @@ func (t *Tree) PartitionPath(specID int, p schema.Partition) string {
 	return schema.PartitionPath(l.spec, l.schema, p)
 }
 
-// decode reads a partition tuple. Its values lie in the decoder's block, or in memory of their own.
-// With sized, values of the type fixed have a length before them.
+// decode reads a partition tuple. The values may point into the decoder's block, so the caller has to copy them. If
+// sized is set, a value of the type fixed has a length before it, as in Java's files.
 func (l *layout) decode(d *avro.Decoder, t *avro.Type, sized bool) schema.Partition {
 	fields := d.Fields(t)
 	if len(fields) == 0 && len(l.ids) == 0 {

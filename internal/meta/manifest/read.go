@@ -55,6 +55,8 @@ func (t *Tree) read(ctx context.Context, f *File, visit func(*Entry) bool) error
 		files, rows [3]int64
 		e           Entry
 	)
+	// Java writes a length before a partition value of the type fixed, although its schema declares none. Such a file
+	// is recognized by a block that does not parse as the schema says.
 	probe := slices.ContainsFunc(d.layout.types, func(t iceberg.Type) bool { return schema.KindOf(t) == schema.Fixed })
 	for r.next() {
 		if probe && r.fresh() && !r.parses() {
@@ -127,6 +129,7 @@ func (d *entryDecoder) decode(t *avro.Type, e *Entry) {
 	}
 }
 
+// inherit gives an entry the sequence numbers and the first row id that it leaves to its manifest.
 func (d *entryDecoder) inherit(e *Entry) {
 	if m := d.manifest; e.Status == Added || m.SequenceNumber == 0 {
 		if e.SequenceNumber == Unassigned {

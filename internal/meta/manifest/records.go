@@ -31,7 +31,8 @@ type records struct {
 	readErr error
 }
 
-// open starts on a file. If its fields carry no ids, they take those that the same names have in standard.
+// open opens a manifest or a list, and reads its header. If the fields of the file's schema carry no ids, they get the
+// ids that the same names have in the schema that standard returns.
 func (t *Tree) open(ctx context.Context, kind, path string, standard func() string) (*records, error) {
 	object, err := t.get(ctx, path)
 	if errors.Is(err, errs.ErrNotFound) {

@@ -18,8 +18,8 @@ func (t *Tree) Live(ctx context.Context, files ...File) iter.Seq2[Entry, error] 
 // batchBytes is roughly how much of a manifest is handed over at a time.
 const batchBytes = 256 << 10
 
-// stream yields, in order, the entries that keep accepts and may change. It reads the next few manifests ahead,
-// and calls keep from their goroutines.
+// stream yields, in order, the entries that keep accepts. keep may also change an entry. The next few manifests are
+// read ahead, so keep is called from several goroutines.
 func (t *Tree) stream(ctx context.Context, files []File, keep func(*Entry) bool) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		readAll := func(ctx context.Context, start func(ordered.Task[[]Entry]) error) error {

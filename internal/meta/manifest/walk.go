@@ -109,7 +109,7 @@ func (w *Walker) first(path string) bool {
 	return !seen
 }
 
-// Covers reports whether the partition summaries that a list has of a manifest allow for one of its entries.
+// Covers reports whether an entry's partition lies within the summaries that the list records for its manifest.
 func (t *Tree) Covers(m *File, e *Entry) bool {
 	l, err := t.layout(m.SpecID)
 	return err == nil && l.mayHold(m.Partitions, e.File.Partition)

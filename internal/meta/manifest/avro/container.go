@@ -1,7 +1,9 @@
 // Package avro reads and writes the Avro that manifests are made of: container files, and records field by field.
 //
-// General Avro libraries match fields by name and build a value for each. Iceberg matches them by field id, and
-// a manifest is mostly small integers that can go straight to where they are needed.
+// General Avro libraries match fields by name and build a value for each. Iceberg matches them by field id, and a
+// manifest is mostly small integers that can go straight to where they are needed.
+//
+// Every length in a file is checked before it is used, so damage gives an error and not a panic.
 package avro
 
 import (
