@@ -90,7 +90,8 @@ func readFile(ctx context.Context, s store.Store, file string, read func(plain i
 	return err
 }
 
-// WatchedReader tells a failure of storage or of the network from damage.
+// WatchedReader remembers a failure of the reader below it. After a parser has failed, the caller can thereby tell a
+// failure of storage or of the network from damage.
 type WatchedReader struct {
 	io.Reader
 	// Size is how many bytes are still to come at least.

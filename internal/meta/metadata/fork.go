@@ -35,13 +35,13 @@ func (s *Snapshot) Origin() int64 {
 	return s.SnapshotID
 }
 
-// Fork is how a branch stands to main:
+// Fork says how a branch and main have diverged:
 //
 //	A ── B ── C         main has moved, by C
 //	     └─── D ── E    the branch has E and D of its own
 //
-// Expiry may remove B and C, so it first notes the fork in a table property. The note stays true for all descendants
-// of C and E.
+// Expiry may remove B and C, so it first notes the fork in a table property. The note stays true for all descendants of
+// C and E.
 type Fork struct {
 	// Known is false if the snapshots that link the branch to main have expired. The other fields are then empty.
 	Known bool

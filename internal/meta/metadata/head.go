@@ -12,7 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// Head is what tells one metadata file from another.
+// Head is the two fields of a metadata file that say which table it belongs to and when it was written.
 type Head struct {
 	// UUID may be missing in format version 1.
 	UUID      uuid.UUID

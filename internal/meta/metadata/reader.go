@@ -14,8 +14,8 @@ import (
 )
 
 // reader goes through JSON in one pass, without building values that nobody asks for. Every command reads the whole
-// history before it does anything else, so the reader scans what history is made of itself: plain strings and whole
-// numbers. It leaves every other value to the JSON library.
+// history before it does anything else. So the reader has its own fast code for plain strings and whole numbers, of
+// which the history is made, and leaves every other value to the JSON library.
 //
 // A file is read through a window, one piece at a time, and so is never in memory as a whole. After the first error the
 // reader reads nothing more, and its methods return zero values.
@@ -45,8 +45,9 @@ func (r *reader) fail(format string, args ...any) {
 	}
 }
 
-// piece calls read, and again from the same place for as long as read reaches the end of the window and the file has
-// more. What read takes from the window is valid until the next piece.
+// piece calls read, which reads one piece of the JSON. If read reaches the end of the window and the file has more,
+// piece refills the window and calls read again from the same place, so read must be safe to repeat. What read takes
+// from the window is valid until the next piece.
 func (r *reader) piece(read func()) {
 	for start := r.at; r.err == nil; start = 0 {
 		read()
@@ -78,7 +79,8 @@ func (r *reader) slide(start int) (err error) {
 	return err
 }
 
-// pieces yields what read makes of each item of an array or an object, which is a piece of its own.
+// pieces calls read for each item of an array or an object, and yields the results. Each item is one piece, so the
+// whole need not fit in the window.
 func pieces[T any](r *reader, open, end byte, read func() T) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		var item T

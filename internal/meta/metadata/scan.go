@@ -59,7 +59,8 @@ func (s *scan) names(yield func(string) bool) {
 	})(yield)
 }
 
-// field returns a copy of a value that is no part of the history.
+// field returns a copy of the next value, and counts its memory. It is for the fields other than the snapshots and
+// their log.
 func (s *scan) field() (text []byte) {
 	s.piece(func() { text = s.value() })
 	s.take(len(text) * fieldMemory)
@@ -75,7 +76,7 @@ func (s *scan) end() {
 	})
 }
 
-// table reads the object of a table's metadata. After an error, that of the scan is set and the result is nil.
+// table reads the object of a table's metadata. After an error it returns nil, and s.err is set.
 func (s *scan) table() *Table {
 	t, top := &Table{}, object{}
 	for name := range s.names {

@@ -7,7 +7,8 @@ import (
 )
 
 // InheritStatistics returns the updates that give a snapshot the statistics files of its ancestors, where those are
-// still true. Planners look statistics up by the id of the snapshot that they read, and expiry drops them with theirs.
+// still true. Planners look statistics up by the id of the snapshot that they read, and expiry drops statistics
+// together with their snapshot.
 //
 // Column statistics describe rows, so they pass through any rewrite. Partition statistics also count files, so they
 // pass only through a rewrite of manifests. The snapshot need not be in the table yet.
@@ -50,8 +51,8 @@ func (t *Table) DropStatistics() (updates []Update) {
 	return updates
 }
 
-// OutdatedPartitionStatistics returns the partition statistics that a snapshot, which may be nil, could inherit but for a
-// rewrite of files: they are of the same rows, and count other files.
+// OutdatedPartitionStatistics returns the partition statistics that a snapshot would have inherited if its files had
+// not been rewritten since. They describe the same rows, but count other files. The snapshot may be nil.
 func (t *Table) OutdatedPartitionStatistics(s *Snapshot) (file StatisticsFile, outdated bool) {
 	i := t.nearest(t.partitionStatistics, s, (*Snapshot).KeepsRows)
 	if i < 0 || t.nearest(t.partitionStatistics, s, (*Snapshot).keepsFiles) >= 0 {
@@ -60,7 +61,7 @@ func (t *Table) OutdatedPartitionStatistics(s *Snapshot) (file StatisticsFile, o
 	return t.partitionStatistics[i].value, true
 }
 
-// HasPartitionStatistics reports whether a file of them is registered for a snapshot.
+// HasPartitionStatistics reports whether a file of partition statistics is registered for a snapshot.
 func (t *Table) HasPartitionStatistics(snapshotID int64) bool {
 	return entryOf(t.partitionStatistics, snapshotID) >= 0
 }
@@ -83,7 +84,8 @@ func (t *Table) nearest(list []kept[StatisticsFile], heir *Snapshot, passes func
 	return -1
 }
 
-// inherit returns the entry that nearest finds as one for heir. It returns nil if there is none, or if it is heir's own.
+// inherit returns the entry that nearest finds, with heir's id as its snapshot id. It returns nil if there is no such
+// entry, or if the entry is heir's own.
 func (t *Table) inherit(list []kept[StatisticsFile], heir *Snapshot, passes func(*Snapshot) bool) json.RawMessage {
 	i := t.nearest(list, heir, passes)
 	if i < 0 || list[i].value.SnapshotID == heir.SnapshotID {
