@@ -65,6 +65,7 @@ type composer struct {
 	at, end int64
 }
 
+// copy appends a range of the source. It has the writer copy what the writer can, and reads the rest.
 func (c *composer) copy(ctx context.Context, p Part, later []Part) (err error) {
 	for p.Length > 0 {
 		lead := p.Length
@@ -93,7 +94,8 @@ func (c *composer) covers(offset, length int64) bool {
 	return c.stream != nil && c.at <= offset && offset+length <= c.end
 }
 
-// reach extends a read that ends a part over the next ranges of the source, while they lie close and are small.
+// reach returns where a read of the source should end that has to get as far as end. If the read finishes its part, it
+// runs on over the ranges of the later parts for as long as those are small and lie close, which saves their requests.
 func reach(end int64, later []Part, endsPart bool) int64 {
 	for _, p := range later {
 		if p.Data != nil {

@@ -20,7 +20,8 @@ type Config struct {
 	Sign func(context.Context, SignRequest) (Signed, error)
 }
 
-// Effective returns the settings for a request: the configured ones, and those of a Protected store above it.
+// Effective returns the settings for a request. They are Props, overridden by the settings that a Protected store has
+// put in ctx, and those in turn by Overrides.
 func (c Config) Effective(ctx context.Context) Settings {
 	protection, _ := ctx.Value(protectionKey{}).(Settings)
 	return Layer(c.Props, protection, c.Overrides)

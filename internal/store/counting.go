@@ -18,9 +18,9 @@ type Counts struct {
 	BytesRead, BytesWritten int64
 	// BytesCopied went from file to file inside the server or the kernel. They are neither read nor written.
 	BytesCopied int64
-	// BytesSpilled are those that NoteSpill was told of.
+	// BytesSpilled went to spill files, as NoteSpill reports.
 	BytesSpilled int64
-	// BytesKept are those that NoteKept was told of.
+	// BytesKept were written without being compressed again, as NoteKept reports.
 	BytesKept int64
 }
 
@@ -41,8 +41,8 @@ const (
 	counters
 )
 
-// Meter adds up the requests made under one context. Riding on the context lets jobs that share a
-// store each report their own. It is safe for concurrent use.
+// Meter adds up the requests made under one context. The meter is in the context and not in the store, so that jobs
+// which share a store can each report their own requests. It is safe for concurrent use.
 type Meter struct {
 	outer  *Meter
 	counts [counters]atomic.Int64

@@ -1,8 +1,11 @@
 // Package store is the one interface through which all bytes move, and the wrappers that count, resume and route
 // its requests. Each back end is a package below it, and package router puts them together.
 //
-// A path is a location as Iceberg metadata spells it: s3://bucket/key, file:///dir/name or a bare
-// local path. It is taken literally; percent signs are never decoded.
+// A path is a location as Iceberg metadata spells it: s3://bucket/key, file:///dir/name or a bare local path. It is
+// taken literally; percent signs are never decoded.
+//
+// A new file appears under its name only when its writer commits, and is durable once Commit has returned. The
+// exceptions are local: a pipe or device, and a file that is written under local.Staging.
 package store
 
 import (
@@ -53,9 +56,10 @@ type Object struct {
 // Writer writes one new file.
 type Writer interface {
 	io.Writer
-	// Copy appends a range of another file of the store, whose Length is positive, without reading it into this
-	// process, and returns 0. Or it appends nothing, and returns how many of the range's first bytes have to go
-	// through Write before it may take the rest. Compose does both.
+	// Copy tries to append a range of another file of the store without reading it into this process. The range's
+	// Length is positive. A lead of 0 means that the whole range was appended. Any other lead means that nothing was:
+	// the caller has to pass that many of the range's first bytes through Write, and may then call Copy for the rest.
+	// Compose follows these steps.
 	Copy(source string, r Range) (lead int64, err error)
 	// Commit makes the file durable and visible. If it fails, nothing is left behind.
 	Commit() error

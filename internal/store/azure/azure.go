@@ -1,4 +1,5 @@
 // Package azure is the store for Azure Blob Storage and Data Lake Storage. It reaches both through the Blob service.
+// Credentials go only to Microsoft's hosts or to an endpoint that the settings name, whatever host a location has.
 package azure
 
 import (

@@ -129,7 +129,7 @@ func newAccount(props store.Settings, host string) *account {
 	return a
 }
 
-// of returns the value that settings have for this account, under KEY.NAME or KEY.HOST.
+// of returns the value of a setting that is given for this account alone, under KEY.HOST or else KEY.NAME.
 func (a *account) of(settings store.Settings, key string) string {
 	all := settings.Prefixed(key + ".")
 	for _, host := range slices.Sorted(maps.Keys(all)) {

@@ -1,5 +1,6 @@
 // Package gcs is the store for Google Cloud Storage. It speaks the JSON API itself, since each of Google's clients for
-// that brings gRPC. The credentials come from Google's library.
+// that API brings gRPC. The credentials come from Google's library. Every upload carries a CRC32C, and a file for which
+// the server reports another checksum is removed.
 package gcs
 
 import (

@@ -10,14 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A direct copy has so many writes of that size under way.
+// A direct copy has directWrites writes of directStep bytes under way at once.
 const directWrites, directStep = 4, 1 << 20
 
-// copyDirect copies length bytes from one file to the end of another, past the page cache: filling that takes more
-// time than the disk does, and evicts what others read. Both at and length are multiples of directBlock. The bytes
-// are durable only once the file is synced. It reports false if they have to be copied some other way.
+// copyDirect copies length bytes from one file to the end of another, past the page cache. Filling the cache takes more
+// time than writing to the disk does, and evicts what others read. Both at and length are multiples of directBlock. The
+// bytes are durable only once the file is synced. It reports false if they have to be copied some other way.
 //
-// It keeps to ext4. Other file systems may share the blocks or copy on their server, if the kernel is asked to copy.
+// Only ext4 is written in this way. Other file systems may share the blocks or copy on their server, if the kernel is
+// asked to copy.
 func copyDirect(ctx context.Context, to *os.File, at int64, from *os.File, offset, length int64) (bool, error) {
 	var system unix.Statfs_t
 	if unix.Fstatfs(int(to.Fd()), &system) != nil || system.Type != unix.EXT4_SUPER_MAGIC {

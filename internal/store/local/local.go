@@ -1,4 +1,5 @@
-// Package local is the store for the local file system. A file is durable once its writer has committed.
+// Package local is the store for the local file system. A file is written under a hidden name, and is synced before
+// Commit renames it, so a crash never leaves part of a file under its name. Staging lets a caller do without that.
 package local
 
 import (

@@ -32,7 +32,8 @@ func Tidy(location string) func() {
 	}
 }
 
-// RemoveEmptyBelow removes those of the directories below a local one that hold no file and for whose path goes is true.
+// RemoveEmptyBelow removes the directories below a local location that hold no file. It asks goes about each directory,
+// and keeps those for which goes returns false.
 func RemoveEmptyBelow(location string, goes func(dir string) bool) {
 	dir, local := store.LocalPath(location)
 	if !local || location == "" {

@@ -157,7 +157,8 @@ func (w *writer) Copy(source string, r store.Range) (int64, error) {
 	return 0, nil
 }
 
-// A range of at least leastDirect is worth a direct copy, whose ends lie at multiples of directBlock: no page is larger.
+// A range of at least leastDirect is worth a direct copy. Such a copy starts and ends at multiples of directBlock in
+// the new file, which is aligned for every size of memory page.
 const leastDirect, directBlock = 8 << 20, 64 << 10
 
 func (w *writer) copyRange(from *os.File, offset, length int64) error {

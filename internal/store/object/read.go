@@ -1,6 +1,6 @@
 // Package object holds what the stores for S3, GCS and Azure have in common: checking ranges and listings, cutting a
-// file into parts, repeating requests, renewing credentials and reading settings. Each of those stores adds only
-// its own protocol.
+// file into parts, repeating requests, renewing credentials and reading settings. Each of those stores adds only its
+// own protocol. A read hands over no byte unless the server's answer has the range and the version that were asked for.
 package object
 
 import (

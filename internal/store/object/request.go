@@ -32,7 +32,7 @@ const (
 	requestsAtOnce = 16
 )
 
-// Pauses lie between the attempts at a request.
+// Pauses gives the waits between the attempts at a request.
 var Pauses = retry.Backoff{Min: 50 * time.Millisecond, Max: 20 * time.Second}
 
 // Tune fits a transport to many long streams, whose bytes arrive as they are stored.
@@ -144,7 +144,8 @@ func attempts(ctx context.Context, vended *Credentials, request func() error) er
 	}
 }
 
-// Failed words the error of Sender.Send, and keeps nil. It leaves the request's URL out, since that may hold a secret.
+// Failed turns an error of Sender.Send into the error for the user, and returns nil for nil. It leaves the request's
+// URL out, since that may hold a secret.
 func Failed(verb, path string, err error) error {
 	refusal, _ := errors.AsType[*Refusal](err)
 	unsent, _ := errors.AsType[*url.Error](err)

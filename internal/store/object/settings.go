@@ -87,7 +87,7 @@ func CannotHonour(key, reason string) error {
 type Keys struct {
 	// Prefixes start the keys that look like the cloud's.
 	Prefixes []string
-	// Heeded are honoured, or refused by name. One that ends in a dot is a prefix.
+	// Heeded are the keys that are either honoured or refused by name. A key that ends in a dot is a prefix.
 	Heeded []string
 	// Protective lists, for a message, the keys that choose the server and protect files.
 	Protective string

@@ -16,8 +16,9 @@ import (
 const (
 	PartsPerSize = 1000
 	MaxParts     = 10_000
-	// partBuffers is one being filled and two being sent.
+	// A writer has partBuffers buffers: one is being filled while the others are being sent.
 	partBuffers = 3
+	// gracePeriod is how long a request may go on after its writer has ended. See Writer.lasting.
 	gracePeriod = 10 * time.Second
 )
 
@@ -31,7 +32,7 @@ type Upload interface {
 	Complete(ctx context.Context, rest Part) error
 	// Cancel discards an upload that was started. If that fails, the parts stay invisible until the server removes them.
 	Cancel(ctx context.Context)
-	// Failed words the error of any of these.
+	// Failed turns an error of the other methods into the error for the user, which names the path.
 	Failed(verb string, err error) error
 }
 

@@ -1,4 +1,5 @@
-// Package router puts the back ends together as the one store that jobs use. A new back end is one more entry here.
+// Package router puts the back ends together as the one store that jobs use. A path's scheme alone decides which back
+// end gets it. A new back end is one more entry here.
 package router
 
 import (

@@ -31,7 +31,8 @@ type copier struct {
 	copying chan struct{}
 }
 
-// Copy uses UploadPartCopy. What is in the buffer has to become a part first, so the lead fills it to the least size.
+// Copy has the server copy the range with UploadPartCopy. The buffered bytes have to become a part first, and every
+// part but the last has a least size. So Copy asks for a lead that fills the buffer to that size.
 func (w *copier) Copy(source string, r store.Range) (int64, error) {
 	var lead int64
 	if w.Buffered() > 0 {
@@ -71,8 +72,9 @@ func nextCopy(left int64, partsSoFar int) int64 {
 	return left / ((left-1)/most + 1)
 }
 
-// startCopy adds a part, or reports false if the server turns out not to copy. To learn that, it waits for the
-// answer to a range's first part as long as the store does not know.
+// startCopy adds a copied part, or reports false if the server turns out not to copy. While the store does not know
+// whether the server copies, startCopy waits for the answer to a range's first part. All other parts are copied in the
+// background.
 func (w *copier) startCopy(from location, r store.Range, part object.Part, first bool) bool {
 	copies := &w.upload.store.copies
 	if first && copies.Load() == nil {

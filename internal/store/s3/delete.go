@@ -22,8 +22,8 @@ const maxDeleteBatch = 1000
 // passingCodes are the errors for one key of a batch after which that key is sent again.
 var passingCodes = []string{"InternalError", "ServiceUnavailable", "SlowDown", "OperationAborted"}
 
-// Delete implements store.Store. As in Java, files first get the tags of s3.delete.tags.*, and s3.delete-enabled=false leaves
-// it at that.
+// Delete implements store.Store. As in Java, files first get the tags of s3.delete.tags.*. With s3.delete-enabled=false
+// they are only tagged, and not deleted.
 func (s *Store) Delete(ctx context.Context, paths ...string) error {
 	files, err := s.Files(ctx, paths)
 	if len(files) == 0 {

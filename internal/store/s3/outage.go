@@ -15,7 +15,8 @@ import (
 	"github.com/nilas-io/nilas/internal/store"
 )
 
-// waiting returns the option by which a client's requests outlast an outage. It repeats the SDK's whole series of attempts.
+// waiting returns the option that makes a client's requests wait for the end of an outage. Each time that it tries
+// again, the SDK makes its whole series of attempts.
 func waiting() func(*middleware.Stack) error {
 	var server outage.Server
 	passing := func(err error) bool {

@@ -1,4 +1,5 @@
-// Package s3 is the store for S3 and the servers that speak its protocol.
+// Package s3 is the store for S3 and the servers that speak its protocol. Every part that it uploads carries a
+// Content-MD5, and a file exists only once its upload is complete.
 package s3
 
 import (
@@ -32,7 +33,7 @@ import (
 type Store struct {
 	object.Resolver[location]
 	cfg store.Config
-	// partSize is 0 but in tests.
+	// partSize is the size of the first parts of an upload. Only tests set it; 0 chooses the usual size.
 	partSize int
 	mu       sync.Mutex
 	client   *s3.Client
