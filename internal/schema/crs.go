@@ -21,8 +21,8 @@ func WithCRS(m arrow.Metadata, stored iceberg.Type) arrow.Metadata {
 	return m
 }
 
-// CheckCRS refuses a GeoArrow column whose coordinates would mean other places in a column of a type. One system has
-// many names, so it only tells those apart that have an EPSG code.
+// CheckCRS refuses a GeoArrow input whose CRS differs from that of the table's column, since its coordinates would then
+// mean other places. One system has many names, so only systems that have an EPSG code are compared.
 func CheckCRS(input arrow.Field, column iceberg.Type) error {
 	t, spatial := column.(spatialType)
 	if !spatial {

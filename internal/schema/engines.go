@@ -13,7 +13,8 @@ import (
 var reservedNames = []string{"_file", "_pos", "_partition", "_spec_id", "_deleted", "_row_id", "_last_updated_sequence_number"}
 
 // CheckNewNames refuses a name in sc that would keep Spark from reading the table: a reserved one, or one that differs
-// from another only in letter case. Names that were so in old, which is nil for a new table, are let be.
+// from another only in letter case. It accepts the names that the same columns already had in old, which is nil for a
+// new table.
 func CheckNewNames(sc, old *iceberg.Schema) error {
 	isNew := func(c Column) bool {
 		if old == nil {

@@ -133,8 +133,9 @@ func withExponentIfTiny(plain string) string {
 	return fmt.Sprintf("%s%sE-%d", sign, digits, exponent)
 }
 
-// PartitionTypes returns the type of each field of a spec. It is nil for a transform that is not known, as none of
-// several columns is, and for a field whose source column was dropped unless the transform alone settles it.
+// PartitionTypes returns the type of each field of a spec. The type is nil if the field's transform is not known, which
+// includes every transform of several columns. It is also nil if the source column was dropped, unless the transform
+// alone settles the type.
 func PartitionTypes(spec iceberg.PartitionSpec, sc *iceberg.Schema) []iceberg.Type {
 	types := make([]iceberg.Type, spec.NumFields())
 	for i, f := range spec.Fields() {

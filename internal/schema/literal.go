@@ -20,7 +20,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
-// longestNumber bounds the work of parsing one.
+// longestNumber is the most bytes that the text of an exact number may have. It bounds the work of parsing.
 const longestNumber = 810
 
 var (
@@ -193,6 +193,7 @@ func parseInstant(t iceberg.Type, text string, zone *time.Location) (Value, erro
 	return ticks(k, time.Date(year, month, day, 0, 0, int(seconds), 0, zone).Unix(), nanos)
 }
 
+// ticks returns seconds and nanoseconds as a value in the units of a time or timestamp. It refuses to round.
 func ticks(k Kind, seconds, nanos int64) (Value, error) {
 	nanosPerTick := 1e9 / k.PerSecond()
 	if nanos%nanosPerTick != 0 {

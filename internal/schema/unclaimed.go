@@ -2,7 +2,8 @@ package schema
 
 import "github.com/apache/iceberg-go"
 
-// Unclaimed returns a metadata column under a name that none of the columns of sc has.
+// Unclaimed returns a metadata column under a name that no column of sc has. It adds underscores until the name is
+// free.
 func Unclaimed(sc *iceberg.Schema, column iceberg.NestedField) iceberg.NestedField {
 	for {
 		if _, taken := sc.FindFieldByName(column.Name); !taken {

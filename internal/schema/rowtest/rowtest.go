@@ -1,5 +1,5 @@
-// Package rowtest is a plain model of rows for tests: random ones of any schema, and their conversion to
-// and from Arrow.
+// Package rowtest is a plain model of rows for tests: random ones of any schema, and their conversion to and from
+// Arrow. Its values have the form that schema.Widen gives, so equal rows can be compared by their bytes.
 package rowtest
 
 import (

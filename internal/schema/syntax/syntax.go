@@ -1,4 +1,5 @@
 // Package syntax reads the words that table definitions and filters are made of, and reports errors by position.
+// MaxLength bounds the length of a text and MaxDepth its nesting, so that no input can overflow a parser's stack.
 package syntax
 
 import (

@@ -33,7 +33,7 @@ func (b *Builder) Reset(dst []byte) { b.Bytes, b.members = dst, b.members[:0] }
 
 // Primitive adds a value of a type other than a decimal, given its bytes without any length.
 func (b *Builder) Primitive(t Type, data []byte) {
-	const shortest = 64 // of the strings that are not short
+	const shortest = 64 // A string of fewer bytes has the encoding of a short string.
 	switch {
 	case t == String && len(data) < shortest:
 		b.Bytes = append(b.Bytes, byte(len(data))<<2|basicShortString)
@@ -80,8 +80,8 @@ func (b *Builder) Decimal(unscaled decimal128.Num, precision, scale int) {
 // Begin starts an object or an array.
 func (b *Builder) Begin() Mark { return Mark{len(b.Bytes), len(b.members)} }
 
-// Member makes the value from an offset of Bytes on a member of the innermost container. In an object it has a key,
-// which must not change before the object ends, and that key's id.
+// Member makes the value that starts at Bytes[start] a member of the innermost container. A member of an object also
+// has a key and that key's id. The bytes of the key must not change before the object ends.
 func (b *Builder) Member(start int, key []byte, id int) {
 	b.members = append(b.members, member{key, id, start})
 }
@@ -89,7 +89,7 @@ func (b *Builder) Member(start int, key []byte, id int) {
 // EndArray ends an array.
 func (b *Builder) EndArray(m Mark) { b.end(m, basicArray, 0) }
 
-// EndObject ends an object, unless it has a key twice.
+// EndObject ends an object. It fails if the object has a key twice.
 func (b *Builder) EndObject(m Mark) error {
 	members, highest := b.members[m.members:], 0
 	slices.SortFunc(members, func(x, y member) int { return bytes.Compare(x.key, y.key) })

@@ -14,8 +14,8 @@ type Normalizer struct {
 	metadata []byte
 }
 
-// Normal returns that encoding, which lasts until the next call. It returns a variant that is malformed, or has a
-// key twice, as it is and with an error.
+// Normal returns the one encoding of a variant, which is valid until the next call. If the variant is malformed or has
+// a key twice, Normal returns it as it is, together with an error.
 func (n *Normalizer) Normal(metadata, value []byte) (_, _ []byte, _ error) {
 	m, cut, err := Check(metadata, value)
 	n.builder.Reset(n.builder.Bytes[:0])
@@ -27,7 +27,8 @@ func (n *Normalizer) Normal(metadata, value []byte) (_, _ []byte, _ error) {
 	}
 	n.metadata = n.keys.AppendMetadata(n.metadata[:0])
 	if m.Disordered {
-		// The members and their keys were laid out in the order in which they were listed, which only now is the right one.
+		// The first pass stored the members and numbered their keys in the input's order, and only sorted the lists of
+		// members. A second pass follows the sorted lists.
 		return n.Normal(bytes.Clone(n.metadata), bytes.Clone(n.builder.Bytes))
 	}
 	return n.metadata, n.builder.Bytes, nil

@@ -62,8 +62,9 @@ const (
 	UUID
 )
 
-// primitives has, for each Type, the bytes that follow its first and the Iceberg type that holds it. Strings and binary
-// have as many more bytes as those say, and the type of a decimal depends on its scale.
+// primitives has, for each Type, the number of bytes that follow its first byte, and the Iceberg type that holds it.
+// For a string or binary those bytes are a length, and that many more follow. A decimal has no type here, since its
+// type depends on its scale.
 var primitives = [...]struct {
 	size int
 	held iceberg.Type
@@ -225,8 +226,8 @@ func Cut(data []byte) ([]byte, error) {
 	return data[:size], nil
 }
 
-// Primitive returns a primitive that Cut or At has returned as a value of an Iceberg type, or no type for null. The
-// value lies in the primitive or in scratch.
+// Primitive converts a primitive, as Cut or At returns it, to an Iceberg type and a value of that type. The type is nil
+// for null. The value points into the primitive or into scratch.
 func Primitive(scratch *[16]byte, value []byte) (iceberg.Type, schema.Value) {
 	t, data := Type(value[0]>>2), value[1:]
 	if value[0]&3 == basicShortString {
