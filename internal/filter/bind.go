@@ -69,8 +69,8 @@ func (p *parser) find(c condition) (schema.Column, bool) {
 	return column, false
 }
 
-// place is where a literal lies among a type's values: between two cuts, which are the same cut if the type has no such
-// value.
+// place is where a literal lies among a type's values. from is the cut just before the literal and to is the cut just
+// after it. If the type has no such value, as with 1.5 for an integer, the two are the same cut.
 type place struct {
 	from, to cut
 	text     string
@@ -107,6 +107,7 @@ func (p *parser) bindComparison(pr *predicate, c condition) {
 	}
 }
 
+// setPoints makes the predicate select single values. It drops repeats, and literals that the type cannot hold.
 func (p *predicate) setPoints(places []place) {
 	places = slices.DeleteFunc(places, func(at place) bool { return at.from.after == at.to.after })
 	slices.SortFunc(places, func(a, b place) int { return p.compare(a.from.value, b.from.value) })
@@ -147,7 +148,8 @@ func (p *parser) place(pr *predicate, t syntax.Token, equality bool) (place, err
 	return place{cut{v, false}, cut{v, true}, text}, nil
 }
 
-// placeNumber places n units exactly, so that x < 1.5 and x < 1e30 mean for an integer what they say.
+// placeNumber returns the place of a number, given as a count n of the type's smallest units. It does not round, so x <
+// 1.5 and x < 1e30 mean for an integer what they say.
 func placeNumber(t iceberg.Type, n *big.Rat, text string) place {
 	floor := new(big.Int).Div(n.Num(), n.Denom())
 	if v := schema.FromUnscaled(t, floor); v != nil {

@@ -45,7 +45,8 @@ func (m mask) invert() {
 	}
 }
 
-// eval overwrites out with the result of the predicates, which test evaluates in the same way.
+// eval overwrites out with the rows that the filter selects. It calls test for each predicate, which must likewise
+// overwrite the mask that it is given.
 func (f *Filter) eval(out mask, test func(p *predicate, out mask) error) error {
 	if f != nil && f.predicate != nil {
 		return test(f.predicate, out)
@@ -85,12 +86,14 @@ func (p *predicate) eval(batch arrow.RecordBatch, out mask) error {
 	return nil
 }
 
-// evalPath takes the array of the predicate's column, and then those of the structs around it.
+// evalPath overwrites out with the rows that the predicate selects. path has the array of the predicate's column, and
+// then those of the structs around it.
 func (p *predicate) evalPath(path []arrow.Array, out mask) {
 	if clear(out); len(p.cuts) > 0 && path[0].Len() > 0 {
 		p.kernel()(path[0], out)
 	}
-	// The nulls are cleared, so a predicate that selects them is worked out as its opposite.
+	// The loop below clears the bits of the nulls. So for a predicate that selects nulls, the opposite predicate is
+	// worked out, and the result is inverted at the end.
 	if p.lowest != p.null {
 		out.invert()
 	}
@@ -197,7 +200,7 @@ func (p *predicate) decimalKernel() kernel {
 }
 
 func (p *predicate) bytesKernel() kernel {
-	// Up to here comparing with each point beats hashing.
+	// For up to fewPoints points, comparing with each one is faster than hashing.
 	const fewPoints = 4
 	test := func(v []byte) bool {
 		below, end := 0, len(p.cuts)

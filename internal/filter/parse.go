@@ -179,7 +179,7 @@ func (p *parser) literal(c *condition) {
 		if p.Take(); t.Kind != syntax.Word || p.Token.Kind != syntax.String || !slices.Contains(typeWords, word) {
 			p.Fail(t.Pos, "expected a value, found the name %s; put text in 'single quotes'", syntax.Excerpt(t.Text))
 		}
-		// The word stays as the kind of the token, so that it cannot be taken for text.
+		// The token keeps the kind Word, so that date '2026-01-02' is refused for a column of text.
 		t.Text = p.Take().Text
 	default:
 		p.Unexpected("a value")

@@ -26,7 +26,8 @@ func (f *Filter) Manifest(spec iceberg.PartitionSpec, summaries []iceberg.FieldS
 		return p.fields(&spec, len(summaries), func(i int, t iceberg.Type) (contents, span) {
 			s := summaries[i]
 			holds := contents{nulls: s.ContainsNull, nans: s.ContainsNaN == nil || *s.ContainsNaN}
-			// Bounds are absent when every value is null or NaN, unless neither is admitted to.
+			// Bounds are absent when every value is null or NaN. If the summary reports neither nulls nor NaNs, the
+			// writer has only left the bounds out.
 			holds.others = s.LowerBound != nil || s.UpperBound != nil || (!s.ContainsNull && (s.ContainsNaN == nil || !*s.ContainsNaN))
 			lower, upper := present(s.LowerBound), present(s.UpperBound)
 			holds.nans = holds.nans || schema.IsNaN(t, lower) || schema.IsNaN(t, upper)
@@ -88,6 +89,8 @@ func (p *predicate) fields(spec *iceberg.PartitionSpec, described int, describe 
 	return Some
 }
 
+// inBuckets decides the predicate for the values whose buckets lie in s. Buckets tell something only about single
+// values: if none of the predicate's points falls in one of these buckets, no row equals a point.
 func (p *predicate) inBuckets(tr iceberg.BucketTransform, s span) Match {
 	if !p.points || s.lower == nil || s.upper == nil || schema.AsLong(s.lower) > schema.AsLong(s.upper) {
 		return p.within(span{})
@@ -150,7 +153,8 @@ func untruncateInteger(lower, upper, width int64) span {
 	return span{lower: schema.LongValue(nil, lower), upper: schema.LongValue(nil, min(upper, math.MaxInt64-width+1)+width-1)}
 }
 
-// wrappedHours is where the hours begin that a timestamp too far from 1970 for an int can wrap round to.
+// The hour of a timestamp that is very far from 1970 overflows an int, and wraps round. It then lands at least
+// wrappedHours away from 0, so partitions that far out prove nothing about their rows.
 const wrappedHours = 1<<32 - math.MaxInt64/3_600_000_000 - 2
 
 // periods returns the dates or timestamps that lie in the years, months, days or hours of s.

@@ -10,8 +10,8 @@ import (
 
 // This file is for a reader that applies a filter one column at a time.
 
-// Parts divides a filter of several columns into parts that must all select a row or, with or, of which one must. The
-// terms that test the same single column are one part.
+// Parts divides a filter of several columns into parts. If or is false, a row is selected when all parts select it, and
+// otherwise when any part does. The terms that test the same single column are one part.
 func (f *Filter) Parts() (parts []*Filter, or bool) {
 	var order []int
 	byColumn := map[int][]*Filter{}
@@ -32,7 +32,7 @@ func (f *Filter) Parts() (parts []*Filter, or bool) {
 	return parts, f.or
 }
 
-// On returns the filter without its conditions on other columns than some. It selects nothing if no condition is left.
+// On returns the filter with only its conditions on the given columns. It selects nothing if no condition is left.
 func (f *Filter) On(ids ...int) *Filter {
 	if on := f.on(ids); on != nil {
 		return on
@@ -67,8 +67,8 @@ func (f *Filter) Primitive() bool {
 	return !slices.ContainsFunc(f.terms, func(t *Filter) bool { return !t.Primitive() })
 }
 
-// EvalValues is Eval for a filter of one column, given canonical values of that without nulls. It returns a bit for
-// each, in words. The bits after the last mean nothing.
+// EvalValues is Eval for a filter of one column. It takes a canonical array of that column without nulls, and returns a
+// bit for each value, packed into words. The bits after the last value mean nothing.
 func (f *Filter) EvalValues(values arrow.Array) []uint64 {
 	out := newMask(values.Len())
 	// The predicates are given their column, so none can fail to find it.

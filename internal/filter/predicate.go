@@ -61,7 +61,8 @@ func order(t iceberg.Type) func(a, b schema.Value) int {
 
 var nan = schema.DoubleValue(nil, math.NaN())
 
-// stretch returns the number of cuts below v, or below what lies just under v.
+// stretch returns the number of the stretch that holds v, which is the number of cuts below v. With justUnder, it
+// returns the stretch of the values just under v.
 func (p *predicate) stretch(v schema.Value, justUnder bool) int {
 	return sort.Search(len(p.cuts), func(i int) bool {
 		c := p.compare(p.cuts[i].value, v)

@@ -9,7 +9,8 @@ import (
 // steps are the keys, in ascending order, at which a predicate on numbers changes its verdict.
 type steps struct {
 	keys []int64
-	// Many steps are indexed by the highest bits of their distance from the first. Those of bucket i begin at starts[i].
+	// starts is an index that only a long list of steps has. A key's bucket is its distance from the first step,
+	// shifted right by shift. The steps of bucket i begin at keys[starts[i]].
 	starts []uint32
 	shift  uint
 }

@@ -25,7 +25,8 @@ func In(c schema.Column, values []schema.Value) *Filter {
 	return &Filter{predicate: p}
 }
 
-// Within is In for all values in the given ranges, each a least and a greatest value. They are in order and apart.
+// Within returns the filter that selects all values in the given ranges, with the same demands as In. A range is a
+// least and a greatest value. The ranges must ascend and must not overlap.
 func Within(c schema.Column, ranges [][2]schema.Value) *Filter {
 	if !slices.ContainsFunc(ranges, func(r [2]schema.Value) bool { return !bytes.Equal(r[0], r[1]) }) {
 		values := make([]schema.Value, len(ranges))
