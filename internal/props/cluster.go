@@ -9,7 +9,7 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// ClusterByKey lists the columns that compaction clusters rows by, and so must follow a rename.
+// ClusterByKey lists the columns that compaction clusters rows by. Renaming a column has to update the list.
 const ClusterByKey = "nilas.cluster-by"
 
 // ClusterKeys returns the cluster columns among those of sc, as schema.ParseClusterBy does. Other engines rename a column

@@ -10,7 +10,8 @@ const (
 	KeepFlinkKey = "nilas.expire.keep-flink-checkpoints"
 )
 
-// Expiry holds a table's settings for expiring snapshots. Ages are in milliseconds, since they may be beyond a Duration.
+// Expiry holds a table's settings for expiring snapshots. Ages are in milliseconds, since they may be too long for a
+// time.Duration.
 type Expiry struct {
 	MaxSnapshotAge int64
 	// MaxRefAge is 0 if branches and tags are kept for good.

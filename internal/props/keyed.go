@@ -40,7 +40,7 @@ const (
 // Keyed holds the settings that decide what becomes of several records of one key.
 type Keyed struct {
 	Engine string
-	// Sequence is the id of the top-level column that orders them, or nil.
+	// Sequence is the id of the top-level column that orders the records of a key, or nil.
 	Sequence *int
 	// Aggregates has the function of each top-level column that names one, by id.
 	Aggregates map[int]string

@@ -1,5 +1,6 @@
-// Package props reads and checks table properties. Each key is declared once, in [Sections], with its default, its valid
-// values and its meaning.
+// Package props reads and checks table properties. Each key is declared once, in [Sections], with its default, its
+// valid values and its meaning. Settings are read through that declaration, so an invalid value gives an error that
+// names its key.
 package props
 
 import (

@@ -13,7 +13,7 @@ import (
 // that was written with the old id has no value for the new one. RetypedKey holds the map as a JSON object.
 type Retypes map[int]int
 
-// RetypesOf returns those of a table. A property that another program has spoilt counts as none.
+// RetypesOf returns the Retypes in a table's properties. A property that another program has spoilt counts as empty.
 func RetypesOf(p iceberg.Properties) Retypes {
 	r, _ := parseRetypes(p[RetypedKey])
 	return r
@@ -40,8 +40,8 @@ func (r Retypes) Latest(id int) int {
 	return id
 }
 
-// Former maps the id of each field that one of a table's schemas has, and that a column of read has taken the place of, to
-// the id of that column.
+// Former returns the earlier ids of the columns of read that were converted, each mapped to the column's present id.
+// schemas are all schemas of the table, and an earlier id counts only if one of them has it.
 func (r Retypes) Former(read *iceberg.Schema, schemas []*iceberg.Schema) (former map[int]int) {
 	for old := range r {
 		now := r.Latest(old)
@@ -54,7 +54,7 @@ func (r Retypes) Former(read *iceberg.Schema, schemas []*iceberg.Schema) (former
 			_, hasNew := sc.FindFieldByID(now)
 			known, both = known || hasOld, both || hasOld && hasNew
 		}
-		// As in Between, the property may have come from another table.
+		// A schema that has both fields shows that the property was copied from another table.
 		if known && !both {
 			if former == nil {
 				former = map[int]int{}

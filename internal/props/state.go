@@ -6,7 +6,8 @@ import "strings"
 // nilas.backfill. are refused as unknown.
 const BackfillPrefix = "nilas.backfill.state."
 
-// ForkKey, on a branch, holds where that branch left main, for when the snapshots that show it have expired.
+// ForkKey, as OnBranch spells it for a branch, records where that branch left main. The record is needed once the
+// snapshots that show the fork have expired.
 const ForkKey = "nilas.fork"
 
 const mainBranch, branchMark = "main", "@"
