@@ -61,7 +61,8 @@ type Writer interface {
 	// the caller has to pass that many of the range's first bytes through Write, and may then call Copy for the rest.
 	// Compose follows these steps.
 	Copy(source string, r Range) (lead int64, err error)
-	// Commit makes the file durable and visible. If it fails, nothing is left behind.
+	// Commit makes the file durable and visible. If it fails, no part of a file is left behind. The whole file may
+	// be, if an object store's reply was lost or if the file had already replaced another.
 	Commit() error
 	// Abort discards the file, also when the context is cancelled. After Commit it does nothing,
 	// so it can be deferred.

@@ -149,3 +149,19 @@ func TestLongLocalRangesAreCopiedWhereverTheyLie(t *testing.T) {
 	require.ErrorContains(t, err, "shorter than expected")
 	assert.Equal(t, []string{"source", "source.new"}, storetest.Listed(t, s, dir, true))
 }
+
+func TestAFailedSyncOfTheDirectoryRemovesOnlyANewFile(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.MkdirAll(dir+"/real/sub", 0o700))
+	require.NoError(t, os.Symlink(dir+"/real/sub", dir+"/link"))
+	require.NoError(t, os.WriteFile(dir+"/real/sub/old", []byte("x"), 0o600))
+	for _, name := range []string{"old", "new"} {
+		w, err := Store{}.Create(t.Context(), dir+"/real/sub/"+name)
+		require.NoError(t, err)
+		// The rename follows the link. The sync cleans the path first, and so finds no directory, even as root.
+		w.(*writer).name = dir + "/link/../sub/" + name
+		require.ErrorIs(t, w.Commit(), fs.ErrNotExist)
+	}
+	assert.FileExists(t, dir+"/real/sub/old")
+	assert.NoFileExists(t, dir+"/real/sub/new")
+}

@@ -212,11 +212,12 @@ func (w *writer) finish() error {
 	if err := cmp.Or(w.file.Sync(), w.file.Close()); err != nil {
 		return err
 	}
+	_, absent := os.Lstat(w.name)
 	if err := os.Rename(w.file.Name(), w.name); err != nil {
 		return err
 	}
 	err := syncPath(filepath.Dir(w.name))
-	if err != nil {
+	if err != nil && errors.Is(absent, fs.ErrNotExist) { // A file that has replaced another is the only copy left.
 		_ = os.Remove(w.name)
 	}
 	return err

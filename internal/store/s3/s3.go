@@ -210,7 +210,8 @@ func (p location) Failed(verb string, err error) error {
 	case errors.Is(err, context.Canceled):
 		err = context.Canceled
 	case errorCode(err) == "NoSuchBucket":
-		// Not ErrNotFound: a wrong bucket must never pass for a file that is already gone.
+		// Not ErrNotFound: a wrong bucket should not pass for a file that is already gone. The answer to a HEAD has no
+		// code, so Stat cannot tell the two apart.
 		err = fmt.Errorf("the bucket %s does not exist", p.bucket)
 	case status == http.StatusNotFound && verb == "read":
 		return store.NotFound(p.path)
