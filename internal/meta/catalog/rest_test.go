@@ -27,6 +27,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/meta/catalog/resttest"
 	"github.com/nilas-io/nilas/internal/store"
+	"github.com/nilas-io/nilas/internal/store/local"
 	"github.com/nilas-io/nilas/internal/store/storetest"
 )
 
@@ -286,4 +287,29 @@ func TestRESTErrorsHideSecretHeaders(t *testing.T) {
 		_, err := Open(t.Context(), named(server.URL, setting))
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestEveryKindOfOwnCredentialsWinsOverVendedOnes(t *testing.T) {
+	server := resttest.Start(t)
+	vended := store.Settings{"s3.access-key-id": "id", "s3.secret-access-key": "secret", "gcs.oauth2.token": "token", "adls.sas-token": "sig=x"}
+	server.Vend(func() map[string]any { return map[string]any{"config": vended} })
+	create(t, open(t, named(server.URL)), "t")
+	given := func(setting string) (last store.Config) {
+		cfg := named(server.URL, setting)
+		cfg.NewStore = func(c store.Config) store.Store {
+			last = c
+			return local.Store{}
+		}
+		_, err := open(t, cfg).Load(t.Context(), "t")
+		require.NoError(t, err)
+		return last
+	}
+	for _, setting := range []string{"s3.access-key-id=a", "client.access-key-id=a", "s3.profile-name=a", "s3.role-arn=a", "s3.anonymous=true"} {
+		cfg := given(setting)
+		assert.NotContains(t, cfg.Vendors, store.S3, setting)
+		assert.NotContains(t, cfg.Props, "s3.secret-access-key", setting)
+	}
+	assert.NotContains(t, given("adls.anon=true").Vendors, store.Azure)
+	assert.NotContains(t, given("gcs.no-auth=true").Vendors, store.GCS)
+	assert.Contains(t, given("gcs.no-auth=false").Vendors, store.GCS)
 }

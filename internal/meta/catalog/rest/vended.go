@@ -32,23 +32,34 @@ type credentialKeys struct {
 	vended, rest, expiry []string
 	// own are the other settings with which a caller chooses credentials.
 	own []string
+	// secret is the key in rest that a caller may keep off the command line, and anonymous is the flag for no credentials.
+	secret, anonymous string
 }
 
 var clouds = map[store.Cloud]credentialKeys{
 	store.S3: {
-		vended: []string{"s3.access-key-id"}, rest: []string{"s3.session-token"}, expiry: []string{"s3.session-token-expires-at-ms"},
+		vended: []string{"s3.access-key-id"}, rest: []string{"s3.secret-access-key", "s3.session-token"}, expiry: []string{"s3.session-token-expires-at-ms"},
+		own:    []string{"client.access-key-id", "s3.profile-name", "client.profile-name", "s3.role-arn", "client.role-arn", "client.assume-role.arn"},
+		secret: "s3.secret-access-key", anonymous: "s3.anonymous",
 	},
 	store.GCS: {
-		vended: []string{"gcs.oauth2.token"}, expiry: []string{"gcs.oauth2.token-expires-at"}, own: []string{"gcs.no-auth"},
+		vended: []string{"gcs.oauth2.token"}, expiry: []string{"gcs.oauth2.token-expires-at"}, anonymous: "gcs.no-auth",
 	},
 	store.Azure: {
 		vended: []string{"adls.sas-token", "adls.sas-token."}, expiry: []string{"adls.sas-token-expires-at-ms", "adls.sas-token-expires-at-ms."},
-		own: []string{"adls.account-key", "adls.auth.shared-key.account.key", "adls.connection-string", "adls.token", "adls.client-secret"},
+		own:       []string{"adls.account-key", "adls.auth.shared-key.account.key", "adls.connection-string", "adls.token", "adls.client-secret"},
+		anonymous: "adls.anon",
 	},
 }
 
 // in reports whether s holds credentials of the kind that a catalog vends for this cloud.
 func (k credentialKeys) in(s store.Settings) bool { return len(s.Only(k.vended...)) > 0 }
+
+// chosenIn reports whether a caller's settings choose credentials of any kind for this cloud.
+func (k credentialKeys) chosenIn(s store.Settings) bool {
+	anonymous, _ := strconv.ParseBool(strings.ToLower(s[k.anonymous])) // The store refuses a value that is no flag.
+	return anonymous || k.in(s) || len(s.Only(k.own...)) > 0
+}
 
 // remove takes the credentials out of s, so that no part of them is mixed with others.
 func (k credentialKeys) remove(s store.Settings) {
@@ -111,8 +122,11 @@ func (r *Catalog) openStore(id driver.Name, a access) store.Store {
 		given := store.Layer(r.settings, vended)
 		cfg := store.Config{Overrides: r.Overrides, Vendors: map[store.Cloud]store.Vendor{}, Sign: signer.sign}
 		for cloud, keys := range clouds {
-			if keys.in(r.Overrides) || len(store.Settings(r.Overrides).Only(keys.own...)) > 0 {
+			if keys.chosenIn(r.Overrides) {
 				keys.remove(given)
+				if keys.in(r.Overrides) {
+					maps.Copy(given, store.Settings(r.settings).Only(keys.secret))
+				}
 			} else if keys.in(vended) {
 				cfg.Vendors[cloud] = (&renewer{catalog: r, id: id, prefix: prefix, keys: keys, held: vended, expires: keys.end(vended)}).vend
 			}
