@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"maps"
 	"path"
@@ -15,6 +16,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog/driver"
 	"github.com/nilas-io/nilas/internal/meta/catalog/sql"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/outage"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/seq"
 	"github.com/nilas-io/nilas/internal/store"
@@ -33,7 +35,8 @@ func sqlOf(d driver.Catalog) *sql.Catalog {
 // table, so for any other kind of catalog the answer is empty.
 func (t *Table) others(ctx context.Context) (map[string]string, error) {
 	if db := sqlOf(t.backend); db != nil {
-		return db.Others(ctx, t.id)
+		rows, err := db.Others(ctx, t.id)
+		return sql.MetadataFiles(rows), err
 	}
 	return nil, nil
 }
@@ -77,25 +80,31 @@ func dirsAbove(files ...string) map[string]bool {
 // Hosts returns the other tables of a SQL catalog in whose location one of the files lies. It misses a table that
 // keeps its metadata outside its location.
 func (t *Table) Hosts(ctx context.Context, files ...string) ([]*Table, error) {
-	others, err := t.others(ctx)
+	db := sqlOf(t.backend)
+	if db == nil {
+		return nil, nil
+	}
+	rows, err := db.Others(ctx, t.id)
 	if err != nil {
 		return nil, err
 	}
 	namer, above := store.FileNamer{}, dirsAbove(files...)
 	var hosts []*Table
-	for _, name := range slices.Sorted(maps.Keys(others)) {
+	for _, row := range rows {
 		// A table's location is usually two levels above its metadata file, which saves loading most tables.
-		if !above[parentOf(parentOf(namer.Name(others[name])))] {
+		if !above[parentOf(parentOf(namer.Name(row.MetadataFile)))] {
 			continue
 		}
-		dot := strings.LastIndexByte(name, '.')
-		other, err := load(ctx, t.backend, driver.Name{Namespace: name[:dot], Table: name[dot+1:]})
+		owner := *t.backend.(*driver.Metastore)
+		owner.Pointers = db.Sibling(row.Catalog)
+		other, err := load(ctx, &owner, row.ID)
 		if errors.Is(err, errs.ErrNotFound) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
 		if slices.ContainsFunc(files, other.Owner()) {
+			other.Name = row.Label
 			hosts = append(hosts, other)
 		}
 	}
@@ -142,13 +151,13 @@ func (t *Table) CheckUnclaimed(ctx context.Context, advice string, files ...stri
 				files[slices.IndexFunc(files, host.Owner())], host.Name, advice)
 		}
 	}
-	for _, dir := range slices.Sorted(maps.Keys(dirsAbove(files...))) {
-		if known[dir+"/"] || strings.Contains(path.Base(dir), "=") { // A partition's directory is no table's location.
+	for _, dir := range possibleLocations(files) {
+		if known[dir+"/"] {
 			continue
 		}
 		host, err := t.tableAt(ctx, dir)
 		if err != nil {
-			return fmt.Errorf("cannot tell whether the table in %s deletes its files: %w", dir, err)
+			return fmt.Errorf("cannot tell whether a table in %s would delete the files: %w", dir, err)
 		} else if host != nil && host.Collectable() == nil {
 			inside := slices.IndexFunc(files, func(file string) bool { return strings.HasPrefix(namer.Name(file), dir+"/") })
 			return errs.Invalid("%s lies in the location of another table, that of %s, whose cleanup would delete it: %s, "+
@@ -158,12 +167,30 @@ func (t *Table) CheckUnclaimed(ctx context.Context, advice string, files ...stri
 	return nil
 }
 
+// possibleLocations returns the directories above some files that may be a table's location. It leaves out those of
+// partitions, which can be very many. A table's name may have a "=" too, but its directory has one such as data below it.
+func possibleLocations(files []string) []string {
+	possible := map[string]bool{}
+	above := dirsAbove(files...)
+	for dir := range above {
+		if !strings.Contains(path.Base(dir), "=") {
+			possible[dir] = true
+			if parent := parentOf(dir); above[parent] {
+				possible[parent] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(possible))
+}
+
 // tableAt opens the metadata file that was written last in a directory's metadata directory, or returns nil.
 func (t *Table) tableAt(ctx context.Context, dir string) (*Table, error) {
 	var last store.Info
 	for file, err := range t.Store.List(ctx, store.Join(dir, "metadata"), false) {
-		if err != nil {
-			return nil, ctx.Err() // Users often may not list what lies above their own files.
+		if err != nil && t.outOfReach(dir, err) {
+			return nil, ctx.Err()
+		} else if err != nil {
+			return nil, err
 		}
 		if metadata.IsFile(file.Path) && cmp.Or(file.Modified.Compare(last.Modified), metadata.NextNumber(file.Path)-metadata.NextNumber(last.Path)) >= 0 {
 			last = file
@@ -174,6 +201,15 @@ func (t *Table) tableAt(ctx context.Context, dir string) (*Table, error) {
 	}
 	meta, err := metadata.Read(ctx, t.Store, last.Path, nil)
 	return &Table{Name: last.Path, MetadataFile: last.Path, Metadata: meta}, err
+}
+
+// outOfReach reports whether a listing has failed because the user may not list dir, as is common above one's own files.
+// A REST catalog's access to a cloud ends at the table, and a request beyond it fails in many ways: there may be no
+// credentials, no signature or a wrong one. There, only an outage is known to be something else.
+func (t *Table) outOfReach(dir string, err error) bool {
+	_, local := store.LocalPath(dir)
+	_, down := errors.AsType[*outage.Error](err)
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || t.Merges() && !local && !down
 }
 
 // checkWritePaths refuses a write.data.path or write.metadata.path that next has newly put into another table's

@@ -145,5 +145,6 @@ func TablesIn(ctx context.Context, file string) (map[string]string, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return other.Others(ctx, driver.Name{})
+	rows, err := other.Others(ctx, driver.Name{})
+	return MetadataFiles(rows), err
 }

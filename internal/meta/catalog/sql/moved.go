@@ -93,8 +93,8 @@ func holdsCopy(ctx context.Context, dir, current string, m *metadata.Table) bool
 
 // moves returns the move of each displaced table.
 func (s *Catalog) moves(ctx context.Context) (moves []Move, err error) {
-	files, err := s.others(ctx, driver.Name{})
-	for _, file := range files {
+	rows, err := s.others(ctx, driver.Name{})
+	for _, file := range MetadataFiles(rows) {
 		m, _ := metadata.Read(ctx, local.Store{}, file, nil) // It is missing after a move.
 		if move, displaced := s.Trace(ctx, file, m); displaced {
 			moves = append(moves, move)

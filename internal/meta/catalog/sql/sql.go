@@ -271,8 +271,17 @@ func (s *Catalog) Move(ctx context.Context, from, to driver.Name) error {
 	return &driver.Refusal{Cause: cmp.Or(err, driver.Taken(to.String())), Certain: true}
 }
 
-// Others returns the metadata file of every table but one, of any catalog in this database, by name.
-func (s *Catalog) Others(ctx context.Context, id driver.Name) (map[string]string, error) {
+// Row is a table or view of any catalog in the database.
+type Row struct {
+	Catalog      string
+	ID           driver.Name
+	MetadataFile string
+	// Label names the row in messages. No two rows have the same label.
+	Label string
+}
+
+// Others returns the row of every table but one, of any catalog in this database.
+func (s *Catalog) Others(ctx context.Context, id driver.Name) ([]Row, error) {
 	if _, err := s.ready(ctx, false); err != nil {
 		return nil, err
 	}
@@ -280,16 +289,39 @@ func (s *Catalog) Others(ctx context.Context, id driver.Name) (map[string]string
 }
 
 // others is Others once the layout is known to exist. It takes no lock.
-func (s *Catalog) others(ctx context.Context, id driver.Name) (map[string]string, error) {
-	const separator = "\n" // Names cannot hold it.
-	rows, err := s.column(ctx, "SELECT table_namespace || '.' || table_name || CAST($4 AS TEXT) || metadata_location FROM iceberg_tables WHERE NOT ("+byName+")",
-		s.name, id.Namespace, id.Table, separator)
-	files := map[string]string{}
-	for _, row := range rows {
-		name, file, _ := strings.Cut(row, separator)
-		files[name] = file
+func (s *Catalog) others(ctx context.Context, id driver.Name) (rows []Row, err error) {
+	const separator, then = "\n", " || CAST($4 AS TEXT) || " // Names cannot hold the separator.
+	lines, err := s.column(ctx, "SELECT catalog_name"+then+"table_namespace"+then+"table_name"+then+"metadata_location "+
+		"FROM iceberg_tables WHERE NOT ("+byName+") ORDER BY 1", s.name, id.Namespace, id.Table, separator)
+	taken := map[string]bool{}
+	for _, line := range lines {
+		parts := strings.SplitN(line, separator, 4)
+		row := Row{Catalog: parts[0], ID: driver.Name{Namespace: parts[1], Table: parts[2]}, MetadataFile: parts[3]}
+		row.Label = row.ID.String()
+		// Other engines allow dots in a table's name, so even two rows of one catalog can read alike.
+		for foreign := s.name != "" && row.Catalog != s.name; foreign || taken[row.Label]; foreign = false {
+			row.Label += " (catalog " + row.Catalog + ")"
+		}
+		taken[row.Label], rows = true, append(rows, row)
 	}
-	return files, err
+	return rows, err
+}
+
+// MetadataFiles returns the metadata files of some rows by their labels.
+func MetadataFiles(rows []Row) map[string]string {
+	files := make(map[string]string, len(rows))
+	for _, row := range rows {
+		files[row.Label] = row.MetadataFile
+	}
+	return files
+}
+
+// Sibling returns a catalog of the same database. It shares the connections of s, and must not be closed.
+func (s *Catalog) Sibling(name string) *Catalog {
+	if name == s.name {
+		return s
+	}
+	return &Catalog{database: s.database, name: name}
 }
 
 func (s *Catalog) Close() error { return s.db.Close() }
