@@ -2,6 +2,7 @@ package avro
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -45,16 +46,33 @@ type Field struct {
 	Type *Type
 }
 
-// Parse parses a schema. It refuses a recursive one.
+// Parse parses a schema. It refuses a recursive one, and one that repeats named types until it has more types than
+// bytes: a short schema could otherwise take years to walk.
 func Parse(schema string) (*Type, error) {
 	var tree any
 	if err := json.Unmarshal([]byte(schema), &tree); err != nil {
 		return nil, fmt.Errorf("its schema is not JSON: %w", err)
 	}
-	return parse(tree, map[string]*Type{
+	t, err := parse(tree, map[string]*Type{
 		"null": {Kind: Null}, "boolean": {Kind: Boolean}, "int": {Kind: Long}, "long": {Kind: Long},
 		"float": {Kind: Float}, "double": {Kind: Double}, "bytes": {Kind: Bytes}, "string": {Kind: Bytes},
 	})
+	if err == nil && t.spend(len(schema)) < 0 {
+		return nil, errors.New("its schema repeats named types too often")
+	}
+	return t, err
+}
+
+// spend subtracts the number of types in t from left, and stops once the result is negative.
+func (t *Type) spend(left int) int {
+	left--
+	for i := 0; i < len(t.Fields) && left >= 0; i++ {
+		left = t.Fields[i].Type.spend(left)
+	}
+	for i := 0; i < len(t.Of) && left >= 0; i++ {
+		left = t.Of[i].spend(left)
+	}
+	return left
 }
 
 func parse(tree any, named map[string]*Type) (*Type, error) {
