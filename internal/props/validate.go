@@ -14,8 +14,8 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
-// reserved holds what engines show among a table's properties although it is not stored as one.
-var reserved = []string{
+// Reserved holds what engines show among a table's properties although it is not stored as one.
+var Reserved = []string{
 	"format-version", "uuid", "snapshot-count", "current-snapshot-id", "current-snapshot-summary",
 	"current-snapshot-timestamp-ms", "current-schema", "default-partition-spec", "default-sort-order",
 }
@@ -38,7 +38,7 @@ func Validate(set iceberg.Properties) error {
 			return errs.Invalid("a table property has no name")
 		case key == "format-version":
 			return errs.Invalid("format-version is not a table property; use {FormatVersion}")
-		case slices.Contains(reserved, key):
+		case slices.Contains(Reserved, key):
 			return errs.Invalid("%s is reserved and cannot be set as a table property", key)
 		case problem != "":
 			return errs.Invalid("%s", problem)

@@ -255,6 +255,7 @@ func TestARefusedUpdateChangesNothing(t *testing.T) {
 		"no branch or tag v":         RemoveRef{"v"},
 		"cannot go down":             UpgradeFormat{2},
 		"no format version 4":        UpgradeFormat{4},
+		"timestamp-ms is reserved":   SetProperties{iceberg.Properties{"current-snapshot-timestamp-ms": ""}},
 		"uuid is reserved":           SetProperties{iceberg.Properties{"uuid": ""}},
 		"no schema with the id -1":   SetCurrentSchema{LastAdded},
 		"no column with the id 9":    AddSortOrder{schema.SortOrder{Fields: []schema.SortField{{SourceID: 9}}}},

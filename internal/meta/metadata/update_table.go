@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -94,14 +95,8 @@ func (u SetLocation) apply(b *builder) error {
 // VersionKey is the property by which a new table is given its format version. It is not stored.
 const VersionKey = "format-version"
 
-// reservedKeys are the names under which engines show other parts of the metadata among the properties.
-var reservedKeys = []string{
-	VersionKey, "uuid", "snapshot-count", "current-snapshot-id", "current-snapshot-summary", "current-snapshot-timestamp",
-	"current-schema", "default-partition-spec", "default-sort-order",
-}
-
 func (u SetProperties) apply(b *builder) error {
-	for _, key := range reservedKeys {
+	for _, key := range props.Reserved {
 		if _, ok := u.Updates[key]; ok {
 			return fmt.Errorf("the property %s is reserved and cannot be set", key)
 		}
@@ -112,7 +107,7 @@ func (u SetProperties) apply(b *builder) error {
 
 func (u RemoveProperties) apply(b *builder) error {
 	for _, key := range u.Keys {
-		if slices.Contains(reservedKeys, key) {
+		if slices.Contains(props.Reserved, key) {
 			return fmt.Errorf("the property %s is reserved and cannot be removed", key)
 		}
 		delete(b.properties, key)
