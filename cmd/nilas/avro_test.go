@@ -90,6 +90,16 @@ func TestAvroGivesATableItsTypesAndEvolvesThem(t *testing.T) {
 	assert.Contains(t, a.rows("fixed"), `{"id":null,"f":0.1,"rest":"{\"id\":9223372036854775807,\"tags\":[\"a\"]}"}`)
 }
 
+func TestATombstoneWithABareAvroKeyRemovesItsRow(t *testing.T) {
+	a := newAvroTopic(t)
+	key, value := a.encoder(`"string"`), a.encoder(avroRecord("V", `name "string"`))
+	a.send(key("Ada"), value(fields{"name": "Ada"}))
+	a.send(key("Bo"), value(fields{"name": "Bo"}))
+	a.send(key("Bo"), nil)
+	a.ok(a.load("upsert", "t", "--key", "name")...)
+	assert.Equal(t, []string{`{"name":"Ada"}`}, a.rows("t"))
+}
+
 func TestDamagedAvroIsABadRecordAndATombstoneRemovesItsKey(t *testing.T) {
 	a := newAvroTopic(t)
 	key, value := a.encoder(avroRecord("K", `id "long"`)), a.encoder(avroRecord("V", `id "long"`, `name "string"`))

@@ -519,3 +519,53 @@ func TestADryRunOfEventsAltersNothing(t *testing.T) {
 	c.consume(messages, "--evolve-schema", "--dry-run")
 	assert.Equal(t, before, c.storedFiles())
 }
+
+// expireEvents leaves only a compaction's snapshot.
+func (c *cli) expireEvents() {
+	c.t.Helper()
+	c.ok("compact", "t", "--rewrite-all")
+	c.ok("expire", "t", "--older-than", "0s", "--retain-last", "1")
+	require.Len(c.t, c.json("inspect", "t", "snapshots")["snapshots"], 1)
+}
+
+func TestATruncateIsRememberedAfterItsSnapshotHasExpired(t *testing.T) {
+	s := newConnector(2, false)
+	s.set(1, `"old"`)
+	s.truncate(0, 1)
+	s.set(2, `"new"`)
+	for _, offsets := range [][]string{{"--offset-column", "offset", "--offset-by", "partition"}, nil} {
+		c := newCLI(t)
+		c.ok(c.applying(s.partitions[0], append(offsets, "--key", "id")...)...)
+		c.expireEvents()
+		c.ok(c.applying(s.partitions[1], offsets...)...)
+		s.check(c)
+	}
+}
+
+func TestATruncateThatWasRolledBackIsAppliedAgainAfterAnExpiry(t *testing.T) {
+	c, s := newCLI(t), newConnector(1, false)
+	s.set(1, `"old"`)
+	c.consume(s.partitions[0])
+	first := c.json("inspect", "t", "snapshots")["snapshots"].([]any)[0].(fields)["snapshot_id"].(string)
+	s.truncate(0)
+	s.set(2, `"new"`)
+	c.consume(s.partitions[0])
+	c.ok("rollback", "t", "--snapshot", first)
+	c.expireEvents()
+	c.consume(s.partitions[0])
+	s.check(c)
+}
+
+func TestAnOvertakenTruncateSparesRowsWithoutPositionsAfterAnExpiry(t *testing.T) {
+	c, s := newCLI(t), newConnector(2, false)
+	s.truncate(0)
+	s.set(1, `"new"`)
+	c.ok("create", "t", "--key", "id", "--schema", "id int, n int, big string")
+	c.consume(s.partitions[1])
+	c.ok("alter", "t", "--add-column", "__source_lsn long")
+	s.set(3, `"new"`)
+	c.consume(s.partitions[1])
+	c.expireEvents()
+	assert.Contains(t, c.fails(exitFailed, c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition")...), "was truncated at LSN 1")
+	s.check(c)
+}

@@ -171,14 +171,51 @@ func TestATombstoneRemovesTheRowThatItsKeyNames(t *testing.T) {
 	c, cluster, load := onTopic(t, 1, "upsert", "--key", "id")
 	cluster.Send(keyed(`{"id":1}`, `{"id":1,"v":"a"}`), keyed("2", `{"id":2,"v":"b"}`), keyed("", `{"id":3,"v":"c"}`))
 	c.ok(load...)
-	cluster.Send(keyed(`{"id":1}`, ""), keyed("2", ""), keyed(`{"id":3,"v":"other"}`, ""), keyed("", `{"id":4,"v":"d"}`))
-	assert.Contains(t, c.run(load...).stderr, "tombstones that lack the table's key or sequence field were skipped (2)")
-	assert.Equal(t, []string{"2,b", "3,c", "4,d"}, c.sortedRows("t"))
+	cluster.Send(keyed(`{"id":1}`, ""), keyed("2", ""), keyed(`{"id":3,"v":"other"}`, ""), keyed("x", ""), keyed("", ""), keyed("", `{"id":4,"v":"d"}`))
+	assert.Regexp(t, `offset 5: the tombstone .* does not give the table's key \(id\).*nilas.kafka.tombstones=skip`, c.fails(exitFailed, load...))
+	assert.Equal(t, 2.0, c.json(append(load, "--rejects", filepath.Join(c.dir, "bad"))...)["rows_rejected"])
+	assert.Equal(t, []string{"3,c", "4,d"}, c.sortedRows("t"))
 
 	c, cluster, load = onTopic(t, 1, "upsert", "--key", "__key", "--schema", "__key string, v string, n long", "--input-format", "csv")
 	cluster.Send(keyed("x", "a,1"), keyed("y", "b,2"), keyed("x", ""), keyed("z", "c,3"), keyed("y", "d,4"))
 	c.ok(load...)
 	assert.Equal(t, []string{"y,d,4", "z,c,3"}, c.sortedRows("t"))
+}
+
+func TestABareKeyRemovesItsRowOnceTheTopicHasShownThatItIsTheTablesKey(t *testing.T) {
+	for _, keys := range [][4]string{{"7", "7", "8", "8"}, {"alice", `"alice"`, "bob", `"bob"`}, {`"a\"b"`, `"a\"b"`, `"c"`, `"c"`}} {
+		c, cluster, load := onTopic(t, 1, "upsert", "--key", "id", "--rename", "user=id")
+		cluster.Send(keyed(keys[0], `{"v":"a", "user": `+keys[1]+`}`), keyed(keys[0], ""), keyed(keys[2], `{"v":"b","user":`+keys[3]+`}`))
+		c.ok(load...)
+		assert.Equal(t, []string{"b"}, c.sortedRows("t", "--select", "v"))
+		cluster.Send(keyed(keys[2], ""))
+		c.ok(load[:len(load)-2]...)
+		assert.Empty(t, c.sortedRows("t"))
+	}
+}
+
+func TestABareKeyThatMayNotBeTheTablesStopsTheStream(t *testing.T) {
+	// The key 1 is the id of another row than its own, and the message that shows so is in an earlier run.
+	c, cluster, load := onTopic(t, 1, "upsert", "--key", "id")
+	cluster.Send(keyed("1", `{"id":2}`))
+	c.ok(load...)
+	cluster.Send(keyed("1", `{"id":1}`), keyed("1", ""))
+	assert.Regexp(t, "have keys that are not the values .* nilas alter default.t --set nilas.kafka.tombstones=trust", c.fails(exitFailed, load...))
+	c.ok("alter", "t", "--set", "nilas.kafka.tombstones=skip")
+	assert.Contains(t, c.run(load...).stderr, "tombstones were skipped (1)")
+	assert.Equal(t, []string{"1", "2"}, c.sortedRows("t"))
+
+	c, cluster, load = onTopic(t, 1, "upsert", "--key", "id", "--schema", "id long, v string", "--input-format", "csv")
+	cluster.Send(keyed("9", ""))
+	c.ok(load...)
+	cluster.Send(keyed("1", "1,a"), keyed("1", ""), keyed("2", "2,b"))
+	assert.Regexp(t, "no message has shown .* add --set nilas.kafka.tombstones=trust", c.fails(exitFailed, load...))
+	c.ok(append(load, "--set", "nilas.kafka.tombstones=trust")...)
+	assert.Equal(t, []string{"2,b"}, c.sortedRows("t"))
+
+	c, cluster, load = onTopic(t, 1, "upsert", "--key", "a,b")
+	cluster.Send(keyed("1", `{"a":1,"b":1}`), keyed("1", ""))
+	assert.Contains(t, c.fails(exitFailed, load...), "does not give the table's key (a, b)")
 }
 
 func TestDebeziumsEventsComeFromATopic(t *testing.T) {

@@ -23,6 +23,18 @@ const WidenedKey = "nilas.debezium.widened"
 // SharedTopicsKey holds, as a JSON object, the number of tables that each of a replicated table's topics feeds, if that is several.
 const SharedTopicsKey = "nilas.replicate.shared-topics"
 
+// TombstonesKey says what an upsert of plain messages does with tombstones, and is one of the values that follow it.
+const (
+	TombstonesKey   = "nilas.kafka.tombstones"
+	CheckTombstones = "check"
+	TrustTombstones = "trust"
+	SkipTombstones  = "skip"
+)
+
+// KeyedTopicsKey holds, as a JSON object by topic, the field id of the column whose values the topic's bare keys have
+// been, or 0 once one has not.
+const KeyedTopicsKey = "nilas.kafka.keyed-topics"
+
 // List returns the items of a property that separates them by commas.
 func List(p iceberg.Properties, key string) (items []string) {
 	for item := range strings.SplitSeq(p[key], ",") {

@@ -63,6 +63,8 @@ var Sections = []Section{
 		{SequenceFieldKey, "", nil, "The column that says [which version of a row is newer](upsert.md#the-sequence-field)."},
 		{aggregatePrefix, LastNonNull, oneOf(Sum, Min, Max, First, Last, LastNonNull),
 			"The column's [function](upsert.md#merge-engines) under the `aggregation` engine."},
+		{TombstonesKey, CheckTombstones, oneOf(CheckTombstones, TrustTombstones, SkipTombstones),
+			"What an upsert of plain messages does with [tombstones](kafka.md#tombstones)."},
 		{SourceTablesKey, "", nil,
 			"The [source tables](debezium.md#one-source-table) whose change events the table takes. Without it, the " +
 				"table takes the first one that it sees."},
@@ -126,6 +128,7 @@ var Sections = []Section{
 		{DefaultsKey, "", nil,
 			"The [defaults](debezium.md#when-the-source-table-is-altered) for change events from before a column was added, and for [Avro records](kafka.md#avro) that lack a field."},
 		{WidenedKey, "", nil, "The columns that a source has [widened](debezium.md#types) from `real` to `double precision`."},
+		{KeyedTopicsKey, "", nil, "Which topics are keyed by the table's key, so that their [tombstones](kafka.md#tombstones) remove rows."},
 		{SharedTopicsKey, "", nil, "How many tables a [shared topic](replicate.md#several-tables-in-one-topic) feeds, so that a dropped one is noticed."},
 		{NameMappingKey, "", nil, "The field ids of the columns in [adopted files](loading.md#adopting-parquet-files), by name."},
 	}},

@@ -29,7 +29,6 @@ import (
 	"github.com/nilas-io/nilas/internal/job/cleanup"
 	"github.com/nilas-io/nilas/internal/job/compact"
 	"github.com/nilas-io/nilas/internal/job/rowdelete"
-	"github.com/nilas-io/nilas/internal/job/upsert"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
@@ -264,10 +263,10 @@ func (r *run) remove(ctx context.Context, b *budget.Budget, prepare func(*rowdel
 	return nil
 }
 
-// restate commits a snapshot with the same files, which can also take over a stream's state from one that is to go.
+// restate commits a snapshot with the same files, which can also take over Flink's checkpoint from one that is to go.
 func (r *run) restate(ctx context.Context, f *findings) error {
 	res, err := commit.Restate(ctx, r.Result.Table, f.head.manifests, func(m *metadata.Table) iceberg.Properties {
-		return streamStateAmong(m, f.doomed)
+		return cleanup.FlinkCheckpointAmong(m, f.doomed)
 	})
 	if err == nil {
 		r.committed(res)
@@ -275,21 +274,8 @@ func (r *run) restate(ctx context.Context, f *findings) error {
 	return err
 }
 
-// streamStateAmong returns what a stream on main still needs from the summary of one of some snapshots, or nil. Without its
-// trail, a stream of change events would take a late copy of a truncate for a new one, and empty the table.
-func streamStateAmong(m *metadata.Table, ids map[int64]bool) iceberg.Properties {
-	for s := range m.Ancestry(m.CurrentSnapshot()) {
-		if trail := upsert.TrailOf(s).Summary(); trail != nil && ids[s.SnapshotID] {
-			return trail
-		} else if trail != nil {
-			break
-		}
-	}
-	return cleanup.FlinkCheckpointAmong(m, ids)
-}
-
 func (r *run) expire(ctx context.Context, f *findings, b *budget.Budget) error {
-	for streamStateAmong(r.Result.Table.Metadata, f.doomed) != nil {
+	for cleanup.FlinkCheckpointAmong(r.Result.Table.Metadata, f.doomed) != nil {
 		if err := r.restate(ctx, f); err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func Describe(t *catalog.Table) Definition {
 	sc, properties := t.Schema(), maps.Clone(t.Metadata.Properties())
 	maps.DeleteFunc(properties, func(key, _ string) bool { // These say what was loaded, not what the table is.
 		plain, _ := props.CutBranch(key)
-		return plain == props.CheckpointKey || plain == props.DefaultsKey || plain == props.WidenedKey || plain == props.ForkKey
+		return plain == props.CheckpointKey || plain == props.DefaultsKey || plain == props.WidenedKey || plain == props.ForkKey || plain == props.KeyedTopicsKey
 	})
 	clusterBy := properties[props.ClusterByKey]
 	if keys, err := props.ClusterKeys(properties, sc, t.Metadata.Schemas()...); err == nil && clusterBy != "" {

@@ -7,6 +7,7 @@ package load
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -206,6 +207,8 @@ type attempt struct {
 	target   *ingest.Target
 	sieve    *sieve
 	rest     columns.Rest
+	// events is the position of change events that the commit is to store.
+	events json.RawMessage
 
 	// rows counts those that were neither rejected nor skipped.
 	rows   int64
@@ -285,7 +288,8 @@ type preparer = func(context.Context, *catalog.Table, *commit.Change) error
 // checks, and then checks and stores the idempotency key and the offsets.
 func (a *attempt) commit(ctx context.Context, change commit.Change, checks ...preparer) (*commit.Result, error) {
 	record := a.sieve.record()
-	steps := slices.Concat([]preparer{change.Prepare}, checks, []preparer{a.sources.prepare, record.Prepare})
+	record.Events = a.events
+	steps := slices.Concat([]preparer{change.Prepare}, checks, []preparer{a.sources.prepare, a.storeKeyChecks, record.Prepare})
 	change.Prepare = func(ctx context.Context, current *catalog.Table, c *commit.Change) (err error) {
 		for _, step := range steps {
 			if step != nil && err == nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,11 +16,9 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/meta/commit"
-	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/rows/source/columns"
 	"github.com/nilas-io/nilas/internal/rows/source/message"
-	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // This file loads messages, whose offsets come beside their rows and not in a column. A caller that reads the messages
@@ -204,7 +201,11 @@ func (a *attempt) settleMessages(ctx context.Context) error {
 	}
 	r, record := &a.result, a.messageRecord(a.sieve.state)
 	if r.SnapshotID == nil && a.Table != nil && len(record.Reached) > 0 && !a.DryRun {
-		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Summary: a.trail.Summary(), Prepare: record.Prepare})
+		record.Events = a.trail.Stored()
+		prepare := func(ctx context.Context, current *catalog.Table, c *commit.Change) error {
+			return cmp.Or(a.storeKeyChecks(ctx, current, c), record.Prepare(ctx, current, c))
+		}
+		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Summary: a.trail.Summary(), Prepare: prepare})
 		if err != nil {
 			return err
 		}
@@ -264,21 +265,4 @@ func (a *attempt) noColumns(ctx context.Context) error {
 		return err
 	}
 	return a.empty()
-}
-
-// opColumn returns the op column of an upsert. For plain messages it also lets tombstones remove rows, where the table's
-// merge engine does that.
-func (a *attempt) opColumn() string {
-	engine := cmp.Or(a.target.Table.Metadata.Properties()[props.MergeEngineKey], props.Deduplicate)
-	if a.messages == nil || a.in.HasEvents() || !strings.EqualFold(engine, props.Deduplicate) {
-		return a.OpColumn
-	}
-	d := message.Deletes{OpColumn: cmp.Or(a.OpColumn, message.OpColumn)}
-	for _, id := range a.target.Columns.IdentifierFieldIDs {
-		if column, ok := schema.ColumnByID(a.target.Columns, id); ok && !slices.Contains(d.Key, column.Path[0]) {
-			d.Key = append(d.Key, column.Path[0])
-		}
-	}
-	a.messages.Deletes = d
-	return d.OpColumn
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/job/rowdelete"
 	"github.com/nilas-io/nilas/internal/job/upsert"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
@@ -47,28 +48,22 @@ func (a *attempt) checkPositions(u *upsert.Upsert) error {
 	return nil
 }
 
-// hasPositions reports whether every event after a truncate has left its position in its row.
-func hasPositions(t *catalog.Table, truncate debezium.Position) bool {
-	column, found := t.Schema().FindFieldByName(debezium.LSNColumn)
-	if !found || schema.KindOf(column.Type) != schema.Long {
-		return false
+// eventsPosition returns how far the change events before this attempt have got.
+func (a *attempt) eventsPosition(ctx context.Context) (upsert.Position, error) {
+	if !a.in.HasEvents() {
+		return upsert.Position{}, nil
+	} else if a.trail.Stored() != nil {
+		return a.trail.Position, nil
 	}
-	for s := range t.Metadata.Ancestry(t.Metadata.CurrentSnapshot()) {
-		trail := upsert.TrailOf(s)
-		if trail == nil {
-			continue
-		} else if !truncate.Before(trail.Reached) {
-			break
-		}
-		then, err := scan.At(t, scan.Version{SnapshotID: &s.SnapshotID})
-		if err != nil {
-			return false
-		}
-		if _, had := then.Columns.FindFieldByID(column.ID); !had {
-			return false
-		}
+	state, err := checkpoint.Read(ctx, a.target.Table)
+	if err != nil {
+		return upsert.Position{}, err
 	}
-	return true
+	p, err := upsert.ParsePosition(state.Events)
+	if err != nil {
+		return p, errs.Invalid("table %s has a damaged position of change events in its property %s: %w", a.Name, props.CheckpointKey, err)
+	}
+	return p, nil
 }
 
 // admitTruncate refuses a truncate that would remove other rows than its own. If later events have overtaken it, it
@@ -82,7 +77,7 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 	if err := a.sources.checkSole(t); err != nil || !overtaken {
 		return 0, err
 	}
-	if !hasPositions(t, at) {
+	if !u.HasPositions(at) {
 		return 0, a.checkEmpty(ctx, at)
 	}
 	before, err := filter.Parse(fmt.Sprintf("%s < %d OR %[1]s IS NULL", debezium.LSNColumn, at.LSN), t.Schema(), nil)
@@ -117,7 +112,7 @@ func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position) er
 		}
 		way := errs.Sprintf("load the topic into a new table with {Definition.Schema} '%s long'", debezium.LSNColumn)
 		for s := range t.Metadata.Ancestry(at.Snapshot) {
-			if trail := upsert.TrailOf(s); trail != nil && !truncate.Before(trail.Reached) {
+			if p, _ := upsert.ParsePosition(checkpoint.EventsAt(s)); p.Reached.LSN > 0 && !truncate.Before(p.Reached) {
 				way = errs.Sprintf("roll the table back to snapshot %d with 'nilas rollback', and start the stream again with "+
 					"{WriteOptions.EvolveSchema} {Definition.Schema} '%s long'", s.SnapshotID, debezium.LSNColumn)
 				break

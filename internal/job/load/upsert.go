@@ -23,8 +23,12 @@ import (
 
 // upsert applies the input's records to a keyed table.
 func (a *attempt) upsert(ctx context.Context) (err error) {
+	position, err := a.eventsPosition(ctx)
+	if err != nil {
+		return err
+	}
 	u, err := upsert.New(upsert.Config{
-		Table: a.target.Table, Schema: a.inputColumns(), OpColumn: a.opColumn(), Events: a.in.HasEvents(), Unsaved: a.trail,
+		Table: a.target.Table, Schema: a.inputColumns(), OpColumn: a.opColumn(), Events: a.in.HasEvents(), Position: position,
 		DryRun: a.DryRun, Budget: a.writing, Progress: a.Progress,
 	})
 	if err != nil {
@@ -42,6 +46,9 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	if r.Records = u.Records(); r.Records == 0 && !a.commitsEmpty() {
 		return a.empty()
 	}
+	if err := a.checkTombstones(); err != nil {
+		return err
+	}
 	truncated, err := a.admitTruncate(ctx, u)
 	if err != nil {
 		return err
@@ -50,6 +57,7 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	a.events = u.Trail().Stored()
 	if a.target.IsNew && len(change.Added) == 0 && !a.commitsEmpty() {
 		r.NothingToDo = "the input only deletes, so the table was not created"
 	} else if res, err = a.commit(ctx, change); err != nil {

@@ -6,9 +6,9 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/nilas-io/nilas/internal/budget"
-	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/rows/source/debezium"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // A truncate ends the rows and the events that are before it. Its topic may have several partitions, so the order of
@@ -24,19 +24,59 @@ var eventKinds = map[string]kind{debezium.Truncate: truncates, debezium.Origin: 
 // trailKey is the key of a snapshot's summary that holds its Trail.
 const trailKey = "nilas.debezium.trail"
 
-// Trail is what a commit of change events leaves for later ones. It is part of the snapshot, so it follows branches and
-// rollbacks. Only PostgreSQL's events, which have positions, leave one.
-type Trail struct {
+// Position is how far a table's change events have got. It is stored with the offsets, as checkpoint.State's Events, so it
+// follows branches and rollbacks and outlasts expiry. Only PostgreSQL's events have one.
+type Position struct {
 	// Reached is the position of the latest event so far, and Truncated that of the latest truncate.
 	Reached   debezium.Position `json:"reached"`
 	Truncated debezium.Position `json:"truncated,omitzero"`
+	// Column is the field id of debezium.LSNColumn, or 0. Every event after Since has left its LSN there.
+	Column int               `json:"lsn-column,omitempty"`
+	Since  debezium.Position `json:"lsn-column-since,omitzero"`
+}
+
+// ParsePosition reads the stored form of a position. Nil is the zero position.
+func ParsePosition(stored json.RawMessage) (p Position, err error) {
+	if stored != nil {
+		err = json.Unmarshal(stored, &p)
+	}
+	return p, err
+}
+
+// Stored returns the stored form of the trail's position, or nil if there is nothing to store. It may be called on nil.
+func (t *Trail) Stored() json.RawMessage {
+	if t == nil || t.Reached.LSN == 0 {
+		return nil
+	}
+	text, _ := json.Marshal(t.Position) // numbers always encode
+	return text
+}
+
+// lsnColumn returns the field id of debezium.LSNColumn, or 0 if there is no such column of longs.
+func lsnColumn(sc *iceberg.Schema) int {
+	if f, found := sc.FindFieldByName(debezium.LSNColumn); found && schema.KindOf(f.Type) == schema.Long {
+		return f.ID
+	}
+	return 0
+}
+
+// HasPositions reports whether every event after a truncate has left its position in its row of the table.
+func (u *Upsert) HasPositions(truncate debezium.Position) bool {
+	p := u.input.events.trail.Position
+	return p.Column != 0 && p.Column == lsnColumn(u.Table.Schema()) && !truncate.Before(p.Since)
+}
+
+// Trail is what a commit of change events leaves for later ones. Its notes name rows of the snapshot, so they are in the
+// snapshot's summary and end with it.
+type Trail struct {
+	Position `json:"-"`
 	// Departures are only those of this commit, and Debts all that are open.
 	Departures []note `json:"departures,omitempty"`
 	Debts      []note `json:"debts,omitempty"`
 }
 
-// TrailOf returns the trail of a snapshot, or nil if it has none that can be read.
-func TrailOf(s *metadata.Snapshot) *Trail {
+// trailOf returns the notes of a snapshot, or nil if it has none that can be read.
+func trailOf(s *metadata.Snapshot) *Trail {
 	t := &Trail{}
 	if text := s.Summary.Get(trailKey); text == "" || json.Unmarshal([]byte(text), t) != nil {
 		return nil
@@ -44,7 +84,7 @@ func TrailOf(s *metadata.Snapshot) *Trail {
 	return t
 }
 
-// Summary returns what stores the trail in a snapshot, or nil if there is nothing to store. It may be called on nil.
+// Summary returns what stores the notes in a snapshot, or nil for events without positions. It may be called on nil.
 func (t *Trail) Summary() iceberg.Properties {
 	if t == nil || t.Reached.LSN == 0 {
 		return nil
@@ -67,24 +107,25 @@ type events struct {
 	keyChanges
 }
 
-func newEvents(t *catalog.Table, unsaved *Trail, moving bool, moveMemory int64) *events {
+func newEvents(c Config, moving bool, moveMemory int64) *events {
 	e := &events{positions: -1, keyChanges: keyChanges{
 		moving: moving, limit: moveMemory,
 		moves: map[int64]*move{}, leaving: map[int64]bool{}, awaited: map[int64]bool{}, debts: map[uint64]claim{},
 	}}
-	for s := range t.Metadata.Ancestry(t.Metadata.CurrentSnapshot()) {
-		if stored := TrailOf(s); stored != nil {
-			e.earlier, e.indebted = Trail{Reached: stored.Reached, Truncated: stored.Truncated, Debts: stored.Debts}, s.SnapshotID
+	e.earlier.Position = c.Position
+	for s := range c.Table.Metadata.Ancestry(c.Table.Metadata.CurrentSnapshot()) {
+		if stored := trailOf(s); stored != nil {
+			e.earlier.Debts, e.indebted = stored.Debts, s.SnapshotID
 			break
 		}
-	}
-	if unsaved != nil {
-		e.earlier.Reached, e.earlier.Truncated = unsaved.Reached, unsaved.Truncated
 	}
 	for _, debt := range e.earlier.Debts {
 		e.awaited[debt.Awaits] = true
 	}
-	e.trail = Trail{Reached: e.earlier.Reached, Truncated: e.earlier.Truncated}
+	e.trail.Position = c.Position
+	if column := lsnColumn(c.Schema); column != c.Position.Column {
+		e.trail.Column, e.trail.Since = column, c.Position.Reached
+	}
 	return e
 }
 
@@ -123,7 +164,8 @@ func (u *Upsert) Truncate() (at debezium.Position, truncates, overtaken bool) {
 	return e.trail.Truncated, true, !e.empties()
 }
 
-// Trail returns what the next upsert has to be told if this one commits nothing. It is nil without change events.
+// Trail returns what the upsert leaves. The caller stores its position, or hands it to the next upsert if this one commits
+// nothing. It is nil without change events.
 func (u *Upsert) Trail() *Trail {
 	if u.input.events == nil {
 		return nil

@@ -33,7 +33,7 @@ func (u *Upsert) recall(ctx context.Context) error {
 			if commits++; commits > maxLookBack {
 				break
 			}
-			if trail := TrailOf(s); trail != nil {
+			if trail := trailOf(s); trail != nil {
 				if err := u.recallDepartures(ctx, s.SnapshotID, trail.Departures); err != nil {
 					return err
 				}

@@ -58,10 +58,9 @@ type Config struct {
 	Schema *iceberg.Schema
 	// OpColumn names the column of the input that says whether a record writes or removes its row.
 	OpColumn string
-	// Events is set if the records are Debezium's change events. Unsaved is then the Trail of the upsert before, if
-	// that had nothing to commit.
-	Events  bool
-	Unsaved *Trail
+	// Events is set if the records are Debezium's change events. Position is then that of the events before.
+	Events   bool
+	Position Position
 	// DryRun does all the work but stores nothing.
 	DryRun bool
 
@@ -120,7 +119,7 @@ func New(c Config) (_ *Upsert, err error) {
 		return nil, err
 	}
 	if u.input = (input{rules: &u.rules}); c.Events {
-		u.input.events = newEvents(c.Table, c.Unsaved, u.Engine == props.Deduplicate, u.share(moveShare))
+		u.input.events = newEvents(c, u.Engine == props.Deduplicate, u.share(moveShare))
 	}
 	if err := u.input.readAs(c.OpColumn); err != nil {
 		return nil, err

@@ -1,4 +1,5 @@
-// Package checkpoint remembers what has been loaded into a table: the offsets of streams, and idempotency keys.
+// Package checkpoint remembers what has been loaded into a table: the offsets of streams, idempotency keys, and the
+// position of change events in their source.
 //
 // A commit that loads something says in its snapshot's summary what it changed, in a form that can be undone. The
 // same commit sets a table property to the whole state and to the id of that snapshot, the anchor. The state at any
@@ -35,6 +36,7 @@ const (
 	offsetsKey   = "nilas.offsets"
 	keyKey       = "nilas.idempotency-key"
 	forgottenKey = "nilas.idempotency-key.forgotten"
+	eventsKey    = "nilas.events"
 )
 
 const (
@@ -93,6 +95,8 @@ type State struct {
 	Streams []Offsets `json:"streams,omitempty"`
 	// Keys are the digests of the idempotency keys, oldest first.
 	Keys []string `json:"keys,omitempty"`
+	// Events is how far change events have got in their source. Package upsert gives it its meaning.
+	Events json.RawMessage `json:"events,omitempty"`
 	// Assumed is set if the snapshots have expired that would prove that this state belongs to the branch's ancestry. It
 	// stays set until the user confirms the state.
 	Assumed bool `json:"assumed,omitempty"`
@@ -140,7 +144,7 @@ func (s *State) set(stream Stream, partition string, offset *int64) {
 }
 
 func (s *State) clone() State {
-	out := State{Streams: slices.Clone(s.Streams), Keys: slices.Clone(s.Keys), Assumed: s.Assumed}
+	out := State{Streams: slices.Clone(s.Streams), Keys: slices.Clone(s.Keys), Events: s.Events, Assumed: s.Assumed}
 	for i := range out.Streams {
 		o := &out.Streams[i]
 		o.Highest, o.Marks = maps.Clone(o.Highest), maps.Clone(o.Marks)
@@ -225,30 +229,48 @@ type moves struct {
 	Restarted map[string]*Mark `json:"restarted,omitempty"`
 }
 
+// advance is the value of eventsKey: the state's Events before and after the commit.
+type advance struct {
+	From json.RawMessage `json:"from,omitempty"`
+	To   json.RawMessage `json:"to"`
+}
+
+// EventsAt returns the Events that a snapshot stored, or nil if it stored none that can be read.
+func EventsAt(snapshot *metadata.Snapshot) json.RawMessage {
+	s, _ := readStep(snapshot)
+	return s.events.To
+}
+
 // step is what one snapshot did to the state.
 type step struct {
 	moves
 	// forgotten is the digest of the oldest key, which was dropped to make room for key.
 	key, forgotten string
+	events         advance
 }
 
 func readStep(snapshot *metadata.Snapshot) (step, error) {
 	summary := snapshot.Summary.Properties()
 	s := step{key: summary[keyKey], forgotten: summary[forgottenKey]}
-	if text, ok := summary[offsetsKey]; ok {
-		if err := json.Unmarshal([]byte(text), &s.moves); err != nil {
-			return s, fmt.Errorf("the summary of snapshot %d has a damaged %s (%w)", snapshot.SnapshotID, offsetsKey, err)
+	for key, part := range map[string]any{offsetsKey: &s.moves, eventsKey: &s.events} {
+		if text, ok := summary[key]; ok {
+			if err := json.Unmarshal([]byte(text), part); err != nil {
+				return s, fmt.Errorf("the summary of snapshot %d has a damaged %s (%w)", snapshot.SnapshotID, key, err)
+			}
 		}
 	}
 	return s, nil
 }
 
-func (s *step) empty() bool { return len(s.Moved) == 0 && s.key == "" }
+func (s *step) empty() bool { return len(s.Moved) == 0 && s.key == "" && s.events.To == nil }
 
 func (s *step) summary() iceberg.Properties {
 	p := iceberg.Properties{keyKey: s.key, forgottenKey: s.forgotten}
 	if len(s.Moved) > 0 {
 		p[offsetsKey] = encode(s.moves)
+	}
+	if s.events.To != nil {
+		p[eventsKey] = encode(s.events)
 	}
 	maps.DeleteFunc(p, func(_, value string) bool { return value == "" })
 	return p
@@ -256,6 +278,9 @@ func (s *step) summary() iceberg.Properties {
 
 // redo applies a snapshot's step to the state of the snapshot's parent.
 func (s *State) redo(st step) {
+	if st.events.To != nil {
+		s.Events = st.events.To
+	}
 	for partition, move := range st.Moved {
 		s.set(st.Stream, partition, cmp.Or(move[1], move[0]))
 	}
@@ -270,6 +295,9 @@ func (s *State) redo(st step) {
 
 // undo takes a snapshot's step back, which gives the state of the snapshot's parent.
 func (s *State) undo(st step) {
+	if st.events.To != nil {
+		s.Events = st.events.From
+	}
 	for partition, move := range st.Moved {
 		s.set(st.Stream, partition, move[0])
 	}

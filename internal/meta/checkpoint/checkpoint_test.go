@@ -206,6 +206,23 @@ func TestThePropertyStandsInForHistoryThatAnotherEngineExpired(t *testing.T) {
 	assert.True(t, used)
 }
 
+func TestThePositionOfEventsFollowsRollbacksAndOutlastsExpiryByAnyEngine(t *testing.T) {
+	for _, ours := range []bool{true, false} {
+		f := newFixture(t, 2, 100)
+		none := f.load("", nil)
+		require.NoError(t, f.try(Record{Events: []byte("1")}))
+		first := f.head()
+		require.NoError(t, f.try(Record{Events: []byte("2")}))
+		f.rollback(ours, none)
+		assert.Empty(t, f.state().Events)
+		f.rollback(ours, first)
+		f.load("", nil)
+		f.load("", nil)
+		f.expire(ours, 1)
+		assert.Equal(t, "1", string(f.state().Events))
+	}
+}
+
 func TestARetryKeyTellsWhetherACommitLanded(t *testing.T) {
 	f := newFixture(t, 2, 1)
 	for range 2 { // The table has no snapshot at first.

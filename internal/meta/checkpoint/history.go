@@ -114,7 +114,7 @@ func (h *history) descend(t *metadata.Table, mirrors []*mirror, head int64) (r r
 		return r, true
 	}
 	for s := range t.Ancestry(t.SnapshotByID(head)) {
-		if s.Summary.Mentions(offsetsKey) || s.Summary.Mentions(keyKey) {
+		if s.Summary.Mentions(offsetsKey) || s.Summary.Mentions(keyKey) || s.Summary.Mentions(eventsKey) {
 			h.snapshots[s.SnapshotID], r.redo = &node{Snapshot: *s}, append(r.redo, s.SnapshotID)
 		}
 		if parent := s.ParentSnapshotID; parent != nil && anchors[*parent] != nil {
@@ -252,6 +252,7 @@ func (h *history) follow(r route, state *State) error {
 func unsure(t *catalog.Table, head int64, was *mirror, cause error) error {
 	var repaired State
 	if was != nil {
+		repaired.Events = was.Events
 		for _, o := range was.Streams {
 			repaired.Streams = append(repaired.Streams, Offsets{Stream: o.Stream, Highest: o.Highest})
 		}

@@ -79,5 +79,5 @@ func (s *State) Proven(t *catalog.Table) error {
 	}
 	return errs.Mark(ErrUnsure, "another engine has expired the snapshots that prove the stored offsets and idempotency keys of %s; "+
 		"if it also rolled the table back, skipping this input would lose it. If it did not, confirm them with this command, "+
-		"and otherwise correct them in it first: %s", t.Name, Command(t, State{Streams: s.Streams, Keys: s.Keys}))
+		"and otherwise correct them in it first: %s", t.Name, Command(t, State{Streams: s.Streams, Keys: s.Keys, Events: s.Events}))
 }

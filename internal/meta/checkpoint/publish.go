@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -11,8 +12,10 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
-// MovesOffsets reports whether a snapshot stored offsets. It need not have added files.
-func MovesOffsets(snapshot *metadata.Snapshot) bool { return snapshot.Summary.Get(offsetsKey) != "" }
+// MovesOffsets reports whether a snapshot stored offsets or the position of change events. It need not have added files.
+func MovesOffsets(snapshot *metadata.Snapshot) bool {
+	return snapshot.Summary.Get(offsetsKey) != "" || snapshot.Summary.Get(eventsKey) != ""
+}
 
 // Publish carries the offsets and keys that some snapshots of a branch stored over to the changes that repeat those
 // snapshots on main. changes[i] belongs to snapshots[i] and must have a Summary, and both lists are oldest first. It is
@@ -67,6 +70,9 @@ func (s *State) overlap(st step) string {
 		if stored, has := s.Highest(st.Stream)[partition]; has != (move[0] != nil) || has && stored != *move[0] {
 			return fmt.Sprintf("main is no longer at the offsets from which the branch loaded the stream with %s", st.Stream)
 		}
+	}
+	if st.events.To != nil && !bytes.Equal(st.events.From, s.Events) {
+		return "main is no longer at the position from which the branch took change events"
 	}
 	return ""
 }

@@ -37,7 +37,7 @@ func reconcile(t *catalog.Table, head *metadata.Snapshot, earlier versions) (_ [
 		return nil, false, nil
 	case err != nil:
 		return nil, false, err
-	case len(mirrors)+len(state.Streams)+len(state.Keys) == 0:
+	case len(mirrors)+len(state.Streams)+len(state.Keys)+len(state.Events) == 0:
 		return nil, true, nil
 	default:
 		next = anchorAt(head, state)

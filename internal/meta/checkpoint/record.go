@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -43,6 +44,8 @@ type Record struct {
 	// Marks holds the marks of the partitions in Reached. Restarted names the partitions that a new stream takes over.
 	Marks     map[string]Mark
 	Restarted map[string]bool
+	// Events replaces the state's, unless it is nil.
+	Events json.RawMessage
 
 	// Retry is set by Prepare, to an idempotency key by which a later run can tell whether this commit landed.
 	Retry string
@@ -55,7 +58,7 @@ func (r *Record) Prepare(ctx context.Context, current *catalog.Table, change *co
 	if head := current.Metadata.CurrentSnapshot(); head != nil {
 		parent = head.SnapshotID
 	}
-	if r.Retry = cmp.Or(r.Key, fmt.Sprintf(retryFormat, change.SnapshotID, parent)); r.Key == "" && len(r.Reached) == 0 {
+	if r.Retry = cmp.Or(r.Key, fmt.Sprintf(retryFormat, change.SnapshotID, parent)); r.Key == "" && len(r.Reached) == 0 && r.Events == nil {
 		return nil
 	}
 	state, err := Read(ctx, current)
@@ -94,6 +97,9 @@ func (s *State) store(current *catalog.Table, change *commit.Change, steps icebe
 // a partition is no longer the one that the load saw.
 func (r *Record) step(t *catalog.Table, state *State) (step, error) {
 	s := step{key: r.Key, moves: moves{Stream: r.Stream, Moved: map[string][2]*int64{}, Restarted: map[string]*Mark{}}}
+	if r.Events != nil {
+		s.events = advance{From: state.Events, To: r.Events}
+	}
 	if r.Key != "" {
 		if used, err := state.Used(t, r.Key); used || err != nil {
 			return s, cmp.Or(err, errs.Mark(ErrRepeat, "%s has a commit with the idempotency key %q already", t.Name, r.Key))

@@ -200,7 +200,7 @@ func (s *Source) decoder() message.Decoder {
 	case s.HasEvents():
 		return registry.Events(s.buffers.Limit).Into(d)
 	}
-	return registry.Rows(d, s.renaming, s.buffers.Limit)
+	return registry.Rows(d, s.renaming, s.buffers.Limit, len(s.messages.Deletes.Checks) > 0)
 }
 
 func (s *Source) textDecoder() message.Decoder {

@@ -101,8 +101,9 @@ func (d *reader) transcode(buffer *[]byte, start []byte, w *writer, body []byte)
 }
 
 // Rows returns a decoder of plain records, which hands them to one that reads JSON. The JSON of a message may take limit bytes.
-func (r *Registry) Rows(inner message.Decoder, renaming columns.Renaming, limit int) message.Decoder {
-	return &rows{reader: reader{registry: r, limit: limit}, inner: inner, renaming: renaming}
+// allKeys is set if inner looks at every key.
+func (r *Registry) Rows(inner message.Decoder, renaming columns.Renaming, limit int, allKeys bool) message.Decoder {
+	return &rows{reader: reader{registry: r, limit: limit}, inner: inner, renaming: renaming, allKeys: allKeys}
 }
 
 type rows struct {
@@ -112,7 +113,8 @@ type rows struct {
 	// noted lists the schemas whose columns have been declared.
 	noted []*writer
 	// keyed is nil until the first Append, and then says whether a column takes the message's key.
-	keyed *bool
+	keyed   *bool
+	allKeys bool
 }
 
 var wrapperStart = []byte(`{"` + wrapper + `":`)
@@ -156,7 +158,7 @@ func (d *rows) Append(m *message.Message, to *columns.Builder, r *format.Record)
 		_, err := columns.NewNames(to.Fields()).Find("__key")
 		d.keyed = new(err == nil)
 	}
-	if *d.keyed || body == nil {
+	if *d.keyed || d.allKeys || body == nil {
 		m.Key = d.plainKey(m)
 	}
 	m.Value, r.Text = body, body
