@@ -108,11 +108,15 @@ func storedFields(fields []iceberg.NestedField) (n int32) {
 	return n
 }
 
+// MaxDepth is the longest path to a leaf that is written or read. A list or a map takes two steps of it. It lets every
+// level fit in a byte.
+const MaxDepth = math.MaxUint8
+
 func (l *Layout) add(f iceberg.NestedField, child int, path []Node, name string) error {
 	if schema.IsUnknown(f.Type) && (len(path) == 0 || path[len(path)-1].Repetition != format.Repeated) {
 		return nil
 	}
-	if len(path) >= math.MaxUint8 {
+	if _, variant := f.Type.(iceberg.VariantType); len(path)+One(variant) >= MaxDepth {
 		return errs.Unsupported("column %q is nested too deeply", name)
 	}
 	el := format.Element{Name: f.Name, Repetition: format.Optional, ID: int32(f.ID), HasID: true}

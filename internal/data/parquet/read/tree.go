@@ -7,9 +7,6 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// maxDepth bounds the nesting of a file's schema, in Parquet's groups.
-const maxDepth = 200
-
 type kind int
 
 const (
@@ -57,8 +54,8 @@ func (f *File) parseSchema() error {
 	var position, columns int64
 	var parse func(depth int) (*element, error)
 	parse = func(depth int) (*element, error) {
-		if depth > maxDepth {
-			return nil, external{errs.Unsupported("%s nests its columns more than %d levels deep", f.in.Path, maxDepth)}
+		if depth > column.MaxDepth {
+			return nil, external{errs.Unsupported("%s nests its columns more than %d levels deep", f.in.Path, column.MaxDepth)}
 		}
 		e := &element{Element: &f.footer.Schema[position], id: noID, place: span{from: position}, leaves: span{from: columns}}
 		if position++; depth > 0 && e.IsLeaf() {
