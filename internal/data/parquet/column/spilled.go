@@ -8,6 +8,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"iter"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/column/codec"
@@ -354,6 +355,39 @@ func (s *spilledDictionary) offset(entry int) int64 {
 		return int64(entry) * int64(s.width)
 	}
 	return int64(s.offsets[entry])
+}
+
+// Entries yields the chunk's dictionary, if it has one: whole, or in parts if it has spilled. A part lasts until the
+// next. Entries takes the place of a call of Dictionary.
+func (c *ChunkReader) Entries() iter.Seq2[*Dictionary, error] {
+	return func(yield func(*Dictionary, error) bool) {
+		if dict, err := c.Dictionary(); dict != nil || err != nil {
+			yield(dict, err)
+			return
+		}
+		var part Page
+		defer part.Release()
+		s := c.page.spilledDict
+		for from, to := 0, 1; s != nil && from < s.count; from, to = to, to+1 {
+			for to < s.count && s.offset(to+1)-s.offset(from) <= partBytes {
+				to++
+			}
+			size := s.offset(to) - s.offset(from)
+			part.Release()
+			if err := c.Meter.Hold(&part, dictionaryCost(size, int64(to-from))); err != nil {
+				yield(nil, err)
+				return
+			}
+			data := make([]byte, size, size+codec.Slack)
+			if err := s.peek(data, s.offset(from)); err != nil {
+				yield(nil, err)
+				return
+			}
+			if !yield(c.Leaf.NewDictionary(data, to-from), nil) {
+				return
+			}
+		}
+	}
 }
 
 // lookUp is someValues for a page of indices into a spilled dictionary.

@@ -7,8 +7,7 @@ import (
 )
 
 // HasUnusedEntry reports whether the dictionary of one of the columns in o.Tested has an entry that the conditions of
-// o.Filter on that column select, and that no row of its row group uses. A dictionary that is so large that it spills
-// is not searched, and counts as having no such entry.
+// o.Filter on that column select, and that no row of its row group uses.
 func (f *File) HasUnusedEntry(ctx context.Context, o Options) (bool, error) {
 	p, err := f.projectTested(o)
 	if err != nil {
@@ -32,24 +31,31 @@ func (p *projection) hasUnusedEntry(ctx context.Context, g *rowGroup, l *leaf) (
 	defer meter.Loan.Close()
 	s := p.file.open(ctx, g, l, windowsOf(whole.bytes), whole.rows, meter)
 	defer s.close()
-	dict, err := s.dictionary()
-	if err != nil || dict == nil {
-		return false, l.wrap(err)
-	}
-	selected, err := (&verdicts{filter: p.options.Filter.On(l.id), leaf: l}).plain(dict.Data, dict.Count)
-	if err != nil {
-		return false, l.wrap(err)
-	}
 	// Entries go by their values, since a dictionary may repeat one and later pages may be PLAIN.
-	unused := map[string]bool{}
-	for i := range int32(dict.Count) {
-		if selected[i/64]>>(i%64)&1 == 1 {
-			unused[string(dict.At(i))] = true
+	unused, tested := map[string]bool{}, verdicts{filter: p.options.Filter.On(l.id), leaf: l}
+	for dict, err := range s.chunk.Entries() {
+		if err != nil {
+			return false, l.wrap(err)
+		}
+		dict = s.convertible(dict)
+		selected, err := tested.plain(dict.Data, dict.Count)
+		if err != nil {
+			return false, l.wrap(err)
+		}
+		var size int64
+		for i := range int32(dict.Count) {
+			if selected[i/64]>>(i%64)&1 == 1 {
+				unused[string(dict.At(i))] = true
+				size += int64(len(dict.At(i)))
+			}
+		}
+		if err := meter.Take(size); err != nil {
+			return false, l.wrap(err)
 		}
 	}
 	for len(unused) > 0 {
-		var page *column.Page
-		if page, err = s.next(); page == nil {
+		page, err := s.next()
+		if page == nil {
 			return err == nil, err
 		}
 		for _, i := range page.Index {
@@ -61,4 +67,18 @@ func (p *projection) hasUnusedEntry(ctx context.Context, g *rowGroup, l *leaf) (
 		page.Release()
 	}
 	return false, nil
+}
+
+// convertible returns those entries of a dictionary that have a value in the wanted type, in that type.
+func (s *stream) convertible(dict *column.Dictionary) *column.Dictionary {
+	if s.convert == nil {
+		return dict
+	}
+	data, count := make([]byte, 0, len(dict.Data)), 0
+	for i := range int32(dict.Count) {
+		if value, err := s.convert(dict.At(i), 1); err == nil {
+			data, count = append(data, value...), count+1
+		}
+	}
+	return s.out.NewDictionary(data, count)
 }
