@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Hidden is printed in place of a secret.
@@ -18,35 +19,54 @@ const Hidden = "(hidden)"
 const words = `secret|token|passw(?:or)?d|passphrase|credential|authorization|signature|jaas|user[._-]info|connection[._-]?string|` +
 	`(?:access|account|api|private|shared|cryption)[._-]?key|sse[._-]key|ssl\.key\.pem|keystore\.key`
 
+// anyValue matches the value of a parameter: in quotes, in quotes that %q has escaped, in ODBC's braces, or bare.
+const anyValue = `'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*"|\\".*?\\"|\{(?:[^}]|\}\})*\}|["']?[^\s&;"']+(?:["']\w[^\s&;"']*)*`
+
 var (
-	secretName   = regexp.MustCompile(`(?i)` + words + `|^header\.|(^|[._-])pwd$`)
-	secretHeader = regexp.MustCompile(`(?i)` + words + `|auth|key|cookie`)
+	secretName   = lazy(`(?i)` + words + `|^header\.|(^|[._-])pwd$`)
+	secretHeader = lazy(`(?i)` + words + `|auth|key|cookie`)
 
 	// userInfo matches "scheme://user:password@". It runs to the last @, since people paste passwords unescaped.
-	userInfo = regexp.MustCompile(`(://)([^\s/:@\[]*:\S*)@`)
-	// hostAndPort matches what userInfo finds in "http://host:9000/a@b", which has no password.
-	hostAndPort = regexp.MustCompile(`^[^:]+:\d{1,5}[/?"']`)
+	userInfo = lazy(`(?i)(?:https?)?://[^\s/:\[]*:\S*@`)
+	// authority matches the start of each URL in what userInfo finds. If both groups match, it is taken for a host and a
+	// port, as in "http://host:9000/a@b". With other schemes, an @ in the path is too rare to risk a password for.
+	authority = lazy(`(?i)(https?)?://[^\s/:\[]*:(\d{1,5}[/?"'])?`)
 	// bareToken matches "https://token@". Other schemes have a container or a user in that place.
-	bareToken = regexp.MustCompile(`(https?://)[^\s/:@]+@`)
+	bareToken = lazy(`(https?://)[^\s/:@]+@`)
 	// parameter matches a secret in a URL's query, in a connection string, or as "dotted.name=value".
-	parameter = regexp.MustCompile(`(?i)((?:[?&;](?:sig|pwd|[\w-]*(?:` + words + `)[\w-]*)|` +
-		`(?:^|[\s"'=])(?:password|[\w-]+\.[\w.-]*(?:` + words + `)[\w.-]*))=)[^\s&;"']+`)
+	parameter = lazy(`(?i)([?&;](?:sig|pwd|[\w-]*(?:` + words + `)[\w-]*)=|` +
+		`(?:^|[\s"'=])(?:\w*password *= *|[\w-]+\.[\w.-]*(?:` + words + `)[\w.-]*=))(?:` + anyValue + `)`)
 )
+
+// lazy compiles a pattern at its first use, so that it adds nothing to the start of a program.
+func lazy(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
 
 // Text returns a message with the passwords of its URLs, and the values of its secret parameters, hidden.
 func Text(text string) string {
-	text = userInfo.ReplaceAllStringFunc(text, func(match string) string {
-		if hostAndPort.MatchString(match[len("://"):]) {
-			return match
+	if strings.Contains(text, "@") {
+		text = bareToken().ReplaceAllString(userInfo().ReplaceAllStringFunc(text, hideUserInfo), "${1}"+Hidden+"@")
+	}
+	if strings.Contains(text, "=") {
+		text = parameter().ReplaceAllString(text, "${1}"+Hidden)
+	}
+	return text
+}
+
+// hideUserInfo hides a match of userInfo from the first of its URLs that may have a password.
+func hideUserInfo(match string) string {
+	for _, at := range authority().FindAllStringSubmatchIndex(match, -1) {
+		if web, port := at[2] >= 0, at[4] >= 0; !web || !port {
+			return match[:max(at[0], at[3])] + "://" + Hidden + "@"
 		}
-		return "://" + Hidden + "@"
-	})
-	return parameter.ReplaceAllString(bareToken.ReplaceAllString(text, "${1}"+Hidden+"@"), "${1}"+Hidden)
+	}
+	return match
 }
 
 // Value returns the value of a property or setting as it may be shown.
 func Value(name, value string) string {
-	if secretName.MatchString(name) {
+	if secretName().MatchString(name) {
 		return Hidden
 	}
 	return Text(value)
@@ -62,7 +82,7 @@ func Properties(properties map[string]string) map[string]string {
 }
 
 // InHeader reports whether an HTTP header of that name may carry a secret.
-func InHeader(name string) bool { return secretHeader.MatchString(name) }
+func InHeader(name string) bool { return secretHeader().MatchString(name) }
 
 // Without returns a server's message with the given secrets hidden, in case it quotes them from the request.
 func Without(text string, secrets []string) string {
