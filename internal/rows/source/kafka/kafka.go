@@ -161,14 +161,16 @@ func (c *Consumer) Ends() map[message.Partition]int64 {
 // Failing reports whether a broker is being waited for. It may be called from any goroutine.
 func (c *Consumer) Failing() bool { return c.outage.Load() }
 
-var topicPattern = regexp.MustCompile(`^[a-zA-Z0-9._*-]{1,249}$`)
+const longestTopic = 249
+
+var topicPattern = regexp.MustCompile(`^[a-zA-Z0-9._*-]+$`)
 
 func parseURL(url string) (brokers []string, topic string, _ error) {
 	if strings.ContainsAny(url, "@?") {
 		return nil, "", errs.Invalid("a kafka:// source takes no credentials or parameters: give them with {Options.Config} kafka.KEY=VALUE")
 	}
 	hosts, topic, _ := strings.Cut(url[len(scheme):], "/")
-	if !topicPattern.MatchString(topic) {
+	if len(topic) > longestTopic || !topicPattern.MatchString(topic) {
 		return nil, "", errs.Invalid("%s names no valid topic: write kafka://HOST:PORT/TOPIC, with letters, digits, '.', '_', '-' and '*' in TOPIC", url)
 	}
 	for broker := range strings.SplitSeq(hosts, ",") {
