@@ -91,7 +91,7 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *column.Buf
 	}
 	draft, stash := write.NewDraft(m.layout, options, b, b.Limit()/2), spill.shared(b)
 	defer draft.Close()
-	if raw >= worthSampling && spill.hasFew() {
+	if raw >= worthSampling && spill.admit() {
 		stash = spill.own(b, 0)
 		draft.StashIn(stash)
 	}

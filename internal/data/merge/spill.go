@@ -13,6 +13,8 @@ type Spill struct {
 	mu      sync.Mutex
 	common  *budget.Stash
 	stashes []*budget.Stash
+	// releases give back the descriptors that admit has reserved.
+	releases []func()
 	// The ratios say how far recent large and tiny runs compress.
 	largeRatio, tinyRatio recentRatio
 }
@@ -36,13 +38,20 @@ func (s *Spill) own(b *budget.Budget, memory int64) *budget.Stash {
 	return s.stashes[len(s.stashes)-1]
 }
 
-// hasFew reports whether another run may be written to a stash of its own, where it need not be copied. Each such
-// stash holds a file descriptor and a record of every page.
-func (s *Spill) hasFew() bool {
+// admit reports whether another run may be written to a stash of its own, where it need not be copied. Each such
+// stash holds a record of every page, and a file descriptor, which admit reserves until Close.
+func (s *Spill) admit() bool {
 	const few = 32
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.stashes) <= few
+	if len(s.stashes) > few {
+		return false
+	}
+	release, ok := SpareFile()
+	if ok {
+		s.releases = append(s.releases, release)
+	}
+	return ok
 }
 
 // held is the memory that the runs take.
@@ -60,7 +69,10 @@ func (s *Spill) Close() {
 	for _, stash := range s.stashes {
 		stash.Close()
 	}
-	s.common, s.stashes = nil, nil
+	for _, release := range s.releases {
+		release()
+	}
+	s.common, s.stashes, s.releases = nil, nil, nil
 }
 
 // recentRatio is how far a recent run was compressed. It is safe for concurrent use. A nil one remembers nothing.
