@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"io"
 	"maps"
 	"math"
@@ -80,9 +79,9 @@ func movePositions(ctx context.Context, config WriterConfig, file schema.DataFil
 func moveVectors(ctx context.Context, config WriterConfig, file schema.DataFile, out io.Writer, rename func(string) string) (none schema.DataFile, err error) {
 	const magic = "PFA1"
 	in := store.NewReaderAt(store.ForData(ctx), config.Store, file.Path, file.Size)
-	r, err := puffin.NewReader(in)
+	r, err := openPuffin(in, file.Path)
 	if err != nil {
-		return none, fmt.Errorf("cannot read the Puffin file %s: %w", file.Path, err)
+		return none, err
 	}
 	footer, end := puffin.Footer{Blobs: r.Blobs(), Properties: r.Properties()}, int64(len(magic))
 	for _, blob := range footer.Blobs {

@@ -15,14 +15,22 @@ const ReferencedFileKey = "referenced-data-file"
 
 // ReadBlobs reads the footer of a Puffin file.
 func ReadBlobs(ctx context.Context, s store.Store, path string, size int64) ([]puffin.BlobMetadata, error) {
-	file := &watchedFile{SectionReader: store.NewReaderAt(store.ForData(ctx), s, path, size)}
+	r, err := openPuffin(store.NewReaderAt(store.ForData(ctx), s, path, size), path)
+	if err != nil {
+		return nil, err
+	}
+	return r.Blobs(), nil
+}
+
+func openPuffin(in *io.SectionReader, path string) (*puffin.Reader, error) {
+	file := &watchedFile{SectionReader: in}
 	r, err := puffin.NewReader(file)
 	if file.err != nil {
 		return nil, file.err
 	} else if err != nil {
 		return nil, errs.Invalid("%s is damaged or is not a Puffin file: %w", path, err)
 	}
-	return r.Blobs(), nil
+	return r, nil
 }
 
 // watchedFile tells a failure of storage from damage.
