@@ -52,6 +52,9 @@ func New(source string) *template.Template {
 // brief gives a count in about three characters, for a narrow column: 770, 6k, 25k, 1M.
 func brief(n int) string {
 	value, prefix := humanize.ComputeSI(float64(n))
+	if value >= 999.5 { // It would round to 1000, which is 1 of the next prefix.
+		value, prefix = humanize.ComputeSI(float64(n) * 1.001)
+	}
 	return fmt.Sprintf("%.0f%s", value, prefix)
 }
 
