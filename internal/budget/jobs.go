@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/errs"
 )
 
@@ -28,7 +26,7 @@ func (b *Budget) Try(ctx context.Context, n int64, job func(*Budget) error) erro
 func (b *Budget) SideBySide(ctx context.Context, needs []int64, run func(ctx context.Context, job int, share *Budget) error) error {
 	const what = "a job"
 	cramped := make([]bool, len(needs))
-	jobs, running := errgroup.WithContext(ctx)
+	jobs, running := errs.NewGroup(ctx)
 	// Small jobs wait for the disk or the network more than they compute.
 	jobs.SetLimit(4 * b.Threads())
 	var stopped error

@@ -10,8 +10,6 @@ import (
 	"iter"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/errs"
 )
 
@@ -122,7 +120,7 @@ func Run[T any](ctx context.Context, limits Limits, produce func(ctx context.Con
 // soonest cancels the others and gives the error, and a panic is not turned into an error.
 func Map[T, R any](ctx context.Context, limit int, items []T, f func(context.Context, T) (R, error)) ([]R, error) {
 	results := make([]R, len(items))
-	running, ctx := errgroup.WithContext(ctx)
+	running, ctx := errs.NewGroup(ctx)
 	running.SetLimit(limit)
 	for i, item := range items {
 		running.Go(func() (err error) {

@@ -85,3 +85,14 @@ func TestWorkStaysWithinTheLimitsAndEndsWithTheLoop(t *testing.T) {
 		assert.Zero(t, running.Load())
 	})
 }
+
+func TestAPanicInMapIsItsError(t *testing.T) {
+	_, err := Map(t.Context(), 2, []int{0, 1}, func(ctx context.Context, item int) (int, error) {
+		if item == 1 {
+			panic("a bug")
+		}
+		<-ctx.Done()
+		return 0, ctx.Err()
+	})
+	require.EqualError(t, err, "panic: a bug")
+}

@@ -42,7 +42,7 @@ func (r *run) commit(ctx context.Context, round *round) error {
 	loads.SetLimit(r.sideBySide(len(round.rest)))
 	for i, s := range round.rest {
 		loads.Go(func() error {
-			failures[i] = r.load(ctx, s, r.share(len(round.rest)))
+			failures[i] = errs.Catch(func() error { return r.load(ctx, s, r.share(len(round.rest))) })
 			return nil
 		})
 	}

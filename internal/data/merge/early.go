@@ -4,9 +4,8 @@ import (
 	"context"
 	"io"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/data/parquet/write"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -18,7 +17,7 @@ import (
 type earlyFile struct {
 	kept    chan struct{}
 	cancel  context.CancelFunc
-	running errgroup.Group
+	running errs.Group
 }
 
 // emitEarly starts to output the first file. groups are all row groups of a draft, begun and not yet written.

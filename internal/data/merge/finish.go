@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/write"
 	"github.com/nilas-io/nilas/internal/data/sort"
@@ -48,7 +46,7 @@ func (m *Merger) finish(ctx context.Context, b *budget.Budget, draft *write.Draf
 	for _, g := range draft.Groups() {
 		store.NoteKept(ctx, g.Copied())
 	}
-	emitting, ctx := errgroup.WithContext(ctx)
+	emitting, ctx := errs.NewGroup(ctx)
 	emitting.SetLimit(int(max(1, min(sideBySide, b.Limit()/2/min(store.WriterMemory, m.limits.fileBytes)))))
 	for position, groups := range files {
 		emitting.Go(func() error {

@@ -6,10 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/data/parquet/write"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // plan divides the rows into sections of the given lengths. An input that several sections share is read more than
@@ -101,7 +100,7 @@ func (k *kernel) gather(ctx context.Context, s *section, draft *write.Draft, gat
 	}
 	meter := k.newMeter()
 	meter.Limit -= int64(gatherers-1) * k.tableFiles.ColumnMemory()
-	all, ctx := errgroup.WithContext(ctx)
+	all, ctx := errs.NewGroup(ctx)
 	for _, schedule := range schedules {
 		if len(schedule) > 0 {
 			all.Go(func() error { return k.newGatherer(s, lanes, schedule).run(ctx, draft, meter) })
@@ -157,7 +156,7 @@ func (k *kernel) newGatherer(s *section, lanes [][]*part, schedule []int) *gathe
 
 func (g *gatherer) run(ctx context.Context, draft *write.Draft, meter *column.Meter) error {
 	// The last pages of a column are compressed while the next is gathered.
-	var closing errgroup.Group
+	var closing errs.Group
 	closing.SetLimit(2)
 	err := column.Consume(ctx, g.feeds, meter, func() error {
 		for _, position := range g.schedule {

@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	"github.com/parquet-go/bitpack/unsafecast"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/sortkey"
 )
 
@@ -41,7 +41,7 @@ func (s *Sorter) Sort(ctx context.Context, columns []*column.Blocks, rows []colu
 	if len(s.Keys) == 0 || len(rows) == 0 {
 		return nil
 	}
-	r := &radix{ctx: ctx, keys: slices.Clone(s.Keys), values: make([]*column.Blocks, len(s.Keys)), helpers: new(errgroup.Group)}
+	r := &radix{ctx: ctx, keys: slices.Clone(s.Keys), values: make([]*column.Blocks, len(s.Keys)), helpers: new(errs.Group)}
 	for i, key := range r.keys {
 		r.keys[i], r.values[i] = ranked(key, columns[key.Position], len(rows))
 	}
@@ -60,7 +60,9 @@ func (s *Sorter) Sort(ctx context.Context, columns []*column.Blocks, rows []colu
 		}
 		return nil
 	})
-	_ = r.helpers.Wait() // No helper returns an error.
+	if err := r.helpers.Wait(); err != nil {
+		return err
+	}
 	for i := range rows {
 		rows[i] = entries[i].row
 	}
@@ -101,7 +103,7 @@ type radix struct {
 	keys []Key
 	// values has the column that each key reads.
 	values  []*column.Blocks
-	helpers *errgroup.Group
+	helpers *errs.Group
 }
 
 // pack puts as many of the first keys as it can into the entries' words, each in the bits that its range takes, and

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/read"
@@ -57,7 +56,7 @@ func (e *extension) check(ctx context.Context, t *catalog.Table, b *budget.Budge
 	}
 	footers := b.Rest()
 	defer footers.Close()
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	group.SetLimit(footersAtOnce)
 	for entry, err := range live(ctx, t, e.listed) {
 		if err != nil {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -63,7 +62,7 @@ func (r *run) flow(ctx context.Context, produce producer) error {
 		})
 	}
 	finished := make(chan *work)
-	var gathering errgroup.Group
+	var gathering errs.Group
 	gathering.Go(func() error {
 		defer close(finished)
 		for w, err := range ordered.Run(context.WithoutCancel(ctx), ordered.Limits{Tasks: int(width) + 1, Results: 1}, fillAll) {

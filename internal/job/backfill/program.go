@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -222,7 +221,7 @@ func tooLarge(b *budget.Budget) error {
 
 // finish ends the input of every copy, and checks that each exits well and has nothing more to say.
 func (p *Program) finish(ctx context.Context) error {
-	var all errgroup.Group
+	var all errs.Group
 	for _, w := range p.idle {
 		all.Go(func() error {
 			late := fmt.Sprintf("did not exit within %s of the end of its input", p.Timeout)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -34,7 +33,7 @@ func checkAlone(ctx context.Context, t *catalog.Table) error {
 // pass for orphans.
 type strangers struct {
 	ctx   context.Context
-	group *errgroup.Group
+	group *errs.Group
 	table *catalog.Table
 	// dirs are where the table keeps metadata.
 	dirs map[string]bool
@@ -44,7 +43,7 @@ type strangers struct {
 func watchStrangers(ctx context.Context, t *catalog.Table) (context.Context, *strangers) {
 	const readsAtOnce = 8
 	s := &strangers{table: t, dirs: t.MetadataDirs()}
-	s.group, s.ctx = errgroup.WithContext(ctx)
+	s.group, s.ctx = errs.NewGroup(ctx)
 	s.group.SetLimit(readsAtOnce)
 	return s.ctx, s
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/sort"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -78,7 +79,7 @@ func (s *sweep) run(ctx context.Context, from store.Store, visit func(name strin
 	send := func() {
 		if paths := batch; len(paths) > 0 && ctx.Err() == nil {
 			group.Go(func() error {
-				err := from.Delete(ctx, paths...)
+				err := errs.Catch(func() error { return from.Delete(ctx, paths...) })
 				if err != nil {
 					cancel(err)
 				}

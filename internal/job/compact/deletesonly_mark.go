@@ -8,10 +8,10 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/deletes"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -85,7 +85,7 @@ func (r *deleteRun) mark(ctx context.Context, v *version, list func(context.Cont
 		batchFiles = r.work.Limit() / 32 / perFile
 	}
 	batches := make(chan []*marking)
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	for range width {
 		share := r.work.Split(r.work.Limit() / width)
 		group.Go(func() error {

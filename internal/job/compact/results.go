@@ -7,8 +7,6 @@ import (
 	"maps"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -131,7 +129,7 @@ func checkEncryption(ctx context.Context, t *catalog.Table, results []*Result) e
 
 func checkOutputs(ctx context.Context, s store.Store, results []*Result) error {
 	const sideBySide = 32
-	checks, ctx := errgroup.WithContext(ctx)
+	checks, ctx := errs.NewGroup(ctx)
 	checks.SetLimit(sideBySide)
 	for _, r := range results {
 		for i := range r.Outputs {

@@ -98,10 +98,13 @@ func (p *Plan) runTasks(ctx context.Context, from, to int, b *budget.Budget, map
 	// Failures go with the results, which leaves it only the context's error to return.
 	_ = b.SideBySide(ctx, needs, func(ctx context.Context, id int, share *budget.Budget) error {
 		var result *Result
-		task, err := p.Task(from + id)
-		if err == nil {
-			result, err = task.rewrite(ctx, p.table.Store, share, maps, progress)
-		}
+		err := errs.Catch(func() error {
+			task, err := p.Task(from + id)
+			if err == nil {
+				result, err = task.rewrite(ctx, p.table.Store, share, maps, progress)
+			}
+			return err
+		})
 		if errors.Is(err, errs.ErrBudget) && share.Limit() < b.Limit() {
 			restarts[id]++
 			return err

@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/data/rowcodec"
 	"github.com/nilas-io/nilas/internal/data/sort"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/rows/sink"
 	"github.com/nilas-io/nilas/internal/schema"
@@ -199,7 +199,7 @@ func (d *dealer) finish() error {
 	if err := d.flushAll(); err != nil {
 		return err
 	}
-	ending, failed := errgroup.WithContext(d.ctx)
+	ending, failed := errs.NewGroup(d.ctx)
 	ending.SetLimit(max(min(len(d.open)-1, 16), 1))
 	end := func() {
 		for key, r := range d.open {

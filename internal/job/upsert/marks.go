@@ -7,11 +7,11 @@ import (
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/deletes"
 	"github.com/nilas-io/nilas/internal/data/sort"
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/rows/lookup"
@@ -111,7 +111,7 @@ func (u *Upsert) writeDeletes(ctx context.Context, t *catalog.Table) error {
 	width = min(width, mostWriters, max(1, memory/leastShare))
 
 	var mutex sync.Mutex
-	writers, ctx := errgroup.WithContext(ctx)
+	writers, ctx := errs.NewGroup(ctx)
 	for range width {
 		writers.Go(func() error {
 			b := u.work.Keep().Split(memory / width)

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -27,7 +26,7 @@ type checker struct {
 	*choice
 	layout  *layout
 	puffins puffins
-	group   *errgroup.Group
+	group   *errs.Group
 	// share is what one file may take at first. One that needs more waits for the whole budget.
 	share int64
 }
@@ -44,7 +43,7 @@ func (r *run) checkFiles(ctx context.Context, chosen *choice) error {
 		workers = int(max(min(2*int64(r.Budget.Threads()), r.Budget.Limit()/leastShare), 1))
 	}
 	c := &checker{run: r, choice: chosen, layout: l, share: r.Budget.Limit() / int64(workers)}
-	c.group, ctx = errgroup.WithContext(ctx)
+	c.group, ctx = errs.NewGroup(ctx)
 	c.group.SetLimit(workers)
 	var wanted []int
 	for it := c.entries.Iterator(); it.HasNext(); it.AdvanceIfNeeded(place(wanted[len(wanted)-1]+1, 0)) {

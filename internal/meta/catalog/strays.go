@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
@@ -88,7 +86,7 @@ func (t *Table) examine(ctx context.Context, files []store.Info, b *budget.Budge
 		since = min(since, entry.TimestampMs)
 	}
 	g, forked := &Guard{}, map[string]bool{}
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	group.SetLimit(readsAtOnce)
 	var loading sync.Mutex // lets one file at a time be parsed whole
 	check := func(file string) error {

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/filter"
@@ -132,7 +131,7 @@ func (h *Hit) changes() bool { return len(h.positions) > 0 || h.stale }
 // File.Key.
 func (f *Filter) Find(ctx context.Context, manifests []File, dead *Dead, known map[string]*Hit) ([]*Hit, error) {
 	hits := make([]*Hit, len(manifests))
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	group.SetLimit(widened(workers, manifests))
 	for i, m := range manifests {
 		if hits[i] = known[m.Key()]; hits[i] != nil {
@@ -249,7 +248,7 @@ func (o Output) Apply(ctx context.Context, hits []*Hit) ([]File, error) {
 		}
 	}
 	files := make([]File, len(hits))
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	group.SetLimit(widened(writers, changed))
 	for i, hit := range hits {
 		if files[i] = hit.Manifest; !hit.changes() {

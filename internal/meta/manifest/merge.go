@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/binpack"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // Merger keeps the number of manifests down by merging small ones as commits go by.
@@ -26,7 +25,7 @@ type Merger struct {
 func (m *Merger) Merge(ctx context.Context, o Output, files []File) ([]File, error) {
 	groups := m.Plan(files)
 	keys := make([]string, len(groups))
-	work, ctx := errgroup.WithContext(ctx)
+	work, ctx := errs.NewGroup(ctx)
 	work.SetLimit(writers)
 	for i, group := range groups {
 		if len(group) == 1 || !o.Writable(group[0].SpecID) {

@@ -8,6 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 )
 
@@ -44,7 +45,7 @@ func (w *Walker) Walk(ctx context.Context, t *Tree, snapshots []metadata.Snapsho
 			return
 		}
 		group.Go(func() error {
-			err := read()
+			err := errs.Catch(read)
 			if errors.Is(err, ErrDamaged) && w.Damaged != nil {
 				err = w.locked(func() error { return w.Damaged(path, err) })
 			}

@@ -7,7 +7,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -32,7 +31,7 @@ func (s *Search) visitAll(ctx context.Context, at *scan.Table, visits []visit) e
 		// The workers share the reader, and each may hold as much as its part.
 		part := s.Budget.Keep().Split(memory / width)
 		reader := scan.NewReader(at.Store, part)
-		workers, running := errgroup.WithContext(ctx)
+		workers, running := errs.NewGroup(ctx)
 		workers.SetLimit(int(width))
 		for _, v := range visits {
 			workers.Go(func() error {

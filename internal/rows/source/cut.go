@@ -99,13 +99,15 @@ func (s *Source) segments(
 		var failure error
 		go func() {
 			defer close(chunks)
-			err := feed(reading, func(ch chunk) bool {
-				select {
-				case chunks <- ch:
-					return true
-				case <-abandoned:
-					return false
-				}
+			err := errs.Catch(func() error {
+				return feed(reading, func(ch chunk) bool {
+					select {
+					case chunks <- ch:
+						return true
+					case <-abandoned:
+						return false
+					}
+				})
 			})
 			if reading.Err() == nil {
 				failure = err

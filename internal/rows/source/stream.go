@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // keptInMemory is how much of a stream is kept without a spill file: enough for any sample.
@@ -48,7 +49,11 @@ func (s *stream) await(ctx context.Context, stop <-chan time.Time) bool {
 			done := make(chan arrival, 1)
 			s.inFlight = done
 			go func() {
-				n, err := s.src.Read(s.buf)
+				var n int
+				err := errs.Catch(func() (err error) {
+					n, err = s.src.Read(s.buf)
+					return err
+				})
 				done <- arrival{n, err}
 			}()
 		}

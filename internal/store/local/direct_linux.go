@@ -6,8 +6,9 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // A direct copy has directWrites writes of directStep bytes under way at once.
@@ -41,7 +42,7 @@ func copyDirect(ctx context.Context, to *os.File, at int64, from *os.File, offse
 	defer func() { _ = unix.Munmap(buffers) }()
 	_ = unix.Madvise(buffers, unix.MADV_HUGEPAGE) // Only a hint, by which a write is one request to the disk.
 
-	writers, ctx := errgroup.WithContext(ctx)
+	writers, ctx := errs.NewGroup(ctx)
 	for i := range int64(directWrites) {
 		writers.Go(func() (err error) {
 			for done := i * directStep; done < length && err == nil; done += directWrites * directStep {

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -25,7 +24,7 @@ func Staging(ctx context.Context) context.Context { return context.WithValue(ctx
 // Sync makes files or directories durable. The names are the operating system's.
 func Sync(names []string) error {
 	const atOnce = 16
-	var syncing errgroup.Group
+	var syncing errs.Group
 	syncing.SetLimit(atOnce)
 	for _, name := range names {
 		syncing.Go(func() error {

@@ -14,8 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/outage"
 	"github.com/nilas-io/nilas/internal/retry"
 	"github.com/nilas-io/nilas/internal/store"
@@ -55,7 +54,7 @@ func NewClient() *http.Client {
 
 // Each makes a request for every file, several at a time, and stops at the first error.
 func Each[L any](ctx context.Context, files []L, request func(context.Context, L) error) error {
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	group.SetLimit(requestsAtOnce)
 	for _, file := range files {
 		group.Go(func() error { return request(ctx, file) })

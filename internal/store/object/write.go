@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -157,7 +158,7 @@ func (w *Writer) Next() (Part, bool) {
 func (w *Writer) Add(size int64, send func(context.Context) error) {
 	w.parts, w.offset = w.parts+1, w.offset+size
 	w.sending.Go(func() {
-		if err := send(w.ctx); err != nil {
+		if err := errs.Catch(func() error { return send(w.ctx) }); err != nil {
 			w.stop(err)
 		}
 	})

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"runtime"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // Source yields the pages of some leaves of a layout, given by their positions: all pages of the first leaf, then all
@@ -64,7 +64,7 @@ type fed struct {
 
 // Consume runs the feeds while use reads them. It fails unless use reads every one to its end.
 func Consume(ctx context.Context, feeds []*Feed, m *Meter, use func() error) error {
-	running, ctx := errgroup.WithContext(ctx)
+	running, ctx := errs.NewGroup(ctx)
 	small := make(chan *Feed, len(feeds))
 	for _, f := range feeds {
 		if f.ctx, f.pages = ctx, make(chan fed); f.Small {

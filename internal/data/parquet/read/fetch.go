@@ -11,9 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 const (
@@ -177,7 +176,7 @@ func (f *File) fetch(ctx context.Context, windows []*window, m *column.Meter) er
 	})
 	slices.SortFunc(small, func(a, b *window) int { return cmp.Compare(a.from, b.from) })
 
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errs.NewGroup(ctx)
 	group.SetLimit(parallelGets)
 	for len(small) > 0 {
 		whole, n := small[0].span, 1

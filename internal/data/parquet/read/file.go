@@ -163,6 +163,7 @@ func (e external) Unwrap() error { return e.error }
 
 // explain completes an error of reading, which may be nil. One of no known kind is damage to the file.
 func (f *File) explain(err error) error {
+	_, bug := errors.AsType[*errs.Panic](err)
 	switch e, isExternal := errors.AsType[external](err); {
 	case err == nil:
 		return nil
@@ -170,7 +171,7 @@ func (f *File) explain(err error) error {
 		return e.error
 	case errors.Is(err, format.ErrEncrypted):
 		return errs.Unsupported("%s is encrypted, which Nilas does not support", f.in.Path)
-	case errors.Is(err, errs.ErrBudget), errors.Is(err, budget.ErrSpill), errors.Is(err, errors.ErrUnsupported):
+	case bug, errors.Is(err, errs.ErrBudget), errors.Is(err, budget.ErrSpill), errors.Is(err, errors.ErrUnsupported):
 		return fmt.Errorf("%s: %w", f.in.Path, err)
 	default:
 		return errs.Invalid("%s is damaged or is not a Parquet file: %w", f.in.Path, err)

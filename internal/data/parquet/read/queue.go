@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // queue cuts the pages of one leaf into the rows of batches. Rows that lie within one page are not copied.
@@ -68,7 +69,11 @@ func (q *queue) loadAhead() {
 		coming := make(chan pulled, 1)
 		q.coming = coming
 		go func() {
-			page, err := q.stream.next()
+			var page *column.Page
+			err := errs.Catch(func() (err error) {
+				page, err = q.stream.next()
+				return err
+			})
 			coming <- pulled{page, err}
 		}()
 	}

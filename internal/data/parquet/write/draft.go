@@ -14,11 +14,11 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // Draft is a series of row groups, written one column at a time in any order of columns. Their compressed
@@ -97,12 +97,12 @@ func (d *Draft) Column(position int) *ColumnWriter {
 // Fill writes every column of the row groups begun from rows of a buffer, in the order given. Columns are written side
 // by side as far as memory, which is for their writers, allows. The buffer may have further leaves after the draft's.
 func (d *Draft) Fill(ctx context.Context, b *column.Buffer, rows []column.Row, memory int64) error {
-	var columns errgroup.Group
+	var columns errs.Group
 	columns.SetLimit(int(max(1, min(int64(d.budget.Threads()), memory/d.options.ColumnMemory()))))
 	for i, blocks := range b.Columns()[:len(d.layout.Leaves)] {
 		columns.Go(func() error {
 			w := d.Column(i)
-			return w.Close(w.pick(ctx, blocks, rows))
+			return w.Close(errs.Catch(func() error { return w.pick(ctx, blocks, rows) }))
 		})
 	}
 	return columns.Wait()
@@ -121,18 +121,22 @@ func (d *Draft) Close() {
 // start waits until there is room in flight for a page of size bytes. It then runs seal on another goroutine, and
 // stores the page of c that it returns in dst. Room goes by size because a large row makes a page many times the usual
 // size.
-func (d *Draft) start(jobs *errgroup.Group, c *chunk, dst *budget.Piece, size int, seal func() (column.Sealed, error)) *slot {
+func (d *Draft) start(jobs *errs.Group, c *chunk, dst *budget.Piece, size int, seal func() (column.Sealed, error)) *slot {
 	units := min(max(int64(size/d.options.PageBytes), 1), d.units)
 	_ = d.room.Acquire(context.Background(), units) // only a context can make it fail
 	d.slots <- struct{}{}
 	c.storing.Add(1)
 	s := &slot{piece: dst, size: int64(size), done: make(chan struct{})}
-	jobs.Go(func() (err error) {
-		var page column.Sealed
-		if d.budget.Compute(func() { page, err = seal() }); err == nil {
-			c.uncompressed.Add(page.Uncompressed)
-			err = d.keep(s, page)
-		}
+	jobs.Go(func() error {
+		// The slot is freed after a panic too, since others wait for it.
+		err := errs.Catch(func() (err error) {
+			var page column.Sealed
+			if d.budget.Compute(func() { page, err = seal() }); err == nil {
+				c.uncompressed.Add(page.Uncompressed)
+				err = d.keep(s, page)
+			}
+			return err
+		})
 		d.fail(err)
 		<-d.slots
 		d.room.Release(units)

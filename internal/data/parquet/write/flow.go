@@ -9,6 +9,7 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // flow takes the pages of a row group to its file as they are finished. It serves where the columns are written in their
@@ -43,7 +44,7 @@ func (d *Draft) Flow(file *FileWriter, memory int64, fill func() error) error {
 		for s := range f.queue {
 			<-s.done
 			if d.failure() == nil {
-				d.fail(file.send(*s.piece))
+				d.fail(errs.Catch(func() error { return file.send(*s.piece) }))
 			}
 			*s.piece = s.piece.Emptied()
 			f.held.Add(-int64(cap(s.buffer)))

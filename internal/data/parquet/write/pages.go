@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"math/bits"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/data/parquet/column/codec"
 	"github.com/nilas-io/nilas/internal/data/parquet/format"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // InputMask selects the bits of an order entry that name an input. The rest belong to the caller.
@@ -61,7 +60,7 @@ type ColumnWriter struct {
 
 	effort     *codec.Effort
 	effortLeft int
-	jobs       errgroup.Group
+	jobs       errs.Group
 }
 
 // Gather appends rows: for each entry of order, the next row of the cursor that it names.
