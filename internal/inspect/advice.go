@@ -93,7 +93,8 @@ func (a advisor) blocked(topic, text string, err error) {
 	a.Findings = append(a.Findings, Finding{Topic: topic, Text: text + ": " + err.Error(), due: true})
 }
 
-// refused tells what is wrong with the table from a failure to read it.
+// refused reports whether an error is about the table itself, and so a finding, rather than a failure to read the
+// table.
 func refused(err error) bool {
 	return errors.Is(err, errs.ErrInvalidInput) || errors.Is(err, errors.ErrUnsupported)
 }

@@ -37,7 +37,7 @@ type census struct {
 	applied struct{ files, positions, equalities int64 }
 }
 
-// sizes describes those of the data files.
+// sizes describes the sizes of the data files.
 type sizes struct {
 	target, least, median, most int64
 	// files and small count them by the highest bit of their size.

@@ -1,4 +1,6 @@
-// Package inspect describes a table from its metadata: its health, its parts, and a page with pictures.
+// Package inspect describes a table from its metadata: its health, its parts, and a page with pictures. It changes
+// nothing and reads no data file. Its advice comes from the jobs' own planners, so it suggests no work that they would
+// not do.
 //
 // The root package exports each result under a type of its own, which describes the fields.
 package inspect

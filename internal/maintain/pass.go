@@ -1,4 +1,7 @@
 // Package maintain looks after many tables: it finds what each needs, and runs the other jobs on the worst first.
+//
+// A table that fails does not stop the others. After a failure that may mean damage, nothing more of that table is
+// deleted.
 package maintain
 
 import (
@@ -64,7 +67,7 @@ func (p *Pass) Run(ctx context.Context) error {
 	}
 	tables := len(names)
 	if p.MaxDuration > 0 {
-		// If time is short even for looking, it is not the same tables that are left out every time.
+		// The order is random, so that a pass which runs out of time does not leave out the same tables every time.
 		rand.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 	}
 	for len(names) > 0 && ctx.Err() == nil {
@@ -151,7 +154,8 @@ func (p *pass) finish(v *visit) {
 	p.Done(&v.Outcome)
 }
 
-// failure is of the gravest kind among the failures, as seen from the whole pass.
+// failure returns the error of the whole pass, or nil. Its kind is the gravest that applies: an unknown outcome, then
+// work that is partly done, then the kind that all failures share.
 func (p *pass) failure(ctx context.Context, tables int) error {
 	const named = 3
 	var texts []string

@@ -140,8 +140,8 @@ func (v *visit) inspect() error {
 	})
 }
 
-// afresh runs do, and again on the table's latest version if it fails after others have expired snapshots of the
-// version at hand. What it missed is then no sign of damage.
+// afresh runs do. If that fails and another process has expired snapshots meanwhile, the missing files are no sign of
+// damage, so it runs do again on the table's latest version.
 func (v *visit) afresh(do func() error) error {
 	const attempts = 4
 	for attempt := 1; ; attempt++ {

@@ -48,8 +48,8 @@ func only(fields []iceberg.NestedField, ids map[int]bool) (kept []iceberg.Nested
 	return kept
 }
 
-// check reads the footers of the table's files, and fails if the step would change the rows of one. Without
-// a mapping, no file that needs one could be read. e may be nil.
+// check reads the footers of the table's files, and fails if the step would change the rows of one. A table that had no
+// mapping passes, since none of its readable files depends on one. e may be nil.
 func (e *extension) check(ctx context.Context, t *catalog.Table, b *budget.Budget) error {
 	if e == nil || e.before == nil {
 		return nil

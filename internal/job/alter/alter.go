@@ -1,5 +1,8 @@
 // Package alter changes what a table's metadata says: its columns, layout and properties, the snapshot that is current,
 // and its tags and branches. Only the conversion of a column to another type writes data files.
+//
+// A change is one commit. Each attempt checks it against the version that it commits to, and refuses it if the table's
+// files could not be read afterwards.
 package alter
 
 import (
@@ -68,7 +71,7 @@ type job struct {
 
 // decide plans the request for one version of the table, and returns the updates.
 func (j *job) decide(ctx context.Context, t *catalog.Table) ([]metadata.Update, error) {
-	// A name may now stand for another column than the one that was meant.
+	// After another writer has changed the schema, a name in the request may stand for another column than was meant.
 	if len(j.DropColumns)+len(j.RenameColumns)+len(j.WidenColumns)+len(j.RetypeColumns)+len(j.Comments) > 0 && !t.Schema().Equals(j.planned.Schema()) {
 		return nil, changedColumns(t)
 	}

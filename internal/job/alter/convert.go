@@ -47,7 +47,8 @@ type conversion struct {
 type converted struct {
 	deletecarry.Rewrite
 	done bool
-	// misfits is a bitmap of the rows whose values did not convert. They have to be deleted ones, and were in checkedWith.
+	// misfits is a bitmap of the rows whose values did not convert. All of them must be deleted rows, which was last
+	// checked against the delete files in checkedWith.
 	misfits     budget.Piece
 	checkedWith []schema.DataFile
 }
@@ -85,7 +86,8 @@ func (j *job) retype(ctx context.Context) (res *commit.Result, err error) {
 
 	restarts := 0
 	prepare := func(ctx context.Context, current *catalog.Table, change *commit.Change) error {
-		// The files that are done have the ids that the first plan gave out.
+		// The files that are already converted carry the field ids that the first plan gave out, so no other writer may
+		// have taken those ids.
 		if current.Metadata.LastColumnID() != first.Metadata.LastColumnID() {
 			return changedColumns(current)
 		}
@@ -170,7 +172,7 @@ func (c *conversion) catchUp(ctx context.Context, at *scan.Table) error {
 			return at.ListedTwice(task.File.Path)
 		}
 		f := c.files[task.Identity()]
-		// After a rollback, a misfit may be deleted no longer.
+		// A file is converted again if a rollback has brought back a row whose value did not convert, which then fails.
 		if f == nil || !f.done || f.misfits.Len() > 0 && !manifest.SameFiles(f.checkedWith, task.Deletes) && !c.stillDeleted(ctx, at, task, f) {
 			f = new(converted)
 			c.files[task.Identity()] = f

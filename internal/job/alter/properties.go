@@ -36,7 +36,7 @@ func (p *plan) changeProperties() error {
 		return err
 	}
 	if _, err := props.ForKeyed(next, p.schema); err != nil {
-		// A fault that was there must not block another change.
+		// A fault that the properties had before must not block another change.
 		if _, before := props.ForKeyed(old, p.table.Schema()); before == nil {
 			return fmt.Errorf("%w; change or unset the property in the same command", err)
 		}
@@ -72,7 +72,7 @@ func (p *plan) changeProperties() error {
 	return nil
 }
 
-// noteProperty leaves other values than the cluster columns out of the note, since a property can hold a secret.
+// noteProperty notes a changed property. It shows no value but the cluster columns, since a property can hold a secret.
 func (p *plan) noteProperty(verb, key, value string) {
 	if key == props.ClusterByKey {
 		p.noteSetting("clustering", value)

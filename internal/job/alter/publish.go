@@ -45,8 +45,9 @@ type publication struct {
 	dryRun bool
 	out    Published
 
-	// source has the ids of the snapshots to publish. picks are those of them that appended files or moved offsets, oldest
-	// first, and files has the files of each, as read with the schema columns. keys has their keys.
+	// source has the ids of the snapshots to publish, and picks those snapshots that appended files or moved offsets,
+	// oldest first. files[i] are the files of picks[i]. keys has the keys of all the files, read with the schema in
+	// columns.
 	source  []int64
 	picks   []*metadata.Snapshot
 	files   [][]schema.DataFile
@@ -157,7 +158,7 @@ func (p *publication) checkNewKey(ctx context.Context, t *catalog.Table, f metad
 	return nil
 }
 
-// repeated makes a conflict of the error about a repeated key.
+// repeated turns an error about a repeated key into a conflict. Any other error is returned as it is.
 func (p *publication) repeated(t *catalog.Table, err error) error {
 	if errors.Is(err, lookup.ErrRepeated) {
 		return p.refuse(t, err.Error(), "delete the branch, and upsert its rows on a new one")

@@ -23,8 +23,8 @@ func (p *plan) former() map[int]int {
 	return props.RetypesOf(m.Properties()).Former(p.stored, m.Schemas())
 }
 
-// filler returns the one for the top-level columns that a file needs converted, as a whole or in part: those that the plan
-// retypes, and those that the file has under an id in former.
+// filler returns a Filler for the top-level columns that a file needs converted, as a whole or in part: those that the
+// plan retypes, and those that the file has under an id in former.
 func (p *plan) filler(ctx context.Context, at *scan.Table, file *schema.DataFile, former map[int]int, b *budget.Budget) (*refill.Filler, error) {
 	unconverted, err := p.unconverted(ctx, at, file, former, b)
 	if err != nil {

@@ -65,7 +65,8 @@ type Result struct {
 	Snapshot *metadata.Snapshot
 	// Columns are those that were filled, and Added those of them that are new.
 	Columns, Added []string
-	// Rows have changed, in so many files of so many bytes. Unmatched are the source's rows that met none.
+	// Rows counts the changed rows, and Unmatched the source's rows that matched no row of the table. Spliced and
+	// Rewritten count the changed files, and Bytes is their size.
 	Rows, Unmatched           int64
 	Spliced, Rewritten, Bytes int64
 	// FilesAdded and FilesRemoved count delete files too.
@@ -81,7 +82,8 @@ type run struct {
 
 	// at is the table as the call found it.
 	at *scan.Table
-	// query reads the selected columns, or those to match on, and at these two places each row's file and position.
+	// query reads the selected columns, or those to match on. Its columns at fileAt and positionAt hold each row's file
+	// and position.
 	query              *scan.Query
 	selected           *iceberg.Schema
 	fileAt, positionAt int
@@ -97,7 +99,7 @@ type run struct {
 	begun  bool
 
 	files []*file
-	// offsets has the size of the files before each.
+	// offsets[i] is the total size of files[:i], by which progress is reported.
 	offsets []int64
 	view    atomic.Pointer[view]
 
@@ -169,7 +171,7 @@ func (r *run) estimate(ctx context.Context) (err error) {
 	})
 }
 
-// finish takes the state off the table, and says what the run could not reach.
+// finish removes the run's state from the table, and reports the rows that the run could not reach.
 func (r *run) finish(ctx context.Context) error {
 	res := &r.result
 	if r.DryRun && r.begun {
@@ -186,7 +188,7 @@ func (r *run) finish(ctx context.Context) error {
 		}
 	}
 	if r.stored != "" && !r.DryRun {
-		// The work is done, so it is seen to its end.
+		// All steps are committed, so an interrupt must not leave the run looking unfinished.
 		if err := r.record(context.WithoutCancel(ctx), metadata.RemoveProperties{Keys: []string{r.property()}}); err != nil {
 			return err
 		}
@@ -220,7 +222,7 @@ func (r *run) lost() error {
 	return commit.Conflict(r.Table, "it rewrote %s, whose rows are therefore not filled; backfill again, with a {BackfillOptions.Where} that selects them", which)
 }
 
-// explain adds to an error what stands, and how to go on.
+// explain adds to an error what the run has committed, and how to go on.
 func (r *run) explain(err error) error {
 	if err == nil || r.DryRun {
 		return err

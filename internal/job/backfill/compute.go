@@ -78,8 +78,8 @@ type question struct {
 // compute passes the selected rows through the function, several batches at a time, and emits the answers in order.
 func (r *run) compute(ctx context.Context, b *budget.Budget, emit func(file int, batch arrow.RecordBatch) error) error {
 	defer r.Function.close()
-	// Under way are a batch for each worker, one that is being cut and one whose answer is being checked.
-	// Each may be as large as share, which stands for any one of them.
+	// The batches in flight are one for each worker, one that is being cut and one whose answer is being checked. Each
+	// may be as large as share, so that one budget serves as the limit of them all.
 	cutting, answers := b.Split(b.Limit()/2), b.Rest().Keep()
 	share, workers := answers.Split(answers.Limit()/int64(r.Workers+2)), semaphore.NewWeighted(int64(r.Workers))
 	ask := func(ctx context.Context, start func(ordered.Task[*question]) error) error {

@@ -70,7 +70,7 @@ func (r *run) fromSource(ctx context.Context) error {
 }
 
 func (j *joiner) join(ctx context.Context) (spilled, error) {
-	// Until a join begins, only the rows below are held.
+	// Until one of the joins begins, only the source's rows that are collected below take memory. The rest is lent out.
 	idle := j.working.Lend(j.working.Limit()/5*2, nil)
 	defer idle.Close()
 	if err := j.chooseTargets(ctx, j.Source, j.On.Fields()); err != nil {

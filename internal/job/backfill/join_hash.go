@@ -30,7 +30,7 @@ type keyIndex struct {
 	rows   []int32
 }
 
-// slot has a row plus one, or 0.
+// slot is an entry of the hash table. Its row is the row's index plus one, so that 0 means empty.
 type slot struct{ hash, row uint32 }
 
 // hash sets hashes to those of some keys.

@@ -64,7 +64,7 @@ func (j *joiner) sortJoin(ctx context.Context, source scan.Batches) (spilled, er
 
 	j.Progress("matching", 0, -1)
 	return sortRows(ctx, b, slices.Concat([]iceberg.NestedField{numberField}, j.targets.fields), func(add func([]arrow.Array) error) error {
-		// Their disk space is free before this sort merges its runs.
+		// Closing the two inputs here frees their disk space before this sort merges its runs.
 		defer values.close()
 		defer rows.close()
 		half, other := j.reading.Split(j.reading.Limit()/2), j.reading.Rest()

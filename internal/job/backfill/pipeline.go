@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A step ends at so many files, or so many whose patches are kept.
+	// A step ends once it has stepFiles files, or stepPatches files whose patches have to be kept until the commit.
 	stepFiles, stepPatches = 10_000, 64
 	// lastChance bounds the commit of the finished files after the run was interrupted.
 	lastChance = 30 * time.Second

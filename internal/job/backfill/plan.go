@@ -100,7 +100,8 @@ func (r *run) plan(ctx context.Context) error {
 		}
 	}
 	slices.SortFunc(r.files, func(a, b *file) int { return placeOf(a.Entry).compare(placeOf(b.Entry)) })
-	// Of the files that went with history which has expired since, only the number is known.
+	// Pending files may have been removed by snapshots that have since expired. Those can be counted as lost, but not
+	// named.
 	r.state.Lost += max(r.state.Pending-len(r.files), 0)
 	r.state.Pending = len(r.files)
 	return nil
@@ -157,7 +158,8 @@ func (r *run) check(t *catalog.Table) error {
 	case r.undone(t):
 		return errs.Mark(errUndone, "%w", commit.Conflict(t, "it was rolled back to before a step of this backfill; start again, without {BackfillOptions.Resume}"))
 	}
-	// Files are written with the columns as they were, which only a new column or name leaves true.
+	// Outputs are written with the schema that the run began with. They stay valid if columns are added or renamed, and
+	// not after any other change.
 	now := t.Schema()
 	for c := range schema.Columns(r.targets.table) {
 		f, kept := now.FindFieldByID(c.ID)

@@ -30,7 +30,7 @@ const (
 	JSONL = "jsonl"
 )
 
-// patience is how long a first answer may take before the user hears of the usual reason.
+// patience is how long the first answer may take before the user is warned that the program has to flush stdout.
 const patience = 30 * time.Second
 
 // errSurplus marks a program that has answered more than it was asked. Its earlier answers may have been taken for
@@ -134,7 +134,7 @@ func (p *Program) talk(ctx context.Context, w *worker, late string, send, receiv
 	})
 	err := receive()
 	if err != nil {
-		// The end of its output explains itself only once the program has exited.
+		// The output has ended early. The program's exit status, if it exits soon, tells why.
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("the program closed stdout before it had answered every row")
 			if status := w.ended(); status != "" {

@@ -127,7 +127,7 @@ func (r *run) tryStep(ctx context.Context, v *view, step []*work, last bool) err
 		unnumbered = unnumbered || v.Metadata.Version() >= 3 && now.File.FirstRowID == nil
 	}
 	if len(change.Added) == 0 {
-		// Files in which nothing changed are done too, and must not be paid for again.
+		// Files in which nothing changed are recorded as done too, so that a resumed run does not compute them again.
 		if !last {
 			err = r.record(ctx, metadata.SetProperties{Updates: iceberg.Properties{r.property(): next.encode()}})
 			r.stored = r.result.Table.Metadata.Properties()[r.property()]

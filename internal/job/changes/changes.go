@@ -65,7 +65,8 @@ type Log struct {
 	// keys are the query's columns that identify a row: the table's key, or the row id if byRowID is set.
 	keys    []int
 	byRowID bool
-	// sources has, for each column of Output, the query's column, or the id of a label negated.
+	// sources has an entry for each column of Output: the index of the query's column that fills it or, for _change and
+	// _snapshot_id, the negated field id.
 	sources []int
 	arrow   *arrow.Schema
 }
@@ -106,7 +107,8 @@ func (l *Log) checkRetypes() error {
 
 func (l *Log) bind(r Request) error {
 	columns := l.table.Columns
-	// The filter must hold still while a row does, which the metadata columns do not.
+	// The filter may not name metadata columns: they change when a row moves, and only one side of the move would
+	// match.
 	if _, err := filter.Parse(r.Where, columns, r.Zone); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (c *commit) oneSided() bool {
 	if len(c.added) > 0 {
 		return len(c.removed)+len(c.marked) == 0
 	}
-	// A row comes back only if a delete file goes.
+	// No file was added, so a row can arrive only where a delete file has ceased to apply.
 	return !slices.ContainsFunc(c.marked, marked.losesDeletes)
 }
 

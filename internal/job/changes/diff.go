@@ -17,7 +17,7 @@ import (
 // delta is the data files in which a snapshot differs from its parent. Each has the deletes that apply to it there.
 type delta struct {
 	removed, added []scan.Task
-	// marked are in both, with other deletes.
+	// marked are the files that both snapshots have, but with different delete files.
 	marked []marked
 }
 
@@ -123,7 +123,8 @@ type comparison struct {
 	*differ
 	delta
 	before, after *version
-	// surplus counts the files of the parent's own manifests that have not been found again, and arrived the added ones.
+	// surplus counts the files of the manifests that only the parent has, until they are found in the child too.
+	// arrived counts the files that the child added.
 	surplus, arrived map[fileKey]int
 	held             int64
 }

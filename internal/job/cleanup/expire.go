@@ -149,7 +149,8 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 		return err
 	}
 	if len(e.Expired) > 0 && !e.DryRun && !e.DropStatistics {
-		// Another engine may have made the rewrite. The commit of the expiry finds this one as it does any writer's.
+		// Partition statistics are renewed before their snapshots go, in case another engine's rewrite has outdated
+		// them. The expiry's commit catches up with this commit as it does with any other writer's.
 		partstats.Renew(ctx, t, e.Budget, e.Warn)
 	}
 	if e.guard, err = t.Guard(ctx, e.Budget); err != nil {
@@ -175,8 +176,8 @@ func (e *expiry) plan(ctx context.Context, t *catalog.Table) (err error) {
 	return nil
 }
 
-// tolerate lets a damaged snapshot expire, which is how a table gets rid of it. What is missing was deleted by an
-// earlier or a concurrent expiry, after the files that it led to.
+// tolerate lets a damaged snapshot expire, which is how a table gets rid of it. A missing file is not counted as
+// damage: an earlier or a concurrent expiry has deleted it, after the files that it led to.
 func (e *expiry) tolerate(_ string, err error) error {
 	if !errors.Is(err, manifest.ErrMissing) {
 		e.damage = err
@@ -201,7 +202,7 @@ func (e *expiry) updates(ctx context.Context, t *catalog.Table) ([]metadata.Upda
 	}
 	// Streams' offsets and idempotency keys outlive the snapshots that carry them.
 	checkpoints, err := checkpoint.ReconcileAll(ctx, t, e.Refs...)
-	// So do the places where branches left main, and the statistics that later snapshots can use.
+	// The places where branches left main outlive them too, as do the statistics that later snapshots can use.
 	statistics := t.Metadata.HandOnStatistics(ids)
 	if e.DropStatistics {
 		statistics = t.Metadata.DropStatistics()

@@ -107,7 +107,8 @@ func (l *ledger) add(path string, r role, size int64) error {
 	return nil
 }
 
-// enter writes a record that sorts by base name, then what lies outside first, then by directory and role.
+// enter adds a record for a file. Records sort by base name, then with the files that the job may not delete first,
+// then by directory and role. So settle has seen a file's lookalikes before it reaches the file.
 func (l *ledger) enter(name string, r role, size int64) error {
 	if strings.ContainsRune(name, 0) {
 		return nil // It would garble the record. No listing has such a file, and so none is ever deleted.
@@ -176,8 +177,8 @@ type account struct {
 	inside bool
 	roles  uint16
 	sizes  [metadataFile + 1]int64
-	// lookalike is a kept file outside that this one may be by a path that nothing explains, such as another
-	// mount or an alias of the bucket: it has the same base name, and no size says otherwise.
+	// lookalike names a kept file outside the job's reach that has the same base name, and no size that differs. The
+	// two may be one file, reached through another mount or an alias of the bucket, so this one must not be deleted.
 	lookalike string
 }
 

@@ -19,7 +19,8 @@ import (
 // version, so whichever run comes to delete the files can look for such a loss first.
 type refCheck struct {
 	budget *budget.Budget
-	// lost tells of a ref that was dropped with its snapshot. With untraced, that cannot be ruled out.
+	// lost describes a ref that was dropped with its snapshot. untraced is set if the metadata log no longer shows
+	// whether one was.
 	lost     error
 	untraced bool
 }
@@ -39,7 +40,8 @@ func (e *expiry) checkNewNotes(ctx context.Context, current *catalog.Table) erro
 	return nil
 }
 
-// check sets lost or untraced unless the expiry that left a note dropped no ref that it had not seen.
+// check looks at the expiry that left a note. It sets lost if that expiry dropped a ref which it had not seen, and
+// untraced if that can no longer be told.
 func (c *refCheck) check(ctx context.Context, t *catalog.Table, note string) error {
 	history := t.History()
 	if !t.Merges() || len(history) == 1 {

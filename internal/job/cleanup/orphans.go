@@ -46,7 +46,7 @@ type search struct {
 	ledger *ledger
 	sweep  *sweep
 	recent int64
-	// linked is a listed file that a link leads out of the location to.
+	// linked is one of the listed files that lie outside the location, behind a symbolic link.
 	linked string
 	// unlisted has the likeness of each kept file that exists, but was not listed under its name.
 	unlisted map[uint64]struct{}
@@ -124,7 +124,8 @@ func (s *search) find(ctx context.Context, t *catalog.Table) (err error) {
 			return err
 		}
 	}
-	// A young version needs only young files and the table's own, unless an expiry has left files behind for it.
+	// The guard can pass over metadata files that are newer than Before, since they refer only to recent files and to
+	// the table's own. That does not hold while an unfinished expiry has left old files behind.
 	before := s.Before
 	if len(unswept(t.Metadata)) > 0 {
 		before = time.Time{}

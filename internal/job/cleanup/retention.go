@@ -81,7 +81,7 @@ func (r Retention) Choose(m *metadata.Table, now time.Time) (Choice, error) {
 		}
 	}
 	for s := range m.AllSnapshots {
-		// What is staged or was rolled back goes by its age alone.
+		// A snapshot that is on no branch, because it is staged or was rolled back, is kept by its age alone.
 		if !onBranch[s.SnapshotID] && age(s) < settings.MaxSnapshotAge {
 			keep[s.SnapshotID] = true
 		}

@@ -31,8 +31,8 @@ func (e *expiry) deleteOldMetadata(ctx context.Context, t *catalog.Table, files 
 	return deleteVersions(ctx, t, e.Budget, files, old)
 }
 
-// ForgetExpired deletes the metadata files in a table's log up to the last that has a snapshot which has expired since,
-// and counts them. They still have that snapshot's summary. It also returns the table's latest version.
+// ForgetExpired deletes the earlier metadata files that still hold the summary of an expired snapshot, and all that are
+// older than those. It returns the table's latest version and the number of files.
 func ForgetExpired(ctx context.Context, t *catalog.Table, b *budget.Budget, dryRun bool) (*catalog.Table, int64, error) {
 	var old []string
 	for _, file := range slices.Backward(earlierVersions(t)) {
@@ -96,7 +96,7 @@ func unloggedVersions(ctx context.Context, t *catalog.Table, b *budget.Budget) (
 			return nil, err
 		}
 		log := slices.DeleteFunc(version.History(), func(file string) bool { return seen[namer.Name(file)] || !owns(file) })
-		// Earlier runs have deleted the start of the log, if any of it.
+		// Files are deleted oldest first, so those that are gone already are a prefix of the log.
 		log = log[sort.Search(len(log), func(i int) bool {
 			_, failed := t.Store.Stat(ctx, log[i])
 			if failed != nil && !errors.Is(failed, errs.ErrNotFound) {

@@ -33,7 +33,8 @@ const (
 	maxGroupBytes = 100 << 30
 )
 
-// chooser picks the work within a partition. What it picks, once rewritten, gives it nothing more to pick.
+// chooser picks the files of a partition that are worth rewriting. Its rules settle: once its choice has been
+// rewritten, it picks nothing more.
 type chooser struct {
 	limits merge.Limits
 	all    bool
@@ -62,8 +63,9 @@ func (c *chooser) choose(files []*file) (groups []Group) {
 	if c.fits(g.Inputs, g.Bytes, g.Rows) {
 		return []Group{g}
 	}
-	// Too much for one task. Neighbours in the sort order go together, so that the outputs of different
-	// groups overlap as little as they can, and each part has to be worth it alone.
+	// The files are too much for one task, so they are cut into parts. Neighbours in the sort order go together, so
+	// that the outputs of different groups overlap as little as they can. Each part has to be worth rewriting by
+	// itself.
 	ranges.sort(g.files)
 	for left := g.files; len(left) > 0; {
 		n, bytes, rows := 1, left[0].Size, left[0].Rows
@@ -143,8 +145,8 @@ func (c *chooser) overlapping(ranges keyRanges, files, chosen []*file) []*file {
 	return ranges.overlapping(files, chosen)
 }
 
-// small reports whether a file is worth merging for its size. The files of another engine's rewrite often come out
-// well under the target, and merging them loses their arrangement, so they have to be half as large.
+// small reports whether a file is worth merging for its size. The files of another engine's rewrite often come out well
+// under the target, and merging them loses their arrangement, so they count as small only at half the usual size.
 func (c *chooser) small(f *file) bool {
 	if f.arranged {
 		return c.limits.Small(2*f.Rows, 2*f.Size)

@@ -74,8 +74,9 @@ func (r *run) add(files ...*file) {
 	}
 }
 
-// outgrownRuns returns the files of the smallest runs, as many as outgrow the largest among them together with the chosen
-// files, and as fit in a group with those.
+// outgrownRuns returns the files of the clustered runs to merge with the chosen files. It takes overlapping runs,
+// smallest first, while they fit in one group. It keeps them up to the last run that the merge would make larger by the
+// growth factor.
 func (c *chooser) outgrownRuns(files, chosen []*file, growth float64) []*file {
 	merged, taken, byName := new(run), map[*file]bool{}, map[string]*run{}
 	merged.add(chosen...)

@@ -25,7 +25,7 @@ import (
 type Outcome struct {
 	// Commits is empty if nothing was.
 	Commits []*commit.Result
-	// Groups counts those that were committed, and Repeated those that turned out to have been before.
+	// Groups counts the groups that this run committed, and Repeated those that an earlier run had committed already.
 	Groups, Repeated  int
 	Decoded, Restarts int
 }
@@ -53,7 +53,8 @@ type committer struct {
 	failures []error
 }
 
-// commit commits results together or, as far as they conflict and may be parted, the others.
+// commit commits results in one snapshot. If that conflicts and Partial is set, it gives up the results that conflict
+// and commits the others.
 func (c *committer) commit(ctx context.Context, results []*Result) {
 	if len(results) == 0 {
 		return

@@ -33,7 +33,7 @@ func DecodeResult(data []byte) (*Result, error) {
 }
 
 func decode(data []byte, kind string, into interface{ check() error }) error {
-	// The rest may have any form in another version.
+	// Kind and version are checked first, since the other fields may have any form in another version.
 	var front struct {
 		Kind    string `json:"kind"`
 		Version int    `json:"version"`

@@ -17,8 +17,8 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// marking is the work on one data file: to find the rows that its sources delete, and to write its own delete files
-// anew if those rows are not among the ones that the others delete.
+// marking is the work on one data file. It finds the rows that sourceFiles delete, and writes the data file's own
+// delete files anew unless otherFiles delete all those rows already.
 type marking struct {
 	outcome
 	data manifest.Entry
@@ -67,7 +67,8 @@ func (r *deleteRun) newMarking(data manifest.Entry, deletes []manifest.Entry, be
 	return m
 }
 
-// digest hashes a file's identity. That of a list is the sum, since merging manifests may change the order of files.
+// digest hashes a file's identity. A list's digest is the sum of its files' digests, so that it stays the same when
+// merging manifests changes their order.
 func (r *deleteRun) digest(f *schema.DataFile) uint64 {
 	return maphash.Comparable(r.seeds[0], manifest.IDOf(f))
 }

@@ -181,7 +181,7 @@ func (r *deleteRun) settle(ctx context.Context, last *look, result *commit.Resul
 	if r.written = nil; errors.Is(err, errs.ErrCommitUnknown) || err == nil && !result.Certain() {
 		return
 	}
-	// Vectors share files, so one in use keeps those beside it.
+	// Several deletion vectors share a Puffin file, which stays if any of them was committed.
 	used := map[string]bool{}
 	if err == nil && result.Snapshot != nil {
 		for i := range last.added {

@@ -22,10 +22,11 @@ type listing struct {
 	// deletesApart is set if a DeletePlan follows this one. That finds the rows which equality deletes and shared
 	// position deletes strike, at less cost than a rewrite, so no file is rewritten on a guess at their number.
 	deletesApart bool
-	// reach has, for each round of choosing and each delete file, the rows of the data files that it applies to and
-	// that the round before left alone.
+	// reach has a list for each round of choosing, with a number for each delete file: the rows of the data files that
+	// it applies to, less those that the round before chose.
 	reach [][]int64
-	// estimated has, for each file by age, the round whose reach gives its deleted rows: the one that chose it.
+	// estimated says for each file, by age, which round's reach is used to estimate its deleted rows. A chosen file
+	// keeps the round that chose it, so that later rounds choose it too.
 	estimated []uint8
 }
 

@@ -11,8 +11,8 @@ import (
 const (
 	// heavyOverlap is the number of runs that a lookup has to read before merging them is worth it.
 	heavyOverlap = 3
-	// At least one in deepSpans of a cluster's files must lie that deep, so that a long chain of
-	// neighbours is not rewritten for one knot.
+	// A cluster of overlapping files is merged only if at least one in deepSpans of them starts where the overlap is
+	// heavy. So a long chain of neighbours is not rewritten for one bad spot.
 	deepSpans = 4
 )
 
@@ -70,8 +70,8 @@ func (r keyRanges) sort(files []*file) {
 type span struct {
 	lower, upper schema.Value
 	size         int64
-	// run is shared by files that were written by one merge. They do not overlap, whatever their
-	// bounds, which are cut short and cover only one key, suggest.
+	// run is shared by files that were written by one merge. Such files do not overlap, although their bounds may,
+	// since bounds are truncated and cover only one key.
 	run string
 	// file is nil, and run empty, for the chosen files. They are rewritten in any case.
 	file *file

@@ -11,8 +11,8 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 )
 
-// inputMemory is what rewriting a file and committing that take for its descriptions, four times over: they get a
-// quarter of the budget's size, out of the room for small objects.
+// inputMemory is the budget that one input file stands for. Its descriptions take about 2 KiB while it is rewritten and
+// committed. Those are small objects, which no budget grants, and may add up to a quarter of the budget's size.
 const inputMemory = 4 * 2 << 10
 
 // maxInputs is how many files one group, and one commit, may have.
@@ -51,7 +51,8 @@ func (p *Plan) stretches(bytes int64) iter.Seq2[int, int] {
 	}
 }
 
-// commits yields the ranges of groups that Run commits apart for want of memory.
+// commits yields the ranges of groups that Run commits separately, because one commit has memory for only maxInputs
+// files.
 func (p *Plan) commits() iter.Seq2[int, int] { return p.stretches(math.MaxInt64) }
 
 // GivesRowIDs reports whether the plan's commit is the first since an upgrade to format version 3. That gives every

@@ -166,8 +166,8 @@ func (p *Plan) Inputs() (n int) {
 	return n
 }
 
-// limit keeps the groups that MaxBytes allows. Those that retire the most files for their bytes come
-// first or, so that one run after another gets through everything, the oldest.
+// limit orders the groups and keeps those that MaxBytes allows. Groups that retire the most files for their bytes come
+// first. With RewriteAll the oldest come first, so that repeated runs get through the whole table.
 func (p *Plan) limit(o Options) {
 	maxBytes := o.MaxBytes
 	slices.SortStableFunc(p.Groups, func(a, b Group) int {

@@ -55,7 +55,8 @@ func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress
 func (p *Plan) runGroups(ctx context.Context, c *committer, from, to, step int, progress func(read, more int64)) bool {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	// A commit may wait for the tasks' memory, so they never wait for a commit.
+	// The channel has room for every result. A commit may wait for the tasks' memory, so a task must never wait for a
+	// commit.
 	results := make(chan finished, to-from)
 	var tasks errgroup.Group
 	tasks.Go(func() error {
@@ -95,7 +96,7 @@ func (p *Plan) runTasks(ctx context.Context, from, to int, b *budget.Budget, map
 	for id, g := range p.Groups[from:to] {
 		needs[id] = merge.Need(g.Bytes)
 	}
-	// Failures go with the results, which leaves it only the context's error to return.
+	// Failures are sent with the results, so SideBySide can return only the context's error, which the caller checks.
 	_ = b.SideBySide(ctx, needs, func(ctx context.Context, id int, share *budget.Budget) error {
 		var result *Result
 		err := errs.Catch(func() error {

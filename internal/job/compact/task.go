@@ -159,10 +159,11 @@ func byPartition(files []*file) (partitions [][]*file) {
 	return partitions
 }
 
-// source describes files of one partition, whose row groups may be copyable.
+// source describes files of one partition. copyable says whether the merge may copy their row groups whole.
 func (p *Plan) source(query *scan.Query, files []*file, copyable bool) (Source, error) {
 	s := Source{SpecID: files[0].SpecID, Partition: files[0].Partition, Hints: make([]Hint, len(files))}
-	// The split of one file with every delete has the context for all.
+	// Splits share what describes the table and its delete files. That part is taken from a split of the first file
+	// which is given the delete files of all.
 	first := scan.Task{Entry: manifest.Entry{File: files[0].DataFile}}
 	pieces, positions := make([]scan.File, len(files)), map[int]int{}
 	for i, f := range files {

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// A run takes part in a merge only if that makes it so many times as large. A row is then rewritten at most
-// log(partition/commit) times to that base, and once more to fill a file. The runs that are left waiting grow
-// geometrically, so their number is logarithmic too. There are no fixed size classes, whose borders would
-// keep files of nearly equal size apart.
+// These are the growth factors: a run takes part in a merge only if the result is that many times as large as the run.
+// A row is then rewritten at most log(partition/commit) times to that base, and once more to fill a file. The runs that
+// are left waiting grow geometrically, so their number is logarithmic too. There are no fixed size classes, whose
+// borders would keep files of nearly equal size apart.
 const (
 	eagerGrowth  = 1.5
 	tieredGrowth = 8
@@ -39,7 +39,8 @@ func (c *chooser) tier(small []*file, growth float64) []*file {
 	}
 }
 
-// outgrowing returns as many of the first, and smallest, files as outgrow the largest among them or fill a file.
+// outgrowing returns the longest prefix of small, which is ordered by size, that is worth merging. The merge must leave
+// fewer files, and either fill a file or be growth times as large as its largest input.
 func (c *chooser) outgrowing(small []*file, growth float64) []*file {
 	var total int64
 	for _, f := range small {

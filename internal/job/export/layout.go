@@ -46,7 +46,7 @@ func (j *Job) newLayout(sc *iceberg.Schema) (_ *layout, err error) {
 		if i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.ID == p.SourceID() && f.Name == p.Name }); identity && i >= 0 {
 			l.named = append(l.named, fields[i])
 			fields = slices.Delete(fields, i, i+1)
-			// The rows of a partition are all equal in it.
+			// All rows of a partition have the same value in this column, so it is dropped from the sort order.
 			l.order.Fields = slices.DeleteFunc(l.order.Fields, func(key schema.SortField) bool { return key.SourceID == p.SourceID() })
 		}
 		if f, taken := iceberg.NewSchema(0, fields...).FindFieldByNameCaseInsensitive(p.Name); taken {
@@ -62,8 +62,8 @@ func (j *Job) newLayout(sc *iceberg.Schema) (_ *layout, err error) {
 
 func (l *layout) partitioned() bool { return l.spec.NumFields() > 0 }
 
-// writing returns the settings for Parquet files. For sorted text those are only a step on the way, so each partition
-// gets one, which is made with the least work.
+// writing returns the settings for Parquet files. Sorted text passes through one temporary Parquet file for each
+// partition, whose settings are those that cost the least work.
 func (t *target) writing() write.Config {
 	const endless, smallDictionary = 1 << 50, 8 << 10
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }

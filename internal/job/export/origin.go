@@ -26,7 +26,8 @@ import (
 // origin is where the rows come from: a table, or plain files.
 type origin interface {
 	bind(ctx context.Context) (*scan.Query, error)
-	// doubt marks an error about the columns with source.ErrRetry if they are a guess, and survey ends the guessing.
+	// doubt marks an error about the columns with source.ErrRetry if their types were guessed from a sample. survey
+	// then reads the whole source, so that the next attempt knows them.
 	doubt(err error) error
 	survey(ctx context.Context) error
 	// checkApart refuses a target that overlaps the origin.

@@ -129,12 +129,13 @@ func (t *target) list(ctx context.Context) error {
 	var (
 		others   int64
 		anyOther string
-		// unlike waits for the end of the listing, since its advice would be wrong if the files are a table's.
+		// unlike names a file of another format or partitioning. It is reported only after the listing, which may yet
+		// show that the files are a table's and so need other advice.
 		unlike string
 	)
 	adds := t.Append || t.OverwritePartitions
 	err := source.Occupants(ctx, t.store, t.root, spellings, func(o source.Occupant) error {
-		// What a killed export has left goes with the next that claims all of the directory.
+		// The staged files of a killed export are deleted by the next export that does not add to the directory.
 		leftover := !adds && strings.HasPrefix(o.Name, stagingPrefix)
 		if o.Hidden && !leftover {
 			return nil

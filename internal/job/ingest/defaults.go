@@ -13,8 +13,9 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// An event from before its source table gained a required column may arrive at any time, and then needs the column's
-// default. A table property keeps those, by field id, in every format version.
+// storedDefaults returns the columns' defaults by field id. An event from before its source table gained a required
+// column may arrive at any time, and then needs that column's default. A table property keeps the defaults, so that
+// this works in every format version.
 
 func storedDefaults(t *catalog.Table) map[int]string {
 	var stored map[int]string
@@ -38,7 +39,7 @@ func storedWidened(t *catalog.Table) (ids []int) {
 // Widened returns the ids of the doubles that the source of change events has widened from floats.
 func (t *Target) Widened() []int { return t.widened }
 
-// newProperties returns those with the defaults and the widened columns, as far as the table lacks them.
+// newProperties returns the table properties that store the defaults and the widened columns, if they have changed.
 func (t *Target) newProperties() iceberg.Properties {
 	properties := iceberg.Properties{}
 	set := func(key string, value any) {

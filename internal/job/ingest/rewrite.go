@@ -17,8 +17,8 @@ import (
 	"github.com/nilas-io/nilas/internal/seq"
 )
 
-// rewrite commits the target's columns, and all the table's rows with the initial defaults that filled has for them. Format
-// version 2 cannot keep those in its schema.
+// rewrite copies all the table's rows with the initial defaults of the schema filled, and commits them with the
+// target's columns. It serves format version 2, whose schemas cannot hold an initial default.
 func (t *Target) rewrite(ctx context.Context, filled *iceberg.Schema, b *budget.Budget) error {
 	files, err := t.copyRows(ctx, filled, b)
 	if err != nil {
@@ -37,7 +37,7 @@ func (t *Target) rewrite(ctx context.Context, filled *iceberg.Schema, b *budget.
 	if err != nil {
 		return err
 	}
-	// A table without files has got no commit, and gets its columns with the rows.
+	// A table without files has nothing to commit here. It gets its new columns with its first rows.
 	if !res.Empty() {
 		t.Table, t.Columns, t.retyped = res.Table, res.Table.Schema(), nil
 	}

@@ -24,8 +24,9 @@ import (
 // table only ever grows to hold them all.
 type Versions []*iceberg.StructType
 
-// Follow gives the target what the versions ask for beyond new columns: wider types, dropped NOT NULL and defaults.
-// What changes the rows that the table has is committed at once, since it holds whatever becomes of the events.
+// Follow gives the target what the versions ask for beyond new columns: wider types, dropped NOT NULL and defaults. A
+// change that concerns the table's existing rows is committed at once, since it is right even if the events then fail
+// to load.
 func (t *Target) Follow(ctx context.Context, versions Versions, d Declared, b *budget.Budget, warn func(string)) error {
 	if t.findWidened(versions, d); t.IsNew {
 		t.findDefaults(versions, warn)
@@ -84,14 +85,15 @@ func (t *Target) loosen(ctx context.Context, versions Versions, d Declared) erro
 	return t.alter(ctx, versions.loosen(t.Table.Schema(), d))
 }
 
-// alter commits other columns, unless the table has them.
+// alter commits sc as the table's schema, unless the table has it already.
 func (t *Target) alter(ctx context.Context, sc *iceberg.Schema) error {
 	if t.dryRun || sc.Equals(t.Table.Schema()) {
 		return nil
 	}
 	altered, err := commit.Metadata(ctx, t.Table, func(current *catalog.Table) ([]metadata.Update, error) {
 		updates, err := commit.SetSchema(t.Table.Metadata, current, sc)
-		// The ids of new columns are stored only with those columns.
+		// A new column's id is not recorded as widened yet, since another writer may take that id before the column is
+		// committed.
 		if widened := slices.DeleteFunc(slices.Clone(t.widened), func(id int) bool { return id > t.Table.Metadata.LastColumnID() }); len(widened) > 0 {
 			text, _ := json.Marshal(widened) // numbers always encode
 			updates = append(updates, metadata.SetProperties{Updates: iceberg.Properties{props.WidenedKey: string(text)}})

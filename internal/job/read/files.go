@@ -21,8 +21,8 @@ import (
 	"github.com/nilas-io/nilas/internal/seq"
 )
 
-// fileScanner reads plain files. Their types are certain only after a survey of every row, which a
-// count, or a few rows that can be held back, does without unless a sample proves to have misled.
+// fileScanner reads plain files. Their types are certain only after a survey of every row. A count, or a limited result
+// that can be held in memory, tries the types of a sample first, and surveys only if a row does not fit them.
 type fileScanner struct {
 	opts Options
 	zone *time.Location
@@ -114,7 +114,8 @@ func (s *fileScanner) settle(ctx context.Context, c Call) (*settled, error) {
 	}
 	err := s.exclusive(ctx, func() (err error) {
 		result := s.result.Load()
-		// Whoever asks for no rows wants the columns, and no row would put a sample right.
+		// A limit of 0 asks only for the columns. It reads no row that could show a sample to be wrong, so it needs the
+		// survey.
 		if result == nil && s.opts.Limit != nil && *s.opts.Limit > 0 {
 			result, err = s.hopefully(ctx, func(r *settled) error { return s.hold(ctx, c, r) })
 		}

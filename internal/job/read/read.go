@@ -1,5 +1,8 @@
 // Package read reads the rows that a user selects from a table, from plain files or from one split of either, and
 // writes them out.
+//
+// A Scanner's result is fixed: it stays on one version of a table, and the columns of plain files do not change once
+// the caller has seen them.
 package read
 
 import (

@@ -123,7 +123,8 @@ func (r *run) moveFile(ctx context.Context, f *schema.DataFile, live bool) error
 		var err error
 		moved, err = deletes.Move(ctx, deletes.ConfigFor(r.table.Metadata, r.files, r.Budget), source, r.successor(old), r.path)
 		if errors.Is(err, errs.ErrNotFound) || err != nil && !live && errors.Is(err, errors.ErrUnsupported) {
-			// The bounds must not prove that the lost file deletes nothing.
+			// The delete file is lost. Its bounds name the old paths, and would make readers skip it in silence, so
+			// they are dropped.
 			f.Columns = nil
 			return nil
 		} else if err != nil {

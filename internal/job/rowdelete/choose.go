@@ -10,8 +10,8 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// Choice is some rows, apart from any removal of them. It lasts until the job that made it is closed, and other jobs
-// may use it meanwhile.
+// Choice is a set of rows, chosen by a filter or by keys. Making one removes nothing. It lasts until the job that made
+// it is closed, and other jobs may use it meanwhile.
 type Choice struct {
 	choice
 	// IDs are the columns that choose the rows.

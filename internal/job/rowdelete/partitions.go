@@ -54,7 +54,8 @@ func (j *Job) selected(ctx context.Context, at *scan.Table, selectors []*selecto
 	var bounds []*filter.Filter
 	for _, s := range selectors {
 		bounds = append(bounds, s.bound)
-		// A writer may add to a partition that is not there yet, unless that is the one that is named in full.
+		// A partition that is named in full is removed even if it is still empty. Otherwise another writer may create a
+		// matching partition, which the guard turns into a conflict.
 		if values, whole := s.tuple(current); whole {
 			choose(current.ID(), values)
 		} else {

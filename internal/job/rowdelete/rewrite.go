@@ -76,8 +76,8 @@ func standing(matching []*file) (rewrites []*rewrite, _ error) {
 	return rewrites, nil
 }
 
-// holds reports whether the copies can take the place of the inputs, of which so many are live, and whether they are
-// still needed. A rollback may have brought back rows that were left out as deleted.
+// holds reports whether the copies can still take the place of the inputs, and are still needed. live is the number of
+// inputs that the table still has. A rollback may have brought back rows that were left out as deleted.
 func (w *rewrite) holds(live int) (bool, error) {
 	if live < len(w.files) || !slices.ContainsFunc(w.files, func(f *file) bool { return f.chosen > 0 || f.renew }) {
 		return false, nil
@@ -115,8 +115,9 @@ func (f *file) leftOut(how way) (*roaring64.Bitmap, error) {
 	return deleted, nil
 }
 
-// laterBytes is about how much one rewrite copies after the first. The first takes all cut files, so that their rows
-// are packed well. If that was in vain, another writer is replacing files, and each further loss has to be small.
+// laterBytes is about how much input each rewrite after the first takes. The first takes all cut files, so that their
+// rows are packed well. If that work is lost because another writer is replacing files, small rewrites keep each
+// further loss small.
 const laterBytes = 32 << 20
 
 // copy rewrites the cut files in one way, and adds those rewrites to r.

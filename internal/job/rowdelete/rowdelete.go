@@ -66,7 +66,8 @@ type Job struct {
 // Removal is a change that is ready to be committed. The files that it adds have been written.
 type Removal struct {
 	commit.Change
-	// Of the rows in the removed files, Kept are in the added ones, and Hidden are not but were deleted by others.
+	// Kept counts the rows of the removed files that were copied to the added ones. Hidden counts those that were not
+	// copied because delete files had removed them already.
 	Kept, Hidden int64
 	// Marked is how many rows the added delete files newly hide in files that stay.
 	Marked int64

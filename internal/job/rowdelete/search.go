@@ -22,7 +22,7 @@ type choice struct {
 	columns []string
 	// skip, if set, leaves files out. Only a choice by keys can have it.
 	skip func(*scan.Task) bool
-	// renew has the files that skip leaves copied although they have no chosen row.
+	// renew has every file that skip does not leave out copied, although it has no chosen row.
 	renew bool
 	// set is nil unless the rows are updated. It is then also keys, and chooses the rows that it would change.
 	set assignments

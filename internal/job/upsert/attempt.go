@@ -17,9 +17,11 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// prepare fails with catalog.ErrLost, once at most, if a file is missing and the table has a later version.
+// prepare is the commit's Prepare: it fits the upsert to the current version of the table. If a file is missing and the
+// table has a later version, it fails with catalog.ErrLost to get another attempt, but only once.
 func (u *Upsert) prepare(ctx context.Context, current *catalog.Table, change *commit.Change) error {
-	// While the columns are as planned, those that this commit adds are not there to compare.
+	// The rules are compared only if another writer has changed the schema or the merge settings. Otherwise the columns
+	// that this commit adds would look like dropped ones.
 	sc := current.Schema()
 	if !sc.Equals(u.schema) || !maps.Equal(props.KeyedOnly(current.Metadata.Properties()), props.KeyedOnly(u.Table.Metadata.Properties())) {
 		grown, err := u.follow(current)
@@ -82,8 +84,9 @@ func (u *Upsert) settle(ctx context.Context, t *catalog.Table, change *commit.Ch
 	return nil
 }
 
-// refold folds the records with what is live now. Unless it is the first time, it tries without writing rows: they
-// stay the same if the live ones only moved, as in a compaction, or if they did not depend on them.
+// refold folds the records with the rows that are live now. After the first time it folds without writing, and keeps
+// the files that it has if the digest is the same. That is so if the live rows only moved, as in a compaction, or if
+// the new rows do not depend on them.
 func (u *Upsert) refold(ctx context.Context, t *catalog.Table, first bool) error {
 	if err := u.trace(ctx); err != nil {
 		return err

@@ -61,7 +61,7 @@ type chooser struct {
 	// exists is set if the key has a row after the versions so far. place is empty unless that is a live row.
 	exists       bool
 	place, cells []byte
-	// claim is the row's to values of its old key. keyHash is set only with a claim.
+	// claim says which of the row's cells still have to come from its old key. keyHash is set only with a claim.
 	claim   claim
 	keyHash uint64
 	spare   []byte
@@ -104,8 +104,9 @@ func (c *chooser) add(v *version) (err error) {
 	return err
 }
 
-// awaitsTruncate reports whether a version is the create of a key change, and the key has an older row. The source had
-// none, so a truncate from another partition is still to come for that row. Only a repeated create may inherit from one.
+// awaitsTruncate reports whether a version is the create of a key change while the key still has an older row here. The
+// source had no such row, so a truncate from another partition is still to come for it, and the create must not inherit
+// its values. A create that is only delivered again has the row's own position, and may inherit.
 func (c *chooser) awaitsTruncate(v *version) bool {
 	e := c.input.events
 	if e == nil || e.positions < 0 || v.place != nil || v.kind != writes || e.claimOf(v, nil).move == 0 {

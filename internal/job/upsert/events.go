@@ -164,8 +164,8 @@ func (u *Upsert) Truncate() (at debezium.Position, truncates, overtaken bool) {
 	return e.trail.Truncated, true, !e.empties()
 }
 
-// Trail returns what the upsert leaves. The caller stores its position, or hands it to the next upsert if this one commits
-// nothing. It is nil without change events.
+// Trail returns the trail that this upsert leaves, or nil without change events. The caller stores its position. If the
+// upsert commits nothing, the caller passes the trail to the next one as Config.Unsaved.
 func (u *Upsert) Trail() *Trail {
 	if u.input.events == nil {
 		return nil

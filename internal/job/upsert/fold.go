@@ -110,9 +110,9 @@ func (c *Counts) add(existed, written, stays bool) {
 	}
 }
 
-// placer gives a snapshot's read that has no value in the sequence field its place among the versions of its key: after
-// all that arrived before it. Such a read is sorted first. The placer holds it back, and may add it more than once,
-// which the engines that take such reads do not mind.
+// placer wraps an engine, for the read events of Debezium's snapshots that have no value in the sequence field. Such a
+// read sorts first, but belongs after all versions of its key that arrived before it. The placer holds it back until
+// then. It may add the read more than once, which does no harm in the engines that accept such reads.
 type placer struct {
 	engine
 	read version

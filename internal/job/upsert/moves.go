@@ -76,7 +76,8 @@ type keyChanges struct {
 	moving bool
 	// moves has them by their LSN, or by their negated arrival if one event names both keys.
 	moves map[int64]*move
-	// leaving says of an LSN whether its delete has been seen without its create, or its create has been seen.
+	// leaving has, by LSN, true for a key change whose delete has been seen without its create, and false once the
+	// create has been seen.
 	leaving map[int64]bool
 	// lastDelete is the LSN of the latest event, if that is a delete which may be half of a key change.
 	lastDelete int64

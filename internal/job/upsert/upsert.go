@@ -90,7 +90,8 @@ type Upsert struct {
 	digest uint64
 	data   []schema.DataFile
 	marks  *marks
-	// spots has those of the noted rows in data. buried is how many files at the end of data have only deleted rows.
+	// spots says where the rows of the unplaced notes lie in data. buried is how many files at the end of data have
+	// only deleted rows.
 	spots  []spot
 	buried int
 	// deletes has the latest delete files for each data file, by path.

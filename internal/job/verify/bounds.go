@@ -12,7 +12,8 @@ import (
 	"github.com/nilas-io/nilas/internal/schema/syntax"
 )
 
-// contradiction says how what is known of a column's values, of which any part may be unknown, belies a claim.
+// contradiction says how a claim about a column's values is wrong, or returns "". Any part of claim and known may be
+// unknown.
 func contradiction(c schema.Column, claim, known schema.ColumnStats) string {
 	// Writers differ on whether the null of a struct counts for its fields.
 	if len(c.Path) == 1 {
@@ -73,7 +74,8 @@ func (e *extent) merge(part *extent) {
 	}
 }
 
-// level is the claims that one source makes of a column, and what has been seen under the first of them.
+// level is one source of statistics for a column: the page index, the footer or the manifest. claims are those not
+// checked yet, and seen sums up the rows read so far of the first of them.
 type level struct {
 	source string
 	claims []read.Claim
