@@ -46,8 +46,8 @@ type BackfillOptions struct {
 	// Schema gives the types of new columns, such as "emb vector(768)". Without it they are inferred.
 	Schema string
 
-	// The files that are finished are committed every CommitEvery, by default a minute, and whenever CommitRows
-	// of their rows have changed.
+	// Finished files are committed every CommitEvery, by default a minute, and also once CommitRows of their rows have
+	// changed.
 	CommitEvery time.Duration
 	CommitRows  int64
 	// Resume continues the unfinished run with the same Where, Select and On. Without one it is ErrNotFound.

@@ -38,7 +38,7 @@ type Options struct {
 	// SpillDir defaults to the system's temporary directory.
 	SpillDir string
 
-	// Progress, if set, hears how long calls are getting on. It must return quickly.
+	// Progress, if set, is told how far a running call has come. It must return quickly.
 	Progress func(Progress)
 	// Warn, if set, hears of what a user should know but what does not stop a call. Both functions may be
 	// called from several goroutines at once.
@@ -148,7 +148,8 @@ func (t *Table) Refresh(ctx context.Context) error {
 
 func (t *Table) current() *catalog.Table { return t.version.Load() }
 
-// whole is current for the calls that concern all of the table, whichever branch this value is on.
+// whole returns the current version on main, for the calls that concern all of the table whichever branch this value is
+// on.
 func (t *Table) whole() *catalog.Table { return t.current().OnBranch("") }
 
 // advance moves to a version just loaded or committed, unless a concurrent call has seen a later snapshot.

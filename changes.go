@@ -32,9 +32,9 @@ type ChangesOptions struct {
 
 // Changes reads the rows that a range of commits changed. It is safe for concurrent use.
 //
-// The column _change says "insert", "delete", "update_before" or "update_after". An update is two rows in a row,
-// which have the same key or, in a table of format version 3 without a key, the same row id. A row that was only
-// moved to another file, as by a compaction, is no change.
+// The column _change says "insert", "delete", "update_before" or "update_after". An update is two consecutive rows,
+// which have the same key or, in a table of format version 3 without a key, the same row id. A row that was only moved
+// to another file, as by a compaction, is no change.
 type Changes struct {
 	table *Table
 	log   *changes.Log

@@ -142,7 +142,8 @@ func (p *CompactionPlan) Run(ctx context.Context) (Report, error) {
 	return rep, err
 }
 
-// compacted renews the partition statistics after a compaction's commits, catches up with those, and adds them up.
+// compacted renews the partition statistics after a compaction's commits, moves the Table on to the last commit, and
+// returns one report for all of them.
 func (t *Table) compacted(ctx context.Context, call *call, out compact.Outcome) Report {
 	if n := len(out.Commits); n > 0 && out.Commits[n-1].Snapshot != nil {
 		last := out.Commits[n-1]

@@ -68,7 +68,8 @@ func (t *Table) Overwrite(ctx context.Context, rows array.RecordReader, what Ove
 	return rep.Report, err
 }
 
-// write is an upsert if opColumn, which may be empty, is not nil.
+// write loads a reader into the table. It upserts if opColumn is not nil, even if the name is empty. Otherwise it
+// overwrites what selects, or appends if what is nil.
 func (t *Table) write(ctx context.Context, rows array.RecordReader, what *OverwriteOptions, opts WriteOptions, opColumn *string) (UpsertReport, error) {
 	ctx, call := t.begin(ctx)
 	job, err := call.loadJob(what, opts, opColumn)
@@ -157,8 +158,8 @@ type IngestOptions struct {
 	// Rest names a string or variant column, which is added if the table lacks it. The fields of a JSON or CSV record that
 	// the table lacks, and the values that do not fit their column, go there as one JSON object, and the row loads.
 	Rest string
-	// Rejects names a file in which bad rows are set aside, as JSON Lines with their reason. Without it the
-	// first bad row fails the call, and with it the one after MaxRejects, by default 1000.
+	// Rejects names a file in which bad rows are set aside, as JSON Lines with their reason. Without it the first bad
+	// row fails the call. With it the call fails once more than MaxRejects rows are bad, by default 1000.
 	Rejects    string
 	MaxRejects int64
 }
@@ -181,7 +182,7 @@ func (c *Catalog) Ingest(ctx context.Context, table string, sources []string, op
 	return rep.IngestReport, err
 }
 
-// ingest is an upsert if opColumn, which may be empty, is not nil.
+// ingest loads sources into a table. It upserts if opColumn is not nil, even if the name is empty.
 func (c *Catalog) ingest(ctx context.Context, table string, sources []string, opts IngestOptions, opColumn *string) (UpsertReport, error) {
 	name, err := catalog.FullName(table)
 	if err != nil {

@@ -40,7 +40,8 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, args []string, err e
 		return code
 	}
 	if refusal, ok := errors.AsType[*budget.Refusal](err); ok {
-		// The buffers' part of the memory grows faster than the whole, so the factor holds for the flag too.
+		// Times is the factor by which the buffers are too small. Their share grows with --memory, so the same factor
+		// is enough for the flag.
 		message += fmt.Sprintf("\nRun it again with --memory %dMiB. A larger row or file further on would need more.",
 			((a.memory-1)>>20+1)*refusal.Times)
 	}
@@ -58,14 +59,14 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, args []string, err e
 		if partly, ok := errors.AsType[reportedError](err); ok {
 			objects = append(objects, partly.report, peak())
 		}
-		// The exit code and stderr still tell, should stdout be gone.
+		// If stdout is gone, the exit code and stderr still report the failure.
 		_ = a.printJSON(objects...)
 	}
 	return code
 }
 
-// outcome ranks what may be true at once. A command that finished its commit despite a signal is done:
-// any other code would invite a second run, and double the rows.
+// outcome returns the exit code and the message. Where several codes apply, it takes the first in its switch. A command
+// that finished its commit despite a signal is done: any other code would invite a second run, and double the rows.
 func outcome(ctx context.Context, err error) (code int, message string) {
 	if err == nil || errors.Is(err, errClosedPipe) {
 		return exitDone, ""

@@ -102,7 +102,8 @@ func (m *maintainer) run(ctx context.Context, cat *nilas.Catalog, tables []strin
 	ticker := time.NewTicker(m.every)
 	defer ticker.Stop()
 	for first := true; ctx.Err() == nil; first = false {
-		// A first pass that reaches no table was most likely started wrongly. Later, it is an outage to sit out.
+		// A first pass that reaches no table was most likely started wrongly, and ends the command. A later one is
+		// taken for an outage, and the passes go on.
 		switch reached, err := m.pass(ctx, cat); {
 		case ctx.Err() != nil && errors.Is(err, nilas.ErrCommitUnknown):
 			return err

@@ -58,7 +58,8 @@ func confine(memory int64, threads int) int64 {
 	debug.SetMemoryLimit(limit)
 	paceCollector(struct{}{})
 	buffers := max(limit-runtimeHolds, limit/2) / 100 * bufferPercent
-	// Setting it stops the runtime from following a container's changing quota.
+	// GOMAXPROCS is set only where that is needed, since setting it stops the runtime from following a container's
+	// changing quota.
 	if n := budget.Affordable(threads, buffers); threads > 0 || n < runtime.GOMAXPROCS(0) {
 		runtime.GOMAXPROCS(n)
 	}

@@ -67,13 +67,15 @@ its rows, so the command can be killed and started again. It commits every minut
 }
 
 func (r *replicator) check(sources []string) error {
-	// The events of a file or a pipe have offsets without a flag for them.
+	// Events have offsets without --offset-column, so the two flags that would otherwise need it are left out of the
+	// check.
 	o := r.shared
 	o.NewStream, o.UnsafeTrustOffsets = false, false
 	return checkSourceFlags(&o, sources)
 }
 
-// run lets a signal end the input instead of the work.
+// run replicates until the input ends. A signal ends the input and not the work, so the events that have arrived are
+// committed.
 func (r *replicator) run(ctx context.Context, cat *nilas.Catalog, args []string) error {
 	o, s := r.opts, &r.shared
 	stop, err := r.open(r.listen != "", s.DryRun)

@@ -48,7 +48,7 @@ func (o *rowOutput) writeRows(ctx context.Context, export func(context.Context, 
 	case o.stdoutTerminal:
 		return o.printf("Wrote %s to %s.\n", count(rep.Rows, "row"), o.export.Path)
 	default:
-		// The path may be stdout itself.
+		// No summary is printed, since the path may be stdout itself, as /dev/stdout is.
 		return nil
 	}
 }

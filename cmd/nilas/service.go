@@ -28,7 +28,7 @@ func (s *service) addFlags(f *pflag.FlagSet, logsWith string) {
 	f.Var(choiceFlag("FORMAT", &s.logFormat, "text", "json"), "log-format", "log to stderr as text or json (default text with "+logsWith+", else no log)")
 }
 
-// open starts the log, which logs asks for even without a format, and the server.
+// open starts the log and, with --listen, the server. If logs is set, there is a log even without --log-format.
 func (s *service) open(logs, dryRun bool) (stop func(), _ error) {
 	switch {
 	case s.logFormat == "json":

@@ -62,7 +62,8 @@ type loader struct {
 	printed nilas.UpsertReport
 }
 
-// load runs call, which must use opts as they are by then.
+// load runs call and prints its outcome. For a stream it first sets fields of l.opts, so call must read them only when
+// it runs.
 func (l *loader) load(ctx context.Context, sources []string, call func(context.Context) (nilas.UpsertReport, error)) error {
 	if l.opts.Stream != nil {
 		return l.stream(ctx, call)
@@ -72,7 +73,8 @@ func (l *loader) load(ctx context.Context, sources []string, call func(context.C
 		return err
 	}
 	if l.opts.IdempotencyKey != "" && slices.Contains(sources, "-") {
-		// A repeat reads nothing, and a broken pipe would fail its producer.
+		// A repeated load returns without reading its input. The rest of stdin is drained, so that its producer does
+		// not fail on a broken pipe.
 		_, _ = io.Copy(io.Discard, l.stdin)
 	}
 	l.warnOfRejects(&rep.IngestReport, l.opts.Rejects)
@@ -107,7 +109,8 @@ func (l *loader) describe(rep *nilas.UpsertReport) string {
 	return text
 }
 
-// stream lets a signal end the input instead of the work.
+// stream runs call as a stream. A signal ends the input and not the work, so the records that have arrived are
+// committed.
 func (l *loader) stream(ctx context.Context, call func(context.Context) (nilas.UpsertReport, error)) error {
 	l.opts.Input.Stdin = l.stdin.(*interruptible).r
 	l.opts.Stream.Stop, l.opts.Stream.Committed = ctx.Done(), l.committed
@@ -123,7 +126,8 @@ func (l *loader) stream(ctx context.Context, call func(context.Context) (nilas.U
 
 // sumUp prints the end of a stream.
 func (l *loader) sumUp(total nilas.UpsertReport) {
-	// What is left needed no commit. In JSON it is a line of its own, so that the lines add up to the whole.
+	// The records after the last commit needed none. In JSON they get a line of their own, so that the lines add up to
+	// the whole.
 	rest := nilas.UpsertReport{Records: total.Records - l.printed.Records, KeysUnchanged: total.KeysUnchanged - l.printed.KeysUnchanged}
 	rest.RowsSkipped, rest.RowsRejected = total.RowsSkipped-l.printed.RowsSkipped, total.RowsRejected-l.printed.RowsRejected
 	l.warnOfRejects(&rest.IngestReport, l.opts.Rejects)

@@ -37,7 +37,7 @@ reads the manifests and each file's footer; --deep also reads every row. TABLE m
 				return a.printf("%s\n", soundSummary(&rep))
 			}
 			damage := damageError{errors.New(damageSummary(&rep))}
-			// The exit code tells, should stdout be gone.
+			// If stdout is gone, the exit code still reports the damage.
 			if a.json {
 				_ = a.printJSON(rep, peak(), failureKeys{Error: damage.Error(), ExitCode: exitDamaged})
 				return damage

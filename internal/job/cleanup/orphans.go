@@ -124,8 +124,8 @@ func (s *search) find(ctx context.Context, t *catalog.Table) (err error) {
 			return err
 		}
 	}
-	// The guard can pass over metadata files that are newer than Before, since they refer only to recent files and to
-	// the table's own. That does not hold while an unfinished expiry has left old files behind.
+	// The guard may pass over unknown metadata files that are newer than Before, since they refer only to recent files
+	// and to the table's own. That does not hold while an unfinished expiry has left old files behind.
 	before := s.Before
 	if len(unswept(t.Metadata)) > 0 {
 		before = time.Time{}
