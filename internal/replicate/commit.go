@@ -22,7 +22,8 @@ func (r *run) sideBySide(loads int) int {
 	return max(1, min(loads, 4*r.work.Threads(), int(r.work.Limit()/leastShare)))
 }
 
-// share returns the memory of each of some loads. It is at most half, so that maintenance does not hold up commits.
+// share returns the memory of each of some loads. It is at most half of the work budget, so that a visit by
+// maintenance, which takes one share, does not hold up commits.
 func (r *run) share(loads int) int64 { return r.work.Limit() / int64(max(2, r.sideBySide(loads))) }
 
 // commit loads the segments of a round. One table's failure does not keep the rest from their commits.

@@ -27,7 +27,7 @@ type dealer struct {
 	mutex  sync.Mutex
 	avro   *avro.Events
 	router debezium.Router
-	// tables has those that have been opened by name, and bySource those that an event has been for.
+	// tables has the tables that have been opened, by name. bySource has those that have had an event, by source table.
 	tables   map[string]*table
 	bySource map[debezium.Source]*table
 	topics   map[string]*topic
@@ -53,7 +53,8 @@ func newDealer(r *run, memory int64) *dealer {
 
 // prepare checks the options of the input.
 func (d *dealer) prepare(name string) error {
-	// An inbox takes the size of its blocks from this budget, which is as large as the least that a load reads within.
+	// An inbox only reads the limit of this budget, to size its blocks, so the budget is closed at once. The limit is
+	// the least memory that any load reads within.
 	d.name, d.config = name, d.Opener.Config
 	d.config.Budget, d.config.Warn = d.work.Split(d.share(maxTables)/4), d.warn
 	d.config.Budget.Close()
@@ -97,7 +98,7 @@ func (d *dealer) address(m *message.Message) (a debezium.Address, err error) {
 	return a, err
 }
 
-// reject sets a message aside that is no table's, or returns the error that ends the reading.
+// reject sets a message aside that belongs to no table, or returns the error that ends the reading.
 func (d *dealer) reject(ctx context.Context, m *message.Message, reason error) error {
 	bad := source.RejectMessage(m, reason)
 	if d.Model.Rejects.Path == "" {
@@ -162,8 +163,8 @@ type truncate struct {
 	time    time.Time
 }
 
-// hold keeps a truncate until its table's first row. It has no key to create the table with, but the rows that it
-// removes may still come from other partitions.
+// hold keeps a truncate until its table's first row comes. A truncate has no key to create the table with, but it
+// cannot be dropped: the rows that it removes may still come from other partitions.
 func (d *dealer) hold(m *message.Message, a *debezium.Address) {
 	if earlier, has := d.early[a.Source]; has && a.Time.Before(earlier.time) || !has && len(d.early) == maxTables {
 		return
@@ -228,7 +229,8 @@ func (d *dealer) close() { d.next.Close() }
 
 // round is the messages that are committed together.
 type round struct {
-	// first are committed one after another. Then the counts are stored, and the rest are committed side by side.
+	// The segments in first are committed one after another. Then the counts are stored, and then the segments in rest
+	// are committed side by side.
 	first, rest []segment
 	counts      []tableCounts
 	stash       *budget.Stash

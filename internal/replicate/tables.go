@@ -35,7 +35,7 @@ const (
 	inboxMemory = 64 << 10
 )
 
-// table is one table of the namespace. The dealer's mutex guards it, but for what belongs to whoever commits.
+// table is one table of the namespace. The dealer's mutex guards its fields, except for job and its measurements.
 type table struct {
 	name string
 	// job and its measurements belong to whoever commits. meter is nil until the first segment.

@@ -105,7 +105,8 @@ func (d *dealer) survey(ctx context.Context, first *debezium.Address) error {
 		case err != nil:
 			return err
 		case !d.naming.gives(name, stored.Metadata.Properties()[props.SourceTablesKey]):
-			// Its offsets would keep the events from the table that now takes them.
+			// The table is not one of this replication's, or has another name now. Its offsets must not count, or the
+			// table that now takes its events would miss them.
 			continue
 		}
 		t, err := d.openTable(ctx, name, stored, nil)
@@ -131,7 +132,8 @@ func (d *dealer) resume(ctx context.Context, p message.Partition) (next int64, k
 	var wanted []int64
 	tables, counted := d.topic(p.Topic).tables, 0
 	for _, t := range tables {
-		// A table without an offset needs all of a partition that others have one for: it was added since its last commit.
+		// A table without an offset for this partition needs all of it, since the partition was added after that
+		// table's last commit. Resume returns 0 for it.
 		from, has, err := t.job.Resume(ctx, p)
 		if err != nil {
 			return 0, false, err
@@ -190,8 +192,8 @@ type tableCounts struct {
 	counts map[string]int
 }
 
-// recount has the coming round store how many tables a table's topics feed, if that has risen. A number falls only on the
-// user's word, since a table that is being loaded again may not have been met yet.
+// recount has the coming round store how many tables each of a table's topics feeds, if that has changed. A count is
+// lowered only with TrustOffsets, since a table that is being loaded again may not have been met yet.
 func (d *dealer) recount(t *table) {
 	if d.consumer == nil || d.Model.DryRun {
 		return

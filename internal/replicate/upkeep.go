@@ -73,8 +73,8 @@ func (u *upkeep) note(table string) {
 	}
 }
 
-// end waits for the goroutine. If the input has ended well, that first visits each table that has changed, unless the job
-// is stopped.
+// end waits for the goroutine. If well is set, the input has ended without an error, and the goroutine first visits
+// each table that has changed, unless the job is stopped.
 func (u *upkeep) end(well bool) {
 	if u == nil {
 		return
@@ -116,7 +116,8 @@ func (u *upkeep) take(commits int) (table string) {
 	return table
 }
 
-// visit reports a failure in its outcome. The table's rows are still right, so the replication goes on.
+// visit maintains one table. A failure is only reported in the outcome: the table's rows are still right, so the
+// replication goes on.
 func (u *upkeep) visit(ctx context.Context, table string) {
 	r := u.run
 	pass := maintain.Pass{

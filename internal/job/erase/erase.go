@@ -128,7 +128,7 @@ func (r *run) run(ctx context.Context) error {
 			return r.finish(ctx, f)
 		}
 		err = r.take(ctx, last, f)
-		// The next look sees what another writer has done.
+		// A conflict is no failure: the next look sees what the other writer has done.
 		if err != nil && !errors.Is(err, errs.ErrConflict) && !r.overtaken(ctx, err) {
 			return err
 		} else if err != nil {
@@ -263,7 +263,8 @@ func (r *run) remove(ctx context.Context, b *budget.Budget, prepare func(*rowdel
 	return nil
 }
 
-// restate commits a snapshot with the same files, which can also take over Flink's checkpoint from one that is to go.
+// restate commits a snapshot with the same files, in which the manifests that have a trace are rewritten. Its summary
+// takes over Flink's checkpoint from a snapshot that is about to expire.
 func (r *run) restate(ctx context.Context, f *findings) error {
 	res, err := commit.Restate(ctx, r.Result.Table, f.head.manifests, func(m *metadata.Table) iceberg.Properties {
 		return cleanup.FlinkCheckpointAmong(m, f.doomed)

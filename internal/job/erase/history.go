@@ -40,10 +40,10 @@ type findings struct {
 // contents are the traces in a snapshot or a manifest.
 type contents struct {
 	trace trace
-	// data has the paths of the live data files that have one, and deletes are such delete files.
+	// data has the paths of the live data files that have a trace, and deletes are the live delete files that have one.
 	data    map[string]bool
 	deletes []schema.DataFile
-	// manifests has the paths of those that have one in the entry of a removed file.
+	// manifests has the paths of the manifests that have a trace in the entry of a removed file.
 	manifests map[string]bool
 }
 
@@ -280,7 +280,8 @@ func (v *review) inFooter(ctx context.Context, f *schema.DataFile) (trace, error
 	return t, err
 }
 
-// inName judges the path of a removed file. One that a user has chosen, for a file with the subject's rows, may say anything.
+// inName judges the path of a removed file. If the file had the subject's rows and a user chose its name, that name may
+// show their values.
 func (v *review) inName(f *schema.DataFile) trace {
 	if v.traces[f.Path] == held && !generatedName.MatchString(path.Base(f.Path)) {
 		return hinted

@@ -158,7 +158,8 @@ func (s *search) examine(ctx context.Context, at *scan.Table, b *budget.Budget, 
 	if f.Content == iceberg.EntryContentData {
 		return file.inDictionaries(ctx)
 	}
-	// Beside a writer of equality deletes, the mere hints would never end.
+	// Partial matches are looked for only in the files that the table had at the start. A running writer of equality
+	// deletes would otherwise add such hints for ever, and the job would not end.
 	return file.inRows(ctx, f.Content == iceberg.EntryContentEqDeletes && !s.caughtUp)
 }
 

@@ -24,8 +24,8 @@ import (
 // of them: a row that was chosen by its address may have had another address before.
 type subject struct {
 	chosen rowdelete.Choice
-	// keys are those of the chosen rows, and living those of them that a live row has which is not chosen. Both are nil
-	// unless versions are followed.
+	// keys are the keys of the chosen rows. living are those of them that still have a live row which is not chosen,
+	// and whose other versions therefore stay. Both are nil unless versions are followed.
 	keys, living *rowdelete.Choice
 	// columns is the schema that the choices were made in, and ids are the columns that they read.
 	columns *iceberg.Schema
@@ -98,7 +98,8 @@ func (s *subject) bound() *filter.Filter {
 	return filter.Or(s.chosen.Filter(), s.keys.Filter())
 }
 
-// part is what a value of one column says, if the chosen rows may have it. It identifies them if that column alone chooses.
+// part returns the trace of a stored value that a chosen row may have in one column. That is held if the column alone
+// chooses the rows, and otherwise only a hint.
 func (s *subject) part() trace {
 	if len(s.chosen.IDs) == 1 && s.chosen.Exact() {
 		return held

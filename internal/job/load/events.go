@@ -38,7 +38,8 @@ func (j *Job) suit(events bool) error {
 	return nil
 }
 
-// aimEvents tells an input of change events about the table. Its columns are nil while they are to be inferred.
+// aimEvents tells an input of change events about the table. sc is nil while the table's columns are still to be
+// inferred.
 func (a *attempt) aimEvents(properties iceberg.Properties, sc *iceberg.Schema) {
 	if !a.in.HasEvents() {
 		return

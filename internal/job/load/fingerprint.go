@@ -54,7 +54,7 @@ func shapeOf(f iceberg.NestedField) string {
 	return text
 }
 
-// print covers all the columns.
+// print returns the fingerprint of a row over all the printer's columns.
 func (p *printer) print(batch arrow.RecordBatch, row int) string {
 	highest := 0
 	if n := len(p.columns); n > 0 {
@@ -74,7 +74,8 @@ func (p *printer) hash(batch arrow.RecordBatch, row, highest int) (shape, values
 	return fmt.Sprintf("%d-%06x-", highest, xxh3.Hash(shapes)>>40), fmt.Sprintf("%012x", xxh3.Hash(cells)>>16)
 }
 
-// compare reports whether a row has a fingerprint, and whether the columns still allow to tell.
+// compare reports whether a row has the stored fingerprint. known is false if the columns have changed so that this
+// cannot be told.
 func (p *printer) compare(stored string, batch arrow.RecordBatch, row int) (same, known bool) {
 	number, _, _ := strings.Cut(stored, "-")
 	highest, _ := strconv.Atoi(number)

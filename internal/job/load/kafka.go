@@ -94,8 +94,8 @@ func (j *Job) ReadyForKafka(config *source.Config, names []string) (err error) {
 // loaded, and the next. Half of the intake is for reading, and a quarter for putting change events in order.
 func SegmentMemory(intake *budget.Budget) int64 { return intake.Limit() / 8 }
 
-// KafkaConfig says how the job reads a kafka:// source, which has change events if events is set. It must be called before
-// the job is opened, from when on its Warn leaves out repeats, since every outage is worth a warning.
+// KafkaConfig says how the job reads a kafka:// source, which has change events if events is set. It must be called
+// before checkStream makes the job's Warn leave out repeats, since every outage is worth a warning.
 func (j *Job) KafkaConfig(url string, settings map[string]string, intake *budget.Budget, events bool) kafka.Config {
 	config := kafka.Config{
 		URL: url, Settings: settings, Resume: j.Resume, Start: j.Start, UntilEnd: j.UntilEnd, AcceptLoss: j.TrustOffsets,

@@ -17,7 +17,8 @@ import (
 // the key of a new one, unless keys is nil.
 func (a *attempt) keepKeys(keys *lookup.Distinct, leaving lookup.Leaving) preparer {
 	checked := a.target.Columns.IdentifierFieldIDs
-	// A row leaves if the values of some columns say so. If those are part of the key, a row leaves with every new key.
+	// The overwrite chooses the rows that leave by some columns. If those are all part of the key, every old row that
+	// has a new row's key leaves too, so there is nothing to check.
 	implied := !slices.ContainsFunc(leaving.IDs, func(id int) bool { return !slices.Contains(checked, id) })
 	return func(ctx context.Context, current *catalog.Table, _ *commit.Change) error {
 		key := current.Schema().IdentifierFieldIDs

@@ -3,6 +3,8 @@
 // A commit appends the input's rows, overwrites rows with them, or applies them as the records of an upsert. The
 // package reads the input, sets bad rows aside and skips replayed ones. It leaves the table and its columns to job
 // ingest, the removal of overwritten rows to job rowdelete, and folding by key to job upsert.
+//
+// Offsets and idempotency keys are stored in the same commit as their rows, so a load that has them is safe to repeat.
 package load
 
 import (

@@ -29,7 +29,7 @@ const maxPartitions = 10_000
 type sieve struct {
 	job   *Job
 	state *checkpoint.State
-	// partitions has those that the job has met, by name.
+	// partitions has the stream's partitions that the job has met, by name.
 	partitions map[string]*partition
 	skipped    int64
 
@@ -72,7 +72,7 @@ func (j *Job) newSieve(state *checkpoint.State) (*sieve, error) {
 			return nil, errs.Mark(errStale, "%w", errs.Mark(errs.ErrConflict, "table %s was rolled back and no longer has the rows up to offset %d%s, "+
 				"which this stream has passed: start it again from the offsets that 'nilas inspect' shows", j.Name, p.passed, s.inPartition(name)))
 		}
-		// Another writer of the stream may have stored what this job had no commit for.
+		// Another writer of the same stream may meanwhile have stored the progress that this job has not committed.
 		p.restarted = p.restarted && (p.mark == nil || p.mark.First != p.next.First)
 		p.unsaved = p.unsaved && (p.restarted || !p.isStored || p.stored < p.last)
 	}

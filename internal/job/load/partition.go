@@ -80,7 +80,8 @@ func (s *sieve) admit(p *partition, r record) (replayed bool, _ error) {
 func (s *sieve) meet(p *partition, r record) error {
 	m := p.mark
 	if s.job.NewStream {
-		// A command that is run again still has the option, and must resume the stream that it began.
+		// A command that is run again still has NewStream set. It must resume the stream that it began, and not start
+		// another.
 		switch same, known := s.compare(p, r); {
 		case same:
 		case known || m == nil || !m.Declared || r.offset < m.First.Offset:
@@ -92,7 +93,8 @@ func (s *sieve) meet(p *partition, r record) error {
 		}
 		return nil
 	}
-	// A bad record at the start is rejected, and never comes here.
+	// Bad records at the start of the input are rejected before they get here, so a gap of up to that many offsets is
+	// excused.
 	var excused int64
 	if s.job.Rejects.Path != "" {
 		excused = s.job.Rejects.Max

@@ -22,7 +22,8 @@ type Rejects struct {
 	Path  string
 	// Max is how many may be set aside before the load fails after all.
 	Max int64
-	// ledger is set once the file is extended. tentative is what that counts of a segment which may be read again.
+	// ledger is set once Extend has been called. tentative is the number of rows that the ledger has counted for the
+	// current segment, and is taken back if that segment is read again.
 	ledger    *ledger
 	tentative int64
 }
@@ -31,7 +32,7 @@ type Rejects struct {
 type ledger struct {
 	// writing is held while the file is open.
 	writing sync.Mutex
-	// rows counts those of the passes that have closed the file.
+	// rows counts the rejected rows of the passes that have closed the file.
 	rows atomic.Int64
 }
 

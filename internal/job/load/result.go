@@ -19,7 +19,7 @@ type Result struct {
 	Created      *ingest.Definition
 	ColumnsAdded []string
 	NothingToDo  string
-	// Offsets are the stream's stored ones afterwards.
+	// Offsets are the offsets that the table has stored for the stream afterwards.
 	Offsets map[string]int64
 }
 

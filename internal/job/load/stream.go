@@ -65,7 +65,7 @@ func (j *Job) commitSegments(ctx context.Context, segments iter.Seq2[*source.Sou
 
 // sums add up the segments of a stream.
 type sums struct {
-	// pending has those since the last commit, and spilled is the count of spilled bytes at that commit.
+	// pending sums the segments since the last commit, and spilled is the count of spilled bytes at that commit.
 	total, pending Result
 	spilled        int64
 }
@@ -200,7 +200,8 @@ func (j *Job) reload(ctx context.Context) (err error) {
 	return nil
 }
 
-// shelve lets go of the table's metadata until the next reload. That of many tables would not fit in memory.
+// shelve lets go of the table's metadata until the next reload, since a replication could not hold the metadata of all
+// its tables in memory.
 func (j *Job) shelve() {
 	if j.Table != nil {
 		j.uuid, j.Table = j.Table.Metadata.TableUUID(), nil
