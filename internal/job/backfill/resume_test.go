@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -182,4 +184,39 @@ func TestARunThatChangesItsOwnInputDoesNotStartOver(t *testing.T) {
 	sent, err := l.resume("id")
 	require.NoError(t, err)
 	assert.Len(t, sent, 20)
+}
+
+func TestARunThatChangesItsOwnInputDoesNotStartOverAfterARetype(t *testing.T) {
+	l := thirty(t, nilas.Definition{})
+	require.ErrorIs(t, l.dieAt("id", 15, false), nilas.ErrPartlyDone)
+	l.alter(nilas.AlterOptions{RetypeColumns: []string{"id string"}})
+	_, err := l.try(nilas.BackfillOptions{Select: []string{"id"}, Func: func(context.Context, arrow.RecordBatch) (arrow.RecordBatch, error) {
+		return nil, errOutOfCredit
+	}})
+	require.ErrorContains(t, err, "would change those twice")
+}
+
+func TestARunThatChangesTheStructAroundItsInputDoesNotStartOver(t *testing.T) {
+	l := newLake(t, nilas.Options{}, nilas.Definition{Schema: "a struct<n: long>", MaxRowsPerFile: 10})
+	l.write(false, strings.Join(lines(30, func(n int) string { return fmt.Sprintf(`{"a":{"n":%d}}`, n) }), "\n"))
+	opts := doubler("n", func(values []int64) error {
+		if values[0] == 15 {
+			return errOutOfCredit
+		}
+		return nil
+	})
+	flat := opts.Func
+	opts.Select, opts.BatchRows = []string{"a.n"}, 5
+	opts.Func = func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+		answer, err := flat(ctx, batch)
+		if err != nil {
+			return nil, err
+		}
+		a := array.RecordToStructArray(answer)
+		return array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "a", Type: a.DataType()}}, nil), []arrow.Array{a}, batch.NumRows()), nil
+	}
+	_, err := l.try(opts)
+	require.ErrorIs(t, err, nilas.ErrPartlyDone)
+	_, err = l.try(opts)
+	require.ErrorContains(t, err, "has changed a in some rows")
 }

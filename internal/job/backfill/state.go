@@ -158,8 +158,14 @@ func (r *run) checkRestart(property string) error {
 	if r.Source != nil || earlier.state.Steps == 0 || earlier.undone(r.Table) {
 		return nil
 	}
+	var read []int
 	for _, f := range r.selected.Fields() {
-		if slices.Contains(earlier.state.Columns, f.ID) {
+		read = append(read, f.ID)
+	}
+	retypes := props.RetypesOf(r.Table.Metadata.Properties())
+	for _, id := range earlier.state.Columns {
+		// The run may read one field of a struct that it fills, and a column gets another id when it is retyped.
+		if f, kept := r.Table.Schema().FindFieldByID(retypes.Latest(id)); kept && holds(f, read) {
 			return errs.Invalid("%s has an unfinished backfill with these options, which has changed %s in some rows, and starting over "+
 				"would change those twice: add {BackfillOptions.Resume}, or abandon that run with %s",
 				r.Table.Name, f.Name, display.Command("alter", r.Table.Name, "--unset", property))
