@@ -246,3 +246,26 @@ func TestAnOverwriteConflictsWithRowsItNeverSaw(t *testing.T) {
 	assert.EqualValues(t, 2, rep.RowsRemoved)
 	assert.EqualValues(t, 1, l.rows())
 }
+
+func TestATableThatWasDroppedDoesNotWriteIntoItsSuccessor(t *testing.T) {
+	for _, opts := range []WriteOptions{{}, {IdempotencyKey: "k"}, {OffsetColumn: "id"}, {OffsetColumn: "id", Stream: &StreamOptions{CommitRows: 1}}} {
+		for _, key := range []string{"", "id"} {
+			l, create := newLake(t, Options{}), CreateOptions{Definition: Definition{Schema: "id long", Key: key}}
+			_, _, err := l.CreateTable(t.Context(), "t", create)
+			require.NoError(t, err)
+			old := l.streamed()
+			_, err = l.Drop(t.Context(), "t", DropOptions{})
+			require.NoError(t, err)
+			_, _, err = l.CreateTable(t.Context(), "t", create)
+			require.NoError(t, err)
+			rows := jsonReader(t, `[{"id":1}]`, arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64})
+			if key == "" {
+				_, err = old.Append(t.Context(), rows, opts)
+			} else {
+				_, err = old.Upsert(t.Context(), rows, UpsertOptions{WriteOptions: opts})
+			}
+			assert.ErrorIs(t, err, ErrConflict)
+			assert.Empty(t, l.sortedLines())
+		}
+	}
+}

@@ -97,7 +97,7 @@ func (j *Job) Reader(ctx context.Context, rows array.RecordReader) (_ Result, er
 	}
 	if j.Mode == Upsert || j.IdempotencyKey != "" || j.Offsets.Column != "" {
 		// What was found or skipped by an older version would only have to be looked at again.
-		current, err := j.Table.Refresh(ctx)
+		current, err := j.Table.RefreshSame(ctx)
 		if err != nil {
 			return Result{}, err
 		}
