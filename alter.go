@@ -47,7 +47,7 @@ type AlterReport struct {
 // Alter changes the table's definition in one commit, which makes a snapshot only to retype columns. Dropping, renaming,
 // widening or retyping fails with ErrConflict if another writer has changed the columns since this Table was loaded.
 func (t *Table) Alter(ctx context.Context, opts AlterOptions) (AlterReport, error) {
-	ctx, call := t.begin(ctx)
+	ctx, call := t.beginWhole(ctx)
 	res, err := alter.Run(ctx, t.whole(), alter.Request(opts), call.budget, call.progress)
 	if err != nil {
 		return AlterReport{}, err

@@ -50,9 +50,9 @@ type ExpireReport struct {
 // the files that are left.
 func (t *Table) Expire(ctx context.Context, opts ExpireOptions) (ExpireReport, error) {
 	if opts.RetainLast < 0 || opts.OlderThan != nil && *opts.OlderThan < 0 {
-		return ExpireReport{}, errs.Invalid("OlderThan and RetainLast must not be negative")
+		return ExpireReport{}, errs.Invalid("{ExpireOptions.OlderThan} and {ExpireOptions.RetainLast} must not be negative")
 	}
-	ctx, call := t.begin(ctx)
+	ctx, call := t.beginWhole(ctx)
 	job := cleanup.Expiry{
 		Table: t.whole(), DryRun: opts.DryRun, Budget: call.budget, Progress: call.progress, Warn: t.cat.warn,
 		Retention: cleanup.Retention{OlderThan: opts.OlderThan, RetainLast: opts.RetainLast}, DeleteFirst: opts.UnsafeDeleteFirst,
@@ -113,7 +113,7 @@ func (t *Table) Orphans(ctx context.Context, opts OrphansOptions) (OrphansReport
 	if err != nil {
 		return OrphansReport{}, err
 	}
-	ctx, call := t.begin(ctx)
+	ctx, call := t.beginWhole(ctx)
 	job := cleanup.Orphans{
 		Table: t.whole(), Before: time.Now().Add(-age), Delete: opts.Delete && !opts.DryRun,
 		Budget: call.budget, Warn: t.cat.warn,

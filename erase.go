@@ -53,8 +53,7 @@ type ErasedSnapshot struct {
 // Other writers may commit meanwhile. After ErrPartlyDone the report says what was done, and a second call does the rest.
 // The text of no error and no warning holds the erased values.
 func (t *Table) Erase(ctx context.Context, opts EraseOptions) (EraseReport, error) {
-	ctx, call := t.begin(ctx)
-	call.branch = ""
+	ctx, call := t.beginWhole(ctx)
 	job := erase.Job{
 		Table: t.whole(), Request: rowdelete.Request{Where: opts.Where, From: opts.From, On: opts.On, Opener: call.opener(opts.Input)},
 		UnsafeRecent: opts.UnsafeRecent, DryRun: opts.DryRun, Budget: call.budget, Progress: call.progress, Warn: t.cat.warn,

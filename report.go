@@ -93,6 +93,13 @@ func (t *Table) begin(ctx context.Context) (context.Context, *call) {
 	return ctx, call
 }
 
+// beginWhole starts a call that concerns the whole table, so that its report names no branch.
+func (t *Table) beginWhole(ctx context.Context) (context.Context, *call) {
+	ctx, call := t.begin(ctx)
+	call.branch = ""
+	return ctx, call
+}
+
 func (c *call) progress(stage string, done, total int64) {
 	if report := c.cat.opts.Progress; report != nil {
 		report(Progress{Table: c.table, Stage: stage, Done: done, Total: total})
