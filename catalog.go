@@ -65,7 +65,7 @@ type Catalog struct {
 // Open opens a catalog. The caller closes it.
 func Open(ctx context.Context, opts Options) (*Catalog, error) {
 	if opts.Memory < 0 || opts.Threads < 0 {
-		return nil, errs.Invalid("Memory and Threads must not be negative")
+		return nil, errs.Invalid("{Options.Memory} and {Options.Threads} must not be negative")
 	}
 	c := &Catalog{opts: opts}
 	inner, err := catalog.Open(ctx, catalog.Config{Warehouse: opts.Warehouse, Name: opts.Catalog, Settings: opts.Config, Budget: c.newBudget()})

@@ -46,7 +46,7 @@ type Changes struct {
 // of the last.
 func (t *Table) Changes(opts ChangesOptions) (*Changes, error) {
 	if opts.Limit != nil && *opts.Limit < 0 {
-		return nil, errs.Invalid("Limit must not be negative")
+		return nil, errs.Invalid("{ChangesOptions.Limit} must not be negative")
 	}
 	zone, err := schema.Zone(opts.Timezone)
 	if err != nil {

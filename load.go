@@ -189,7 +189,7 @@ func (c *Catalog) ingest(ctx context.Context, table string, sources []string, op
 		return UpsertReport{}, err
 	}
 	if opts.MaxRejects < 0 {
-		return UpsertReport{}, errs.Invalid("MaxRejects must not be negative")
+		return UpsertReport{}, errs.Invalid("{IngestOptions.MaxRejects} must not be negative")
 	}
 	if opts.Branch != "" && strings.TrimSpace(opts.Branch) == "" {
 		return UpsertReport{}, errNoBranchName

@@ -110,7 +110,7 @@ func (c *Catalog) Replicate(ctx context.Context, namespace string, sources []str
 // replicateJob returns a job that still lacks its Committed.
 func (c *call) replicateJob(sources []string, opts ReplicateOptions) (*replicate.Job, error) {
 	if opts.MaxRejects < 0 {
-		return nil, errs.Invalid("MaxRejects must not be negative")
+		return nil, errs.Invalid("{ReplicateOptions.MaxRejects} must not be negative")
 	}
 	opts.Input.Format, opts.Stream.CommitEvery = cmp.Or(opts.Input.Format, "debezium-json"), cmp.Or(opts.Stream.CommitEvery, time.Minute)
 	stream, err := opts.Kafka.stream(sources, &opts.Stream)

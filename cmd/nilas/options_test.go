@@ -104,6 +104,7 @@ func isSpelled(text ast.Node, parents []ast.Node) bool {
 
 func TestTheLibraryNamesOptionsThatExistAndHaveFlags(t *testing.T) {
 	marker, flag := regexp.MustCompile(`\{([^{}]+ )?([A-Z]\w+(?:\.\w+)?)\}`), regexp.MustCompile(`(^|\W)--[a-z]`)
+	bare := regexp.MustCompile(`\b([A-Z]\w+) must not be negative`)
 	files, root := libraryFiles(t), (&app{}).root()
 	public, named := publicNames(files), map[string]bool{}
 	for path, file := range files {
@@ -116,6 +117,9 @@ func TestTheLibraryNamesOptionsThatExistAndHaveFlags(t *testing.T) {
 			require.NoError(t, err)
 			if !slices.Contains(strings.Split(commandTexts[path], "|"), text) {
 				assert.NotRegexp(t, flag, marker.ReplaceAllString(text, ""), "%s names a flag: see errs.Text", path)
+			}
+			for _, m := range bare.FindAllStringSubmatch(text, -1) {
+				assert.Zero(t, public[m[1]], "%s names the option %s without braces: see errs.Text", path, m[1])
 			}
 			for _, m := range marker.FindAllStringSubmatch(text, -1) {
 				option, commands := m[2], withSubcommands(root)

@@ -305,7 +305,7 @@ func OrphanAge(chosen *time.Duration, unsafe bool) (time.Duration, error) {
 	case chosen == nil:
 		return DefaultOrphanAge, nil
 	case *chosen < 0:
-		return 0, errs.Invalid("OlderThan must not be negative")
+		return 0, errs.Invalid("{OrphansOptions.OlderThan} must not be negative")
 	case *chosen < SafeOrphanAge && !unsafe:
 		return 0, errs.Invalid("files younger than 24h may belong to a write that has not committed yet: " +
 			"choose a greater age, or stop all writers and add {OrphansOptions.UnsafeRecent}")

@@ -66,7 +66,7 @@ type Explanation struct {
 
 func (o *Options) check() error {
 	if o.SplitSize < 0 || o.OpenFileCost != nil && *o.OpenFileCost < 0 || o.Limit != nil && *o.Limit < 0 {
-		return errs.Invalid("Limit, SplitSize and OpenFileCost must not be negative")
+		return errs.Invalid("{ScanOptions.Limit}, {ScanOptions.SplitSize} and {ScanOptions.OpenFileCost} must not be negative")
 	}
 	return nil
 }
