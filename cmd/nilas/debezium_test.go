@@ -140,7 +140,7 @@ func TestDebeziumThroughKcatIsAppliedOnce(t *testing.T) {
 	c := newCLI(t)
 	flags := []string{"--key", "id", "--set", "nilas.sequence-field=__source_lsn", "--commit-rows", "2", "--offset-column", "offset", "--offset-by", "partition"}
 	c.ok(c.applying(messages[:3], flags...)...)
-	assert.Contains(t, c.ok(c.applying(messages, flags...)...), "skipped 4 replayed rows")
+	assert.Contains(t, c.ok(c.applying(messages, flags...)...), "skipped 3 replayed rows")
 	assert.Equal(t, []string{"1,a,5", "3,b,6", "5,e,9"}, c.sortedRows("t"))
 
 	// In a compacted topic, a tombstone may be all that is left of a delete.

@@ -67,7 +67,10 @@ func (s *sieve) admit(p *partition, r record) (replayed bool, _ error) {
 		return false, errs.Invalid("the offsets%s go backwards, from %d to %d: they must rise from the first new row on%s",
 			s.inPartition(p.name), p.last, r.offset, s.partitionHint())
 	case p.isStored && !p.restarted && r.offset <= p.stored:
-		if s.skipped++; !p.hasPassed || r.offset > p.passed {
+		if !s.moved { // The two rows of a changed key are one event.
+			s.skipped++
+		}
+		if !p.hasPassed || r.offset > p.passed {
 			p.passed, p.hasPassed = r.offset, true
 		}
 		return true, s.checkReplay(p, r)
