@@ -569,3 +569,43 @@ func TestAnOvertakenTruncateSparesRowsWithoutPositionsAfterAnExpiry(t *testing.T
 	assert.Contains(t, c.fails(exitFailed, c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition")...), "was truncated at LSN 1")
 	s.check(c)
 }
+
+func TestAFailureAfterAChangeOfColumnsIsPartlyDone(t *testing.T) {
+	const n = keyField + `,{"field":"n","optional":true,"type":%q}`
+	first := altered(fmt.Sprintf(n, "int32"), `{"id":1,"n":1}`)
+	for name, fields := range map[string]string{
+		"widened": fmt.Sprintf(n, "int64"), "retyped": fmt.Sprintf(n, "double"),
+		"filled": fmt.Sprintf(n, "int32") + `,{"field":"tier","type":"string","default":"basic"}`,
+	} {
+		for _, flags := range [][]string{{"--evolve-schema"}, {"--evolve-schema", "--commit-rows", "5"}} {
+			c, bad := newCLI(t), altered(fields, `{"id":null,"n":2}`)
+			c.ok(c.applying(first, "--key", "id", "--format-version", "2")...)
+			c.fails(exitFailed, c.applying(bad, append(flags, "--dry-run")...)...)
+			assert.Contains(t, c.fails(exitPartlyDone, c.applying(bad, flags...)...), "has changed its columns", name)
+			// The table has those columns now, so the same failure changes nothing.
+			c.fails(exitFailed, c.applying(bad, flags...)...)
+		}
+	}
+}
+
+func TestAReplayedKeyChangeIsSkippedOnce(t *testing.T) {
+	c, s := newCLI(t), newConnector(1, true)
+	s.set(1, `"text"`)
+	s.move(1, 2)
+	s.send(3, "u", `{"id":2}`, `{"id":3,"n":3,"big":"text"}`, "")
+	c.consume(s.partitions[0])
+	assert.EqualValues(t, len(s.partitions[0]), c.json(c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition")...)["rows_skipped"])
+}
+
+func TestAFailureAfterAnOvertakenTruncateIsPartlyDone(t *testing.T) {
+	c, s := newCLI(t), newConnector(2, false)
+	s.set(1, `"old"`)
+	s.truncate(0)
+	s.set(3, `"new"`)
+	s.lsn++
+	s.write("u", 2, unavailable, "")
+	c.consume(s.partitions[1], "--schema", "big string not null")
+	failure := c.fails(exitPartlyDone, c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition")...)
+	assert.Contains(t, failure, "has removed the rows before a truncate")
+	assert.Equal(t, []string{"3"}, c.sortedRows("t", "--select", "id"))
+}

@@ -390,6 +390,29 @@ func TestADroppedTableIsLoadedAgainFromASharedTopic(t *testing.T) {
 	assert.Contains(t, c.run(args...).stderr, "no longer has its first messages, so db.audit may lack older rows")
 }
 
+func TestATableThatIsCreatedLateStillCountsTheTablesOfItsTopic(t *testing.T) {
+	c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(1, "all"))
+	orders, items := sourceOrders, sourceItems
+	orders.topic, items.topic = "all", "all"
+	bad := items.insert(1, 1)
+	bad.value = `{"before":null,"after":7,"source":{"connector":"postgresql","name":"pg","db":"shop","schema":"public","table":"items"},"op":"c"}`
+	cluster.Send(orders.insert(1, 1).record(0), bad.record(0), items.insert(2, 2).record(0))
+	args := []string{"replicate", "db", cluster.URL("all"), "--until-end", "--no-maintain", "--rejects", filepath.Join(c.dir, "bad.jsonl")}
+	c.ok(append(args, "--commit-rows", "2")...)
+	c.ok("drop", "db.orders")
+	assert.Contains(t, c.run(args...).stderr, "fed 2 tables and now feeds 1")
+	assert.Equal(t, []string{"1,1"}, c.sortedRows("db.orders"))
+}
+
+func TestAReplicationThatFailsAfterAChangeOfColumnsIsPartlyDone(t *testing.T) {
+	c, bad := newCLI(t), sourceOrders.event("c", 2, "null", `{"id":2,"n":"x"}`)
+	c.stdin = printed(sourceOrders.insert(1, 1))
+	c.ok("replicate", "db", "-")
+	bad.value = strings.ReplaceAll(bad.value, `"int32","optional"`, `"int64","optional"`)
+	c.stdin = printed(sourceOrders.insert(1, 1), bad)
+	assert.Contains(t, c.fails(exitPartlyDone, "replicate", "db", "-"), "The load of db.orders has changed its columns")
+}
+
 func TestReplicateServesTheLagOfEachTableAndCommitsOnASignal(t *testing.T) {
 	c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(1, sourceOrders.topic))
 	cluster.Send(sourceOrders.insert(1, 1).record(0), sourceOrders.insert(2, 2).record(0), sourceOrders.insert(3, 3).record(0))

@@ -34,9 +34,10 @@ func (r *run) commit(ctx context.Context, round *round) error {
 		}
 	}
 	for _, c := range round.counts {
-		if err := r.storeCounts(ctx, c); err != nil {
-			return fmt.Errorf("%s: %w", c.table, err)
-		}
+		r.unstored[c.table] = c.counts
+	}
+	if err := r.storeCounts(ctx); err != nil {
+		return err
 	}
 	failures := make([]error, len(round.rest))
 	var loads errgroup.Group
@@ -49,7 +50,7 @@ func (r *run) commit(ctx context.Context, round *round) error {
 	}
 	_ = loads.Wait() // The failures are kept apart.
 	if failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil }); len(failures) == 0 {
-		return nil
+		return r.storeCounts(ctx) // The round may have created a table that was missing before.
 	}
 	gravest := failures[max(0, slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, errs.ErrCommitUnknown) }))]
 	if len(failures) > 1 && ctx.Err() == nil {

@@ -73,6 +73,8 @@ type run struct {
 	upkeep   *upkeep
 	// work is the part of the budget that commits and maintenance take turns with.
 	work *budget.Budget
+	// unstored has the counts of shared topics that wait for their table to be created, by its name.
+	unstored map[string]map[string]int
 
 	// telling is held during a call of the Job's functions. It guards what follows, and the costs of the tables.
 	telling sync.Mutex
@@ -85,7 +87,7 @@ type run struct {
 // Run ends with the sources, or when the Model's Pace says so. A failure of one table ends it too, once the others have
 // committed their part of the round. If there has been a commit, the error then matches errs.ErrPartlyDone.
 func (j *Job) Run(ctx context.Context, sources []string) (Result, error) {
-	r := &run{Job: j, warned: map[string]bool{}}
+	r := &run{Job: j, warned: map[string]bool{}, unstored: map[string]map[string]int{}}
 	if err := r.check(ctx); err != nil {
 		return Result{}, err
 	}
@@ -168,13 +170,15 @@ func (r *run) open(ctx context.Context, intake *budget.Budget, names []string, p
 func (r *run) end(err error) (Result, error) {
 	d := r.dealer
 	res := Result{Notices: d.notices, Rejected: d.rejected}
+	err = r.Model.AfterCommits(err, r.commits, "each table's events up to its offsets")
 	for _, t := range d.sorted() {
 		if t.meter != nil {
+			err = t.job.AfterPreparing(err)
 			t.cost.IO = t.meter.Counts()
 			res.Tables = append(res.Tables, Total{t.name, t.job.Total(), t.cost})
 		}
 	}
-	return res, r.Model.AfterCommits(err, r.commits, "each table's events up to its offsets")
+	return res, err
 }
 
 // warn gives a warning once, however many tables it holds for.

@@ -213,14 +213,25 @@ func (d *dealer) recount(t *table) {
 	}
 }
 
-func (r *run) storeCounts(ctx context.Context, c tableCounts) error {
-	stored, err := r.Model.Catalog.Load(ctx, c.table)
+// storeCounts stores the counts that wait, except those of the tables that are still missing.
+func (r *run) storeCounts(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(r.unstored)) {
+		if err := r.storeCountsOf(ctx, name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (r *run) storeCountsOf(ctx context.Context, name string) error {
+	stored, err := r.Model.Catalog.Load(ctx, name)
 	if errors.Is(err, errs.ErrNotFound) {
 		return nil // All its events so far were rejected.
 	} else if err != nil {
 		return err
 	}
-	text, _ := json.Marshal(c.counts) // Strings and numbers always encode.
+	text, _ := json.Marshal(r.unstored[name]) // Strings and numbers always encode.
+	delete(r.unstored, name)
 	_, err = commit.Metadata(ctx, stored, func(*catalog.Table) ([]metadata.Update, error) {
 		return []metadata.Update{metadata.SetProperties{Updates: iceberg.Properties{props.SharedTopicsKey: string(text)}}}, nil
 	})

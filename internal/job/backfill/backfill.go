@@ -242,28 +242,9 @@ func (r *run) explain(err error) error {
 	case errors.Is(err, errs.ErrCommitUnknown):
 		return errs.Errorf("%w\n{BackfillOptions.Resume} continues the backfill from whatever was committed", err)
 	case len(stands) > 0:
-		// The cause's own advice and kind say that nothing was changed, which holds for its step alone.
-		cause := strings.TrimSuffix(err.Error(), "; nothing was changed: run it again")
-		if errors.Is(err, context.Canceled) {
-			cause = "interrupted"
-		}
-		return partlyDone{fmt.Sprintf("%s\nThe backfill of %s has %s%s", cause, r.Table.Name, strings.Join(stands, " and "), advice), err}
+		return commit.PartlyDone(err, fmt.Sprintf("The backfill of %s has %s%s", r.Table.Name, strings.Join(stands, " and "), advice))
 	case advice != "":
 		return fmt.Errorf("%w\nThe backfill of %s has changed no row%s", err, r.Table.Name, advice)
 	}
 	return err
 }
-
-// partlyDone matches errs.ErrPartlyDone, and all that its cause does but errs.ErrConflict.
-type partlyDone struct {
-	text  string
-	cause error
-}
-
-func (p partlyDone) Error() string { return p.text }
-
-func (p partlyDone) Is(kind error) bool {
-	return kind == errs.ErrPartlyDone || kind != errs.ErrConflict && errors.Is(p.cause, kind)
-}
-
-func (p partlyDone) As(target any) bool { return errors.As(p.cause, target) }

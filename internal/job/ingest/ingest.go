@@ -27,6 +27,8 @@ type Target struct {
 	Added   []string
 	// IsNew is set if Table is only staged, and does not exist yet. Created is set once Commit has created it.
 	IsNew, Created bool
+	// Altered is set once a change of columns has been committed ahead of the rows.
+	Altered bool
 
 	catalog *catalog.Catalog
 	dryRun  bool

@@ -39,7 +39,7 @@ func (t *Target) rewrite(ctx context.Context, filled *iceberg.Schema, b *budget.
 	}
 	// A table without files has nothing to commit here. It gets its new columns with its first rows.
 	if !res.Empty() {
-		t.Table, t.Columns, t.retyped = res.Table, res.Table.Schema(), nil
+		t.Table, t.Columns, t.retyped, t.Altered = res.Table, res.Table.Schema(), nil, true
 	}
 	return nil
 }

@@ -101,7 +101,7 @@ func (t *Target) alter(ctx context.Context, sc *iceberg.Schema) error {
 		return updates, err
 	})
 	if err == nil {
-		t.Table = altered
+		t.Table, t.Altered = altered, true
 	}
 	return err
 }

@@ -84,7 +84,7 @@ func (a *attempt) retypeForEvents(ctx context.Context) error {
 	if err != nil {
 		return errs.Errorf("following the source table to %s, which {Definition.Schema} with the present type would prevent: %w", strings.Join(retypes, ", "), err)
 	}
-	a.Table = res.Table
+	a.Table, a.altered = res.Table, true
 	return nil
 }
 

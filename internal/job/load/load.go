@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -111,6 +112,8 @@ type Job struct {
 	consumer *kafka.Consumer
 	// trail is that of the change events since the last commit, if there were any.
 	trail *upsert.Trail
+	// altered and truncated are set once the job has changed columns, or removed rows, in a commit ahead of its own.
+	altered, truncated bool
 }
 
 // run loads an input in one commit. An input that turns out other than its sample suggested, such as a column of
@@ -160,6 +163,22 @@ func (j *Job) run(ctx context.Context, in input.Input) (Result, error) {
 		}
 	}
 	return a.result, nil
+}
+
+// AfterPreparing marks the error, if any, of a job that has made a commit ahead of that of its rows.
+func (j *Job) AfterPreparing(err error) error {
+	var did []string
+	if j.altered {
+		did = append(did, "changed its columns to suit the input")
+	}
+	if j.truncated {
+		did = append(did, "removed the rows before a truncate")
+	}
+	if err == nil || did == nil || errors.Is(err, errs.ErrPartlyDone) || errors.Is(err, errs.ErrCommitUnknown) {
+		return err
+	}
+	return commit.PartlyDone(err, fmt.Sprintf("The load of %s has %s, but has committed none of the input's rows: it is safe to run again",
+		j.Name, strings.Join(did, " and ")))
 }
 
 // repeated is the result of a job whose idempotency key the table has.
@@ -243,7 +262,10 @@ func (a *attempt) run(ctx context.Context, state *checkpoint.State) (err error) 
 	if err != nil {
 		return err
 	}
-	defer func() { a.target.Close(err) }()
+	defer func() {
+		a.altered = a.altered || a.target.Altered
+		a.target.Close(err)
+	}()
 	if a.in.HasEvents() && (a.EvolveSchema || a.target.IsNew) {
 		err = a.target.Follow(ctx, a.in.Versions(), a.declared, a.writing, a.Warn)
 	} else if (a.EvolveSchema || a.target.IsNew) && len(a.in.Versions()) > 0 {

@@ -48,7 +48,8 @@ func (j *Job) Sources(ctx context.Context, opener input.Opener, names []string, 
 	switch {
 	case j.Pace == nil:
 		defer j.divide(in.Budget)()
-		return j.run(ctx, in.Input)
+		res, err := j.run(ctx, in.Input)
+		return res, j.AfterPreparing(err)
 	case in.Source == nil:
 		return Result{}, errs.Invalid("a table cannot be the source of a stream: load it in one commit, or pipe 'nilas scan' in")
 	}

@@ -37,7 +37,7 @@ func (j *Job) Check(ctx context.Context) error {
 // check may be called on nil.
 func (p *Pace) check() error {
 	if p != nil && (p.Every < 0 || p.Rows < 0 || p.Every == 0 && p.Rows == 0) {
-		return errs.Invalid("a stream needs a positive CommitEvery or CommitRows")
+		return errs.Invalid("a stream needs a positive {StreamOptions.CommitEvery} or {StreamOptions.CommitRows}")
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (j *Job) end(err error, held string) (Result, error) {
 	if err != nil {
 		total.NothingToDo = ""
 	}
-	return total, j.AfterCommits(err, total.Commits, held)
+	return total, j.AfterPreparing(j.AfterCommits(err, total.Commits, held))
 }
 
 // AfterCommits returns the error, if any, of a stream that has made so many commits. held says what those hold.

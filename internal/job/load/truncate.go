@@ -95,6 +95,7 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 	res, err := remover.Commit(ctx, removal)
 	if err == nil {
 		_, removed = remover.Rows(res)
+		a.truncated = a.truncated || removed > 0 && !a.DryRun
 	}
 	return removed, err
 }
