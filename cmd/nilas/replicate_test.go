@@ -209,7 +209,8 @@ func TestReplicateTakesTablesAsTheyAreOrSaysWhyNot(t *testing.T) {
 
 func TestALogOfEventsWithoutASchemaAsksForItsTypes(t *testing.T) {
 	c := newCLI(t)
-	c.stdin = `{"op": "c", "before": null, "after": {"id": 1}, "source": {"db": "shop", "table": "orders"}}`
+	c.stdin = `{"topic": "orders", "partition": 0, "offset": 0, "key": null, "payload": ` +
+		`{"op": "c", "before": null, "after": {"id": 1}, "source": {"db": "shop", "table": "orders"}}}`
 	assert.Contains(t, c.fails(exitFailed, "replicate", "db", "-"), "the types of id cannot be known")
 }
 
