@@ -28,7 +28,7 @@ var commandTexts = map[string]string{
 	"internal/inspect/advice.go":              "--unset|--branch|--deletes-only",
 	"internal/job/backfill/state.go":          "--unset",
 	"internal/meta/checkpoint/history.go":     "--set",
-	"internal/job/load/tombstones.go":         "--set",
+	"internal/job/load/tombstones.go":         " --set",
 	"internal/job/compact/decode.go":          "compact --write-plan",
 	"internal/rows/scan/split.go":             `this is not a split: pass one element of the list "splits" that nilas splits --json prints`,
 	"internal/job/load/guesses.go":            "--schema ",
