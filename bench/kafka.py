@@ -172,7 +172,8 @@ def debezium(bench: Bench) -> None:
                     yield {"topic": "orders", "partition": key % PARTITIONS, "key": {"id": key}, "value": event}
 
             broker.send(messages(), PRODUCER)
-        flags = ["--key", "id", "--input-format", "debezium-json"]
+        # A table that is loaded from several partitions gets this column anyway.
+        flags = ["--key", "id", "--input-format", "debezium-json", "--schema", "__source_lsn long"]
         _race(bench, "Debezium events", count, file, url, "upsert", *flags)
 
 
