@@ -191,11 +191,7 @@ func (t *table) adopt(stored *catalog.Table) error {
 		return errs.Invalid("the property %s of %s is damaged: remove it with 'nilas alter'", props.SharedTopicsKey, t.name)
 	}
 	t.job.Definition, t.sources = ingest.Definition{Schema: t.job.Definition.Schema}, stored.Metadata.Properties()[props.SourceTablesKey]
-	for _, id := range sc.IdentifierFieldIDs {
-		if column, ok := schema.ColumnByID(sc, id); ok {
-			t.key = append(t.key, column.Path[0])
-		}
-	}
+	t.key = append(t.key, schema.TopLevelKey(sc)...)
 	if _, isLog := sc.FindFieldByName(debezium.OpColumn); len(t.key) == 0 && !isLog {
 		return errs.Invalid("table %s has neither a key nor the column %s that a log of changes has: "+
 			"give it one with '{nilas alter %[1]s AlterOptions.Key} COLUMNS', or replicate into another namespace", t.name, debezium.OpColumn)

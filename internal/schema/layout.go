@@ -246,6 +246,16 @@ func FormatKey(sc *iceberg.Schema) string {
 	return strings.Join(parts, ", ")
 }
 
+// TopLevelKey returns the names of the top-level columns that are identifier fields or hold one, each name once.
+func TopLevelKey(sc *iceberg.Schema) (names []string) {
+	for _, id := range sc.IdentifierFieldIDs {
+		if column, ok := ColumnByID(sc, id); ok && !slices.Contains(names, column.Path[0]) {
+			names = append(names, column.Path[0])
+		}
+	}
+	return names
+}
+
 // PartitionFields returns the fields of a spec. The list is never nil.
 func PartitionFields(spec iceberg.PartitionSpec) []iceberg.PartitionField {
 	fields := make([]iceberg.PartitionField, spec.NumFields())

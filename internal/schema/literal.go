@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -204,6 +205,20 @@ func ticks(k Kind, seconds, nanos int64) (Value, error) {
 		return nil, errRange
 	}
 	return LongValue(nil, n.Int64()), nil
+}
+
+// DefaultOf returns the text of a value in the form in which table metadata holds a default. For a number that JSON
+// cannot spell, such as NaN, it returns the text itself and false.
+func DefaultOf(t iceberg.Type, text string) (value any, ok bool) {
+	switch kind := KindOf(t); {
+	case kind == Boolean:
+		return strings.EqualFold(text, "true"), true
+	case kind != Int && kind != Long && !kind.Floating():
+		return text, true
+	case json.Valid([]byte(text)):
+		return json.Number(text), true
+	}
+	return text, false
 }
 
 // ParseDefault reads the InitialDefault or WriteDefault of a primitive field, which table metadata holds as JSON.

@@ -24,7 +24,6 @@ import (
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/schema"
-	"github.com/nilas-io/nilas/internal/seq"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -182,19 +181,5 @@ func checkAbsent(ctx context.Context, t *catalog.Table, namer store.FileNamer, n
 // live streams the entries of the table's current data and delete files. It leaves out the manifests in seen, and adds the
 // others to it, so that each attempt to commit reads only what is new.
 func live(ctx context.Context, t *catalog.Table, seen map[string]bool) iter.Seq2[manifest.Entry, error] {
-	tree := manifest.New(t.Store, t.Metadata)
-	manifests, err := tree.List(ctx, t.Metadata.CurrentSnapshot())
-	if err != nil {
-		return seq.Fail[manifest.Entry](err)
-	}
-	manifests = slices.DeleteFunc(manifests, func(m manifest.File) bool { return seen[m.Key()] })
-	return seq.From(func(emit func(manifest.Entry) error) error {
-		if err := seq.Each(tree.Live(ctx, manifests...), emit); err != nil {
-			return err
-		}
-		for _, m := range manifests {
-			seen[m.Key()] = true
-		}
-		return nil
-	})
+	return manifest.New(t.Store, t.Metadata).LiveUnseen(ctx, t.Metadata.CurrentSnapshot(), seen)
 }

@@ -2,10 +2,8 @@ package alter
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -210,15 +208,8 @@ func convertDefault(from, to iceberg.NestedField, value any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	v = schema.ValueAt(nil, converted, 0)
-	switch kind, text := schema.KindOf(to.Type), schema.Format(to.Type, v); {
-	case kind == schema.Boolean:
-		return schema.AsBool(v), nil
-	case kind == schema.Int, kind == schema.Long, kind.Floating() && math.Abs(schema.AsDouble(v)) <= math.MaxFloat64:
-		return json.Number(text), nil
-	default:
-		return text, nil
-	}
+	value, _ = schema.DefaultOf(to.Type, schema.Format(to.Type, schema.ValueAt(nil, converted, 0)))
+	return value, nil
 }
 
 // recordRetypes adds the plan's retypes to those that the table's next properties hold.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
@@ -64,7 +62,7 @@ func (l *listing) list(ctx context.Context, where *filter.Filter, minAge time.Du
 			f.deletes, reach[n] = append(f.deletes, n), reach[n]+f.Rows
 		}
 		switch {
-		case f.Format != iceberg.ParquetFile || len(f.KeyMetadata) > 0 || slices.ContainsFunc(task.Deletes, unreadable):
+		case unreadable(task.File) || slices.ContainsFunc(task.Deletes, unreadable):
 			l.Skipped++
 		case !recent[task.SnapshotID]:
 			l.outdated = l.outdated || f.SpecID != l.table.Metadata.DefaultPartitionSpec()
@@ -77,9 +75,7 @@ func (l *listing) list(ctx context.Context, where *filter.Filter, minAge time.Du
 	return nil
 }
 
-func unreadable(d schema.DataFile) bool {
-	return d.Format != iceberg.ParquetFile && !manifest.IsVector(&d) || len(d.KeyMetadata) > 0
-}
+func unreadable(f schema.DataFile) bool { return manifest.Unreadable(&f) }
 
 // choose fills in the plan's groups. Once the chosen files are gone, their shared deletes count against the others,
 // which may choose more.

@@ -143,7 +143,7 @@ func (s *search) countRows(ctx context.Context, at *scan.Table, entries []manife
 
 // examine looks for the traces in a file of the table that are no rows of a data file.
 func (s *search) examine(ctx context.Context, at *scan.Table, b *budget.Budget, f *schema.DataFile) (trace, error) {
-	readable := f.Format == iceberg.ParquetFile && len(f.KeyMetadata) == 0
+	readable := !manifest.Unreadable(f)
 	switch data := f.Content == iceberg.EntryContentData; {
 	case manifest.IsVector(f), data && (!readable || !s.hasText()):
 		return clean, nil

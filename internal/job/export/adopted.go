@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/errs"
@@ -50,15 +49,7 @@ func (t *target) findAdopted(ctx context.Context) error {
 func eachFile(ctx context.Context, table *catalog.Table, visit func(path string) error) error {
 	tree, seen := manifest.New(table.Store, table.Metadata), map[string]bool{}
 	for snapshot := range table.Metadata.AllSnapshots {
-		manifests, err := tree.List(ctx, snapshot)
-		if err != nil {
-			return err
-		}
-		manifests = slices.DeleteFunc(manifests, func(m manifest.File) bool { return seen[m.Key()] })
-		for _, m := range manifests {
-			seen[m.Key()] = true
-		}
-		if err := seq.Each(tree.Live(ctx, manifests...), func(e manifest.Entry) error { return visit(e.File.Path) }); err != nil {
+		if err := seq.Each(tree.LiveUnseen(ctx, snapshot, seen), func(e manifest.Entry) error { return visit(e.File.Path) }); err != nil {
 			return err
 		}
 	}

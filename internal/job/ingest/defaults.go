@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -16,7 +15,6 @@ import (
 // storedDefaults returns the columns' defaults by field id. An event from before its source table gained a required
 // column may arrive at any time, and then needs that column's default. A table property keeps the defaults, so that
 // this works in every format version.
-
 func storedDefaults(t *catalog.Table) map[int]string {
 	var stored map[int]string
 	if json.Unmarshal([]byte(t.Metadata.Properties()[props.DefaultsKey]), &stored) != nil {
@@ -68,16 +66,9 @@ func withDefaults(sc *iceberg.Schema, texts map[int]string, which func(*iceberg.
 		if _, err := schema.ParseValue(f.Type, text, nil); !has || err != nil {
 			continue
 		}
-		var value any = text
-		switch kind := schema.KindOf(f.Type); {
-		case kind == schema.Boolean:
-			value = strings.EqualFold(text, "true")
-		case kind == schema.Int || kind == schema.Long || kind.Floating():
-			if value = json.Number(text); !json.Valid([]byte(text)) {
-				continue // JSON has no NaN.
-			}
+		if value, ok := schema.DefaultOf(f.Type, text); ok {
+			*which(&fields[i]) = value
 		}
-		*which(&fields[i]) = value
 	}
 	return iceberg.NewSchemaWithIdentifiers(sc.ID, sc.IdentifierFieldIDs, fields...)
 }

@@ -58,11 +58,7 @@ func (a *attempt) aimEvents(properties iceberg.Properties, sc *iceberg.Schema) {
 		if column, err := schema.Find(sc, t.Sequence); err == nil {
 			t.Sequence = column.Name
 		}
-		for _, id := range sc.IdentifierFieldIDs {
-			if column, ok := schema.ColumnByID(sc, id); ok && !slices.Contains(t.Key, column.Path[0]) {
-				t.Key = append(t.Key, column.Path[0])
-			}
-		}
+		t.Key = schema.TopLevelKey(sc)
 	}
 	a.in.ApplyTo(t)
 }

@@ -33,11 +33,7 @@ func (a *attempt) opColumn() string {
 		return a.OpColumn
 	}
 	d := message.Deletes{OpColumn: cmp.Or(a.OpColumn, message.OpColumn), Checks: map[string]*message.KeyCheck{}}
-	for _, id := range a.target.Columns.IdentifierFieldIDs {
-		if column, ok := schema.ColumnByID(a.target.Columns, id); ok && !message.IsColumn(column.Path[0]) && !slices.Contains(d.Key, column.Path[0]) {
-			d.Key = append(d.Key, column.Path[0])
-		}
-	}
+	d.Key = slices.DeleteFunc(schema.TopLevelKey(a.target.Columns), message.IsColumn)
 	if len(d.Key) == 1 && !strings.EqualFold(p[props.TombstonesKey], props.TrustTombstones) {
 		for partition := range a.messages.Reached {
 			d.Checks[partition.Topic] = &message.KeyCheck{}

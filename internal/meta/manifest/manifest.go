@@ -109,6 +109,11 @@ func IsVector(f *schema.DataFile) bool {
 	return f.Content == iceberg.EntryContentPosDeletes && f.Format == iceberg.PuffinFile
 }
 
+// Unreadable reports whether a file is encrypted, or is neither Parquet nor a deletion vector.
+func Unreadable(f *schema.DataFile) bool {
+	return f.Format != iceberg.ParquetFile && !IsVector(f) || len(f.KeyMetadata) > 0
+}
+
 // Tree reads and writes the manifests of one version of a table. It is safe for concurrent use.
 type Tree struct {
 	store    store.Store

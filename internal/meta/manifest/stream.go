@@ -6,13 +6,34 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/ordered"
+	"github.com/nilas-io/nilas/internal/seq"
 )
 
 // Live streams the entries that are not deleted, manifest after manifest.
 func (t *Tree) Live(ctx context.Context, files ...File) iter.Seq2[Entry, error] {
 	files = slices.DeleteFunc(slices.Clone(files), func(f File) bool { return f.LiveFiles() == 0 })
 	return t.stream(ctx, files, func(e *Entry) bool { return e.Status != Deleted })
+}
+
+// LiveUnseen streams the live entries of those manifests of a snapshot whose keys are not in seen. Once it has
+// streamed them all, it adds their keys to seen.
+func (t *Tree) LiveUnseen(ctx context.Context, s *metadata.Snapshot, seen map[string]bool) iter.Seq2[Entry, error] {
+	return seq.From(func(emit func(Entry) error) error {
+		files, err := t.List(ctx, s)
+		if err != nil {
+			return err
+		}
+		files = slices.DeleteFunc(files, func(f File) bool { return seen[f.Key()] })
+		if err := seq.Each(t.Live(ctx, files...), emit); err != nil {
+			return err
+		}
+		for _, f := range files {
+			seen[f.Key()] = true
+		}
+		return nil
+	})
 }
 
 // batchBytes is roughly how much of a manifest is handed over at a time.
