@@ -53,10 +53,6 @@ type converted struct {
 	checkedWith []schema.DataFile
 }
 
-// mostRestarts bounds how often a conversion goes on with a later version because a file is missing. A cleanup may have
-// deleted the file, but the table may also be damaged.
-const mostRestarts = 3
-
 // retype commits a request that converts columns. It returns nil if the request needs no conversion, as when every new type
 // is a promotion.
 func (j *job) retype(ctx context.Context) (res *commit.Result, err error) {
@@ -84,19 +80,14 @@ func (j *job) retype(ctx context.Context) (res *commit.Result, err error) {
 	j.budget = j.budget.Rest()
 	defer j.budget.Close()
 
-	restarts := 0
+	var restarts commit.Restarts
 	prepare := func(ctx context.Context, current *catalog.Table, change *commit.Change) error {
 		// The files that are already converted carry the field ids that the first plan gave out, so no other writer may
 		// have taken those ids.
 		if current.Metadata.LastColumnID() != first.Metadata.LastColumnID() {
 			return changedColumns(current)
 		}
-		err := c.prepare(ctx, current, change)
-		if missing := errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrDamaged); missing && restarts < mostRestarts && current.Outdated(ctx) {
-			restarts++
-			return errs.Mark(catalog.ErrLost, "%w", err)
-		}
-		return err
+		return restarts.Judge(ctx, current, c.prepare(ctx, current, change))
 	}
 	// Most of the work comes before the commit, whose time is limited.
 	if err := prepare(ctx, first, &commit.Change{DryRun: j.DryRun}); err != nil && !errors.Is(err, catalog.ErrLost) {

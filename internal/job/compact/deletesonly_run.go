@@ -105,16 +105,12 @@ func (r *deleteRun) step(ctx context.Context, t *catalog.Table) (result *commit.
 		r.settle(ctx, nil, nil, err)
 		return nil, false, err
 	}
-	marked, restarted := latest.marked, false
+	marked, restarts := latest.marked, commit.Restarts{}
 	prepare := func(ctx context.Context, current *catalog.Table, c *commit.Change) (err error) {
 		if latest == nil || !latest.at.sameAs(current) {
 			latest, err = r.look(ctx, current, latest == nil || !latest.deferred)
 		}
-		// A cleanup may have deleted a file of a version that is no longer the latest.
-		if errors.Is(err, errs.ErrNotFound) && !restarted && current.Outdated(ctx) {
-			err, restarted = errs.Mark(catalog.ErrLost, "%w", err), true
-		}
-		if err == nil {
+		if err = restarts.Judge(ctx, current, err); err == nil {
 			latest.describe(c)
 		}
 		return err

@@ -31,7 +31,6 @@ import (
 	"github.com/nilas-io/nilas/internal/job/rowdelete"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
-	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/outage"
 )
@@ -129,7 +128,7 @@ func (r *run) run(ctx context.Context) error {
 		}
 		err = r.take(ctx, last, f)
 		// A conflict is no failure: the next look sees what the other writer has done.
-		if err != nil && !errors.Is(err, errs.ErrConflict) && !r.overtaken(ctx, err) {
+		if err != nil && !errors.Is(err, errs.ErrConflict) && !commit.Overtaken(ctx, r.Result.Table, err) {
 			return err
 		} else if err != nil {
 			last = none
@@ -161,8 +160,8 @@ func (r *run) checkAllowed(ctx context.Context) error {
 
 // again calls read on the table's current version, and once more whenever another writer's cleanup got in its way.
 func (r *run) again(ctx context.Context, read func(context.Context) error) error {
-	const attempts = 4
-	for attempt := 1; ; attempt++ {
+	var restarts commit.Restarts
+	for {
 		t, err := r.Result.Table.RefreshSame(ctx)
 		if err != nil {
 			return err
@@ -171,16 +170,10 @@ func (r *run) again(ctx context.Context, read func(context.Context) error) error
 		if err := r.search.checkColumns(t); err != nil {
 			return err
 		}
-		if err = read(ctx); attempt == attempts || !r.overtaken(ctx, err) {
+		if err = restarts.Judge(ctx, t, read(ctx)); !errors.Is(err, catalog.ErrLost) {
 			return err
 		}
 	}
-}
-
-// overtaken reports whether an error is about a file that is missing from a version which is no longer the latest.
-func (r *run) overtaken(ctx context.Context, err error) bool {
-	missing := errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrMissing)
-	return missing && !errors.Is(err, errs.ErrCommitUnknown) && r.Result.Table.Outdated(ctx)
 }
 
 // step is one of those that the package's comment lists.

@@ -2,22 +2,15 @@ package rowdelete
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
-	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 )
-
-// mostRestarts bounds how often a look starts again because a file is missing from a version that is no longer the
-// latest. A cleanup may have deleted the file, but the table may also be damaged.
-const mostRestarts = 3
 
 // follow returns the removal that look works out for the job's table. Each attempt to commit that removal calls look
 // again if the table has another snapshot by then. ids are the columns by which look chooses rows.
@@ -31,7 +24,7 @@ func (j *Job) follow(ctx context.Context, ids []int, look func(context.Context, 
 		return Removal{}, err
 	}
 	// looked is the version of the latest look that came to its end, and broken is set if a later one did not.
-	looked, broken, restarts := first, false, 0
+	looked, broken, restarts := first, false, commit.Restarts{}
 	catchUp := func(ctx context.Context, current *catalog.Table, c *commit.Change) error {
 		at, err := scan.At(current, scan.Version{})
 		if err != nil {
@@ -57,13 +50,7 @@ func (j *Job) follow(ctx context.Context, ids []int, look func(context.Context, 
 	}
 	r := j.latest
 	r.Prepare = func(ctx context.Context, current *catalog.Table, c *commit.Change) error {
-		err := catchUp(ctx, current, c)
-		missing := errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrDamaged)
-		if missing && restarts < mostRestarts && current.Outdated(ctx) {
-			restarts++
-			return errs.Mark(catalog.ErrLost, "%w", err)
-		}
-		return err
+		return restarts.Judge(ctx, current, catchUp(ctx, current, c))
 	}
 	return r, nil
 }

@@ -2,23 +2,20 @@ package upsert
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
 	"maps"
 	"slices"
 
-	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/filter"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
-	"github.com/nilas-io/nilas/internal/meta/manifest"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/rows/scan"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
 // prepare is the commit's Prepare: it fits the upsert to the current version of the table. If a file is missing and the
-// table has a later version, it fails with catalog.ErrLost to get another attempt, but only once.
+// table has a later version, it fails with catalog.ErrLost to get another attempt.
 func (u *Upsert) prepare(ctx context.Context, current *catalog.Table, change *commit.Change) error {
 	// The rules are compared only if another writer has changed the schema or the merge settings. Otherwise the columns
 	// that this commit adds would look like dropped ones.
@@ -33,10 +30,7 @@ func (u *Upsert) prepare(ctx context.Context, current *catalog.Table, change *co
 			u.live = nil
 		}
 	}
-	err := u.settle(ctx, current, change)
-	if !u.startedOver && (errors.Is(err, errs.ErrNotFound) || errors.Is(err, manifest.ErrDamaged)) && current.Outdated(ctx) {
-		err, u.startedOver = errs.Mark(catalog.ErrLost, "%w", err), true
-	}
+	err := u.restarts.Judge(ctx, current, u.settle(ctx, current, change))
 	if err != nil {
 		// Another attempt cannot build on a look or on delete files that were left unfinished.
 		u.live.close()

@@ -81,8 +81,8 @@ type Upsert struct {
 	// live is nil before the first look, and matched is set once a look has found a row.
 	live    *live
 	matched bool
-	// startedOver is set once a version has been cleaned up while it was being read.
-	startedOver bool
+	// restarts counts the versions that were cleaned up while they were being read.
+	restarts commit.Restarts
 
 	// The rest is the result of the latest fold. digest is a hash of the rows in data.
 	counts Counts

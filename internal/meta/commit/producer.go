@@ -60,29 +60,15 @@ func newProducer(planned *catalog.Table) *producer {
 
 // produce commits what build drafts for the table's current version. A nil draft commits nothing.
 func produce(ctx context.Context, planned *catalog.Table, build func(*attempt) (*draft, error)) (*catalog.Table, *metadata.Snapshot, error) {
-	p, damaged := newProducer(planned), secondLook{}
+	p, restarts := newProducer(planned), Restarts{}
 	committed, err := Metadata(ctx, planned, func(current *catalog.Table) ([]metadata.Update, error) {
 		updates, err := p.propose(ctx, current, build)
-		return updates, damaged.judge(ctx, current, err)
+		return updates, restarts.judgeManifests(ctx, current, err)
 	})
 	if p.cleanUp(ctx, committed, err); err != nil {
 		return nil, nil, err
 	}
 	return committed, p.snapshot, nil
-}
-
-// secondLook allows a commit one more attempt after a manifest was missing. Another writer may have replaced and expired
-// the snapshot since it was loaded.
-type secondLook struct{ taken bool }
-
-// judge returns the error of an attempt. The first time that a manifest is missing or damaged while the table has a
-// later version, it marks the error as a lost race, so that the commit is tried again.
-func (s *secondLook) judge(ctx context.Context, current *catalog.Table, err error) error {
-	if errors.Is(err, manifest.ErrDamaged) && !s.taken && current.Outdated(ctx) {
-		s.taken = true
-		return errs.Mark(catalog.ErrLost, "%w", err)
-	}
-	return err
 }
 
 // propose makes one attempt's snapshot, and returns the updates that make it the current one.

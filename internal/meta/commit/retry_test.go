@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -54,4 +55,28 @@ func TestARetryWithOtherDeleteFilesReadsNoDataManifestAgain(t *testing.T) {
 	_, err := Snapshot(uncached(t.Context()), f.load(), Change{Operation: Overwrite, Prepare: prepare})
 	require.NoError(t, err)
 	assert.Equal(t, 2, attempts)
+}
+
+func TestOvertakenWorkRestartsThreeTimes(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 2)
+	old := f.load()
+	f.append(data("a", 1))
+	restartsAfter := func(version *catalog.Table, cause error) (n int) {
+		var r Restarts
+		for range 10 {
+			err := r.Judge(t.Context(), version, cause)
+			require.ErrorIs(t, err, cause)
+			if errors.Is(err, catalog.ErrLost) {
+				n++
+			}
+		}
+		return n
+	}
+	for _, cause := range []error{errs.ErrNotFound, manifest.ErrMissing, manifest.ErrDamaged} {
+		assert.Equal(t, 3, restartsAfter(old, cause), cause)
+		assert.Zero(t, restartsAfter(f.load(), cause), "the latest version is damaged")
+		assert.Zero(t, restartsAfter(old, errors.Join(cause, errs.ErrCommitUnknown)))
+	}
+	assert.Zero(t, restartsAfter(old, errs.ErrBudget))
 }

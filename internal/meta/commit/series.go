@@ -18,9 +18,9 @@ func Series(ctx context.Context, planned *catalog.Table, follower string, plan f
 		*drafter
 	}
 	var (
-		steps   []step
-		total   *Result
-		damaged secondLook
+		steps    []step
+		total    *Result
+		restarts Restarts
 	)
 	ctx = new(manifest.Cache).Context(ctx)
 	committed, err := Metadata(ctx, planned, func(current *catalog.Table) ([]metadata.Update, error) {
@@ -30,7 +30,7 @@ func Series(ctx context.Context, planned *catalog.Table, follower string, plan f
 		}
 		changes, err := plan(ctx, current)
 		if err != nil {
-			return nil, damaged.judge(ctx, current, err)
+			return nil, restarts.judgeManifests(ctx, current, err)
 		}
 		var all []metadata.Update
 		staged := *current
@@ -44,7 +44,7 @@ func Series(ctx context.Context, planned *catalog.Table, follower string, plan f
 				staged.Metadata, err = staged.Metadata.Apply(updates, "")
 			}
 			if err != nil {
-				return nil, damaged.judge(ctx, current, err)
+				return nil, restarts.judgeManifests(ctx, current, err)
 			}
 			s.hits = map[string]*manifest.Hit{} // Kept hits save an append no work, and take memory for each manifest.
 			if total.Added.Merge(s.result.Added); s.snapshot != nil {

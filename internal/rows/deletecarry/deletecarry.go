@@ -57,7 +57,7 @@ type Carrier struct {
 	trails map[*Rewrite]*trail
 	// written has the delete files of all attempts, and used has the ones that the latest attempt commits.
 	written, used []schema.DataFile
-	lookedAgain   bool
+	restarts      commit.Restarts
 }
 
 // The budget is divided into eighths. The last is for the positions that are being followed.
@@ -84,10 +84,7 @@ func (c *Carrier) Prepare(ctx context.Context, current *catalog.Table, change *c
 		}
 	}
 	err := c.catchUp(ctx, current, rewrites, inputs, change.DryRun)
-	if errors.Is(err, errs.ErrNotFound) && !c.lookedAgain && current.Outdated(ctx) {
-		err, c.lookedAgain = errs.Mark(catalog.ErrLost, "%w", err), true
-	}
-	if err != nil {
+	if err = c.restarts.Judge(ctx, current, err); err != nil {
 		clear(c.trails)
 		return err
 	}
