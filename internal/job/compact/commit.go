@@ -234,5 +234,5 @@ func (c *committer) failure(ctx context.Context, tasks int) error {
 	if c.Groups == 0 || c.DryRun {
 		return err
 	}
-	return errs.Mark(errs.ErrPartlyDone, "%d of %d groups of files were compacted and stay so: %w", len(c.landed), tasks, err)
+	return errs.Mark(errs.ErrPartlyDone, "%d of %d groups of files were compacted and stay so: %w", len(c.landed), tasks, commit.OfLaterStep(err))
 }

@@ -172,8 +172,11 @@ func TestARemovedInputIsAConflictForItsGroupAlone(t *testing.T) {
 		require.ErrorIs(t, err, errs.ErrConflict)
 		if partial {
 			require.ErrorIs(t, err, errs.ErrPartlyDone)
+			require.NotContains(t, err.Error(), "nothing was changed")
+			require.ErrorContains(t, err, "; run it again")
 			require.ElementsMatch(t, []string{"0", "1 11"}, tb.files())
 		} else {
+			require.ErrorContains(t, err, "nothing was changed")
 			require.NotErrorIs(t, err, errs.ErrPartlyDone)
 			require.Equal(t, before, tb.stored())
 		}

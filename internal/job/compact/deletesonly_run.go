@@ -83,7 +83,7 @@ func (p *DeletePlan) Run(ctx context.Context, b *budget.Budget, progress func(do
 		var result *commit.Result
 		if result, more, err = r.step(ctx, t); err != nil {
 			if len(out.Commits) > 0 {
-				err = errs.Mark(errs.ErrPartlyDone, "the deletes of some data files were compacted and stay so: %w", err)
+				err = errs.Mark(errs.ErrPartlyDone, "the deletes of some data files were compacted and stay so: %w", commit.OfLaterStep(err))
 			}
 			return out, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -57,26 +58,13 @@ func Commit(ctx context.Context, t *catalog.Table, b *budget.Budget, results []*
 	if !o.DryRun {
 		discardRowMaps(ctx, t, results, c.landed)
 	}
-	return c.Outcome, missing, adviseNewPlan(c.failure(ctx, len(chosen)))
-}
-
-// adviseNewPlan corrects the advice of a conflict with another writer's commit, which the same results would meet again.
-func adviseNewPlan(err error) error {
-	if errors.Is(err, errs.ErrConflict) {
-		if cause, ok := strings.CutSuffix(err.Error(), "; nothing was changed: run it again"); ok {
-			return reworded{cause + errs.Spell("; the tasks concerned were not committed, and need a new plan: run '{nilas compact CompactionPlan.WriteTasks}' again"), err}
-		}
+	// The same results would meet a conflict with another writer's commit again.
+	advice := errs.Spell("the tasks concerned were not committed, and need a new plan: run '{nilas compact CompactionPlan.WriteTasks}' again")
+	for i, err := range c.failures {
+		c.failures[i] = commit.Advise(err, advice)
 	}
-	return err
+	return c.Outcome, missing, c.failure(ctx, len(chosen))
 }
-
-type reworded struct {
-	text  string
-	cause error
-}
-
-func (e reworded) Error() string { return e.text }
-func (e reworded) Unwrap() error { return e.cause }
 
 func onePerTask(t *catalog.Table, results []*Result) (chosen []*Result, err error) {
 	first := results[0]

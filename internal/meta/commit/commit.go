@@ -89,5 +89,5 @@ func Conflict(t *catalog.Table, format string, args ...any) error {
 
 // conflict returns a Conflict for a change of which nothing has been committed.
 func conflict(t *catalog.Table, format string, args ...any) error {
-	return Conflict(t, format+"; nothing was changed: run it again", args...)
+	return Conflict(t, format+runAgain, args...)
 }
