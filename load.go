@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"strings"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/nilas-io/nilas/internal/errs"
-	"github.com/nilas-io/nilas/internal/job/addfiles"
 	"github.com/nilas-io/nilas/internal/job/ingest"
 	"github.com/nilas-io/nilas/internal/job/load"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
@@ -263,79 +261,4 @@ func (c *Catalog) Upsert(ctx context.Context, table string, sources []string, op
 		return UpsertReport{}, errs.Invalid("an upsert cannot overwrite")
 	}
 	return c.ingest(ctx, table, sources, opts.IngestOptions, &opts.OpColumn)
-}
-
-// StreamOptions make an append or an upsert commit as its input arrives, and last at the input's end. The call's
-// report then sums all commits. If it fails after one, its error matches ErrPartlyDone.
-type StreamOptions struct {
-	// CommitEvery is how long the first record of a commit waits for others, whether or not any come. Without it,
-	// two seconds without input start a commit.
-	CommitEvery time.Duration
-	// CommitRows is how many records of the input start a commit. One of the two must be set.
-	CommitRows int64
-	// Stop, once closed, ends the stream with a commit of what has arrived. Cancelling the context ends it without.
-	// Either way the call may return while a read of its input is waiting, and then drops what that read brings.
-	Stop <-chan struct{}
-	// Committed hears of each commit, on the caller's goroutine.
-	Committed func(StreamCommit)
-}
-
-// StreamCommit is the report of one commit of a stream. It includes the records since the commit before that needed
-// none, such as replayed ones. Records and keys are counted only by an upsert.
-type StreamCommit UpsertReport
-
-// StreamInfo is how far a table holds a stream.
-type StreamInfo struct {
-	// OffsetColumn and OffsetBy are the column names that identify the stream.
-	OffsetColumn string   `json:"offset_column"`
-	OffsetBy     []string `json:"offset_by"`
-	// Offsets has the highest offset of each partition. A partition is named by its values of OffsetBy, joined by "/",
-	// in which "%" and "/" are written as %25 and %2F. Without OffsetBy the name is empty.
-	Offsets map[string]int64 `json:"offsets"`
-}
-
-// Offsets returns the offsets of the streams that have been written to the table. A stream resumes after them.
-func (t *Table) Offsets(ctx context.Context) ([]StreamInfo, error) {
-	state, err := checkpoint.Read(ctx, t.current())
-	if err != nil {
-		return nil, err
-	}
-	var all []StreamInfo
-	for _, o := range state.Streams {
-		all = append(all, StreamInfo{OffsetColumn: o.Column, OffsetBy: append([]string{}, o.By...), Offsets: o.Highest})
-	}
-	return all, nil
-}
-
-// AddFilesOptions adjust AddFiles.
-type AddFilesOptions struct {
-	// Ignore lists the keys of k=v directories whose values are to be left out.
-	Ignore []string
-	// UnsafePlainFiles is as in InputOptions.
-	UnsafePlainFiles bool
-	DryRun           bool
-}
-
-// AddFiles adopts Parquet files in one commit, without copying them. A source is a file, a directory, a glob or
-// a storage URL. The files must stay where they are, unchanged; Nilas never deletes one that lies outside the
-// table's own locations.
-//
-// Nothing is added if the table already has one of the files, or if a footer does not prove that the file fits
-// the table's columns and lies in one partition. Ingest copies the rows of such files.
-func (t *Table) AddFiles(ctx context.Context, sources []string, opts AddFilesOptions) (Report, error) {
-	ctx, call := t.begin(ctx)
-	job := addfiles.Job{
-		Table: t.current(), Sources: sources, Ignore: opts.Ignore, UnsafePlainFiles: opts.UnsafePlainFiles,
-		DryRun: opts.DryRun, Budget: call.budget, Progress: call.progress,
-	}
-	res, err := job.Run(ctx)
-	if err != nil {
-		return Report{}, err
-	}
-	t.advance(res.Table)
-	rep := call.committed(res, opts.DryRun)
-	if res.Empty() {
-		rep.NothingToDo = "the files have no rows"
-	}
-	return rep, nil
 }
