@@ -51,8 +51,8 @@ func init() {
 	})
 }
 
-// aliens are what other tools call the commands. They are suggested, never accepted.
-var aliens = map[string][]string{
+// otherNames are what other tools call the commands. They are suggested, never accepted.
+var otherNames = map[string][]string{
 	"ingest":  {"load", "import", "insert", "append"},
 	"upsert":  {"merge", "update"},
 	"scan":    {"query", "select", "read", "export", "count"},
@@ -66,7 +66,7 @@ func addHelp(root *cobra.Command) {
 	root.SetUsageTemplate(strings.NewReplacer(".LocalFlags.FlagUsages", "flagSections .", "Global Flags", "Global flags").Replace(root.UsageTemplate()))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return withSuggestion(cmd, withoutSecrets(cmd, err)) })
 	for _, cmd := range root.Commands() {
-		cmd.SuggestFor = aliens[cmd.Name()]
+		cmd.SuggestFor = otherNames[cmd.Name()]
 	}
 }
 

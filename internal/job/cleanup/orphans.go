@@ -173,7 +173,7 @@ func (s *search) list(ctx context.Context, t *catalog.Table) error {
 			return errs.Invalid("the listing of %s holds %s, which lies elsewhere", prefix, file.Path)
 		}
 		r, path := stored, file.Path
-		if subject, ok := checksumOf(relative); ok {
+		if subject, ok := subjectOfChecksum(relative); ok {
 			r, relative, path = checksum, subject, prefix+subject
 		}
 		if format := otherFormat(relative); format != "" {
@@ -197,8 +197,8 @@ func (s *search) list(ctx context.Context, t *catalog.Table) error {
 	return nil
 }
 
-// checksumOf returns the file that a checksum file of Hadoop's, dir/.NAME.crc, belongs to.
-func checksumOf(path string) (subject string, ok bool) {
+// subjectOfChecksum returns the file that a checksum file of Hadoop's, dir/.NAME.crc, belongs to.
+func subjectOfChecksum(path string) (subject string, ok bool) {
 	dir, base := splitName(path)
 	base, hidden := strings.CutPrefix(base, ".")
 	base, ok = strings.CutSuffix(base, ".crc")

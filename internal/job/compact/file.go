@@ -79,10 +79,10 @@ func appendOptional[N int | int64](b []byte, n *N) []byte {
 	return appendNumbers(b, 1, int64(*n))
 }
 
-// records reads files that this process has encoded. They share its memory.
-type records []byte
+// fileDecoder reads files that this process has encoded. They share its memory.
+type fileDecoder []byte
 
-func (r *records) file() *file {
+func (r *fileDecoder) file() *file {
 	f := &file{DataFile: schema.DataFile{Format: iceberg.ParquetFile, SpecID: int(r.number())}}
 	for range r.number() {
 		f.Partition = append(f.Partition, r.value())
@@ -109,19 +109,19 @@ func (r *records) file() *file {
 	return f
 }
 
-func (r *records) take(n int) []byte {
+func (r *fileDecoder) take(n int) []byte {
 	head := (*r)[:n:n]
 	*r = (*r)[n:]
 	return head
 }
 
-func (r *records) number() int64 {
+func (r *fileDecoder) number() int64 {
 	n, size := binary.Varint(*r)
 	r.take(size)
 	return n
 }
 
-func (r *records) value() (v schema.Value) {
+func (r *fileDecoder) value() (v schema.Value) {
 	v, *r = schema.CutKey(*r)
 	return slices.Clip(v)
 }

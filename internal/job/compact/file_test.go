@@ -19,7 +19,7 @@ func TestAFileComesBackFromItsRecord(t *testing.T) {
 		Columns: []schema.ColumnStats{{ID: 1, Size: 2, Values: 3, Nulls: 4, NaNs: schema.Unknown, Lower: []byte{}, Upper: []byte("z")}, {}},
 	}}
 	bare := &file{deletes: []int{}, DataFile: schema.DataFile{Format: iceberg.ParquetFile, Columns: []schema.ColumnStats{}}}
-	r := records(full.appendRecord(bare.appendRecord(nil)))
+	r := fileDecoder(full.appendRecord(bare.appendRecord(nil)))
 	require.Equal(t, []*file{bare, full}, []*file{r.file(), r.file()})
 	require.Empty(t, r)
 }

@@ -14,7 +14,7 @@ import (
 
 func TestFilesOfAnotherEnginesRewriteAreRecognised(t *testing.T) {
 	const sparkRewrite, sparkAppend, ownRewrite, expired = 1, 2, 3, 4
-	known := rewrites{}
+	known := foreignRewrites{}
 	known.add(&metadata.Snapshot{SnapshotID: sparkRewrite, Summary: metadata.NewSummary(metadata.OpReplace, nil)})
 	known.add(&metadata.Snapshot{SnapshotID: sparkAppend, Summary: metadata.NewSummary(metadata.OpAppend, nil)})
 	known.add(&metadata.Snapshot{SnapshotID: ownRewrite, Summary: metadata.NewSummary(metadata.OpReplace, iceberg.Properties{"engine-name": "nilas"})})

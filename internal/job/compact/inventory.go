@@ -64,7 +64,7 @@ func (v *Inventory) batches(ctx context.Context, mixed bool) iter.Seq2[Batch, er
 				yield(nil, err)
 				return
 			}
-			f := new(records(slices.Clone(record))).file()
+			f := new(fileDecoder(slices.Clone(record))).file()
 			id := manifest.PartitionOf(&f.DataFile)
 			if len(batch) > 0 && (id != partition && !mixed || bytes >= v.batchBytes) {
 				if !yield(batch, nil) {

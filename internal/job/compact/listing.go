@@ -30,7 +30,7 @@ type listing struct {
 
 // list reads the manifests, oldest first.
 func (l *listing) list(ctx context.Context, where *filter.Filter, minAge time.Duration) error {
-	recent, fresh, foreign := map[int64]bool{}, map[int64]bool{}, rewrites{}
+	recent, fresh, foreign := map[int64]bool{}, map[int64]bool{}, foreignRewrites{}
 	for _, s := range l.table.Metadata.Snapshots() {
 		age := time.Since(time.UnixMilli(s.TimestampMs))
 		recent[s.SnapshotID], fresh[s.SnapshotID] = minAge > 0 && age < minAge, age < quietAfter

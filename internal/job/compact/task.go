@@ -138,7 +138,7 @@ func (p *Plan) Task(id int) (*Task, error) {
 // load returns the group's files, oldest first.
 func (g *Group) load() (files []*file, err error) {
 	data, err := g.records.Bytes(new([]byte))
-	for r := records(data); len(r) > 0; {
+	for r := fileDecoder(data); len(r) > 0; {
 		files = append(files, r.file())
 	}
 	return files, err

@@ -15,31 +15,31 @@ import (
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
-// printer takes the fingerprints of rows that start with a table's columns. A fingerprint is stored, and reads
+// fingerprinter takes the fingerprints of rows that start with a table's columns. A fingerprint is stored, and reads
 // "HIGHEST-SHAPE-VALUES": the highest id of the columns that it covers, a hash of their ids and types, and a hash of
 // their values. So it outlasts new and renamed columns, and shows when a dropped or widened one has made it useless.
-type printer struct {
+type fingerprinter struct {
 	// columns are in the order of their ids.
-	columns []printed
+	columns []coveredColumn
 	cells   rowcodec.Writer
 }
 
-type printed struct {
+type coveredColumn struct {
 	id, place int
 	shape     string
 }
 
-// newPrinter leaves out the columns that are filled from a change event and not from its row. A connector that sends
+// newFingerprinter leaves out the columns that are filled from a change event and not from its row. A connector that sends
 // an event again gives it another time. It leaves out the rest column too, whose value depends on the other columns.
-func newPrinter(sc *iceberg.Schema, events bool, rest string) *printer {
+func newFingerprinter(sc *iceberg.Schema, events bool, rest string) *fingerprinter {
 	// Producers write the keys of a JSON object in any order.
-	p := &printer{cells: rowcodec.Writer{OneNaN: true, SortMaps: true}}
+	p := &fingerprinter{cells: rowcodec.Writer{OneNaN: true, SortMaps: true}}
 	for i, f := range sc.Fields() {
 		if (!events || !debezium.IsExtra(f.Name)) && !strings.EqualFold(f.Name, rest) {
-			p.columns = append(p.columns, printed{f.ID, i, shapeOf(f)})
+			p.columns = append(p.columns, coveredColumn{f.ID, i, shapeOf(f)})
 		}
 	}
-	slices.SortFunc(p.columns, func(a, b printed) int { return a.id - b.id })
+	slices.SortFunc(p.columns, func(a, b coveredColumn) int { return a.id - b.id })
 	return p
 }
 
@@ -54,8 +54,8 @@ func shapeOf(f iceberg.NestedField) string {
 	return text
 }
 
-// print returns the fingerprint of a row over all the printer's columns.
-func (p *printer) print(batch arrow.RecordBatch, row int) string {
+// take returns the fingerprint of a row over all the fingerprinter's columns.
+func (p *fingerprinter) take(batch arrow.RecordBatch, row int) string {
 	highest := 0
 	if n := len(p.columns); n > 0 {
 		highest = p.columns[n-1].id
@@ -64,7 +64,7 @@ func (p *printer) print(batch arrow.RecordBatch, row int) string {
 	return shape + values
 }
 
-func (p *printer) hash(batch arrow.RecordBatch, row, highest int) (shape, values string) {
+func (p *fingerprinter) hash(batch arrow.RecordBatch, row, highest int) (shape, values string) {
 	var shapes, cells []byte
 	for _, c := range p.columns {
 		if c.id <= highest {
@@ -76,7 +76,7 @@ func (p *printer) hash(batch arrow.RecordBatch, row, highest int) (shape, values
 
 // compare reports whether a row has the stored fingerprint. known is false if the columns have changed so that this
 // cannot be told.
-func (p *printer) compare(stored string, batch arrow.RecordBatch, row int) (same, known bool) {
+func (p *fingerprinter) compare(stored string, batch arrow.RecordBatch, row int) (same, known bool) {
 	number, _, _ := strings.Cut(stored, "-")
 	highest, _ := strconv.Atoi(number)
 	shape, values := p.hash(batch, row, highest)

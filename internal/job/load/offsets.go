@@ -34,10 +34,10 @@ type sieve struct {
 	skipped    int64
 
 	// offset and by are the places of the stream's columns in the rows, and types are the types of by.
-	offset  int
-	by      []int
-	types   []iceberg.Type
-	printer *printer
+	offset        int
+	by            []int
+	types         []iceberg.Type
+	fingerprinter *fingerprinter
 	// op is the place of the op of change events, or -1. moved is set between the two rows of a changed key.
 	op    int
 	moved bool
@@ -156,7 +156,7 @@ func (s *sieve) columns(ctx context.Context, in input.Input, sc, table *iceberg.
 	if s.job.Offsets.Column == "" {
 		return sc, nil
 	}
-	s.printer = newPrinter(table, in.HasEvents(), s.job.Rest)
+	s.fingerprinter = newFingerprinter(table, in.HasEvents(), s.job.Rest)
 	fields, lastID := sc.Fields(), sc.HighestFieldID()
 	for n, name := range append([]string{s.job.Offsets.Column}, s.job.Offsets.By...) {
 		option := errs.Spell("{WriteOptions.OffsetBy}")
@@ -251,7 +251,7 @@ func (s *sieve) sift(batch arrow.RecordBatch, take func(from, to int) error) err
 	}
 	for _, p := range byKey {
 		if p.lastRow >= 0 {
-			p.next.Last, p.lastRow = checkpoint.Witness{Offset: p.last, Print: s.printer.print(batch, p.lastRow)}, -1
+			p.next.Last, p.lastRow = checkpoint.Witness{Offset: p.last, Print: s.fingerprinter.take(batch, p.lastRow)}, -1
 		}
 	}
 	if len(s.partitions) > maxPartitions || len(s.state.Highest(s.job.Offsets)) > maxPartitions {

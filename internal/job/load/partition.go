@@ -115,7 +115,7 @@ func (s *sieve) compare(p *partition, r record) (same, known bool) {
 	if p.mark != nil && r.offset <= p.stored {
 		for _, w := range [...]*checkpoint.Witness{&p.mark.First, &p.mark.Last} {
 			if w.Offset == r.offset && !known {
-				same, known = s.printer.compare(w.Print, r.batch, r.row)
+				same, known = s.fingerprinter.compare(w.Print, r.batch, r.row)
 			}
 		}
 	}
@@ -148,7 +148,7 @@ func (s *sieve) advance(p *partition, r record) {
 		if follows {
 			p.next = *p.mark
 		} else {
-			first := checkpoint.Witness{Offset: r.offset, Print: s.printer.print(r.batch, r.row)}
+			first := checkpoint.Witness{Offset: r.offset, Print: s.fingerprinter.take(r.batch, r.row)}
 			p.next = checkpoint.Mark{First: first, Partial: p.isStored && !p.restarted}
 		}
 		p.next.Declared = p.next.Declared || s.job.NewStream

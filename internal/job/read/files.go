@@ -92,8 +92,8 @@ func (s *fileScanner) survey(ctx context.Context) (*settled, error) {
 	return s.bind(ctx)
 }
 
-// hopefully runs try on the types of a sample and, if they do not do, again on those of a survey.
-func (s *fileScanner) hopefully(ctx context.Context, try func(*settled) error) (*settled, error) {
+// trySample runs try on the types of a sample and, if they do not do, again on those of a survey.
+func (s *fileScanner) trySample(ctx context.Context, try func(*settled) error) (*settled, error) {
 	// A name or a literal that does not bind may belong to a column that the sample missed.
 	guess, err := s.bind(ctx)
 	if err == nil {
@@ -117,7 +117,7 @@ func (s *fileScanner) settle(ctx context.Context, c Call) (*settled, error) {
 		// A limit of 0 asks only for the columns. It reads no row that could show a sample to be wrong, so it needs the
 		// survey.
 		if result == nil && s.opts.Limit != nil && *s.opts.Limit > 0 {
-			result, err = s.hopefully(ctx, func(r *settled) error { return s.hold(ctx, c, r) })
+			result, err = s.trySample(ctx, func(r *settled) error { return s.hold(ctx, c, r) })
 		}
 		if err == nil && s.result.Load() == nil && (result == nil || !result.complete) {
 			result, err = s.survey(ctx)
@@ -187,7 +187,7 @@ func (s *fileScanner) Batches(ctx context.Context, c Call) scan.Batches {
 
 func (s *fileScanner) Count(ctx context.Context, c Call) (n int64, err error) {
 	err = s.exclusive(ctx, func() error {
-		_, err := s.hopefully(ctx, func(r *settled) (err error) {
+		_, err := s.trySample(ctx, func(r *settled) (err error) {
 			n, err = countRows(Limit(s.rows(ctx, c, r.schema, r.query.Counting()), s.opts.Limit))
 			return err
 		})
@@ -221,7 +221,7 @@ func (s *fileScanner) Splits(ctx context.Context, c Call) iter.Seq2[Split, error
 
 func (s *fileScanner) Explain(ctx context.Context, _ Call) (e Explanation, err error) {
 	err = s.exclusive(ctx, func() error {
-		bound, err := s.hopefully(ctx, func(*settled) error { return nil })
+		bound, err := s.trySample(ctx, func(*settled) error { return nil })
 		if err == nil {
 			e = Explanation{Filter: bound.query.Selection.Where, Files: int64(len(s.src.List())), PathsPruned: int64(s.src.RuledOut()), Bytes: max(s.src.Size(), 0)}
 		}

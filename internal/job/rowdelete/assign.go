@@ -98,7 +98,7 @@ func (as assignments) putInto(fields []arrow.Field, columns []arrow.Array, rows 
 // it is given nothing but nulls.
 func (as assignments) putIntoStruct(field arrow.Field, column *array.Struct, rows []int) (_ arrow.Array, err error) {
 	var absent []int
-	if as.fill(field) {
+	if as.giveValueTo(field) {
 		absent = slices.DeleteFunc(slices.Clone(rows), column.IsValid)
 	}
 	fields := field.Type.(*arrow.StructType).Fields()
@@ -107,7 +107,7 @@ func (as assignments) putIntoStruct(field arrow.Field, column *array.Struct, row
 		if children[i] = column.Field(i); len(absent) == 0 {
 			continue
 		}
-		if !f.Nullable && !as.fill(f) {
+		if !f.Nullable && !as.giveValueTo(f) {
 			return nil, errs.Invalid("a row's %s is null, so that its required field %s would have no value: set that too, or leave such rows out "+
 				"with {UpdateOptions.Where}", field.Name, f.Name)
 		}
@@ -132,8 +132,8 @@ func (as assignments) putIntoStruct(field arrow.Field, column *array.Struct, row
 	return array.MakeFromData(array.NewData(field.Type, column.Len(), buffers, data, column.NullN()-len(absent), 0)), nil
 }
 
-// fill reports whether a field, or one inside it, gets a value other than null.
-func (as assignments) fill(f arrow.Field) bool {
+// giveValueTo reports whether a field, or one inside it, gets a value other than null.
+func (as assignments) giveValueTo(f arrow.Field) bool {
 	return slices.ContainsFunc(as, func(a assignment) bool { return a.value != nil && reaches(f, a.ID) })
 }
 

@@ -49,7 +49,7 @@ func (j *Job) Prepare(ctx context.Context, r Request) (Removal, error) {
 		return Removal{}, err
 	}
 	if r.MetadataOnly {
-		j.Rewrite = func(path string) error {
+		j.ApproveCut = func(path string) error {
 			return errs.Invalid("only some rows of %s match, so it cannot be dropped as a whole: choose rows by their partitions, or leave out {DeleteOptions.MetadataOnly}",
 				path)
 		}

@@ -29,9 +29,9 @@ import (
 // Job is the table to delete from, and what deleting may use. It makes one removal, and is ended by Commit or Close.
 type Job struct {
 	Table *catalog.Table
-	// Rewrite, if set, is asked before any file is written, with the path of one that has to be cut. Its error
+	// ApproveCut, if set, is asked before any file is written, with the path of one that has to be cut. Its error
 	// ends the job.
-	Rewrite func(path string) error
+	ApproveCut func(path string) error
 	// MergeOnRead cuts a file with a delete file instead of rewriting it.
 	MergeOnRead bool
 	// Overwrites makes it a conflict if another writer changes the rows that the job is about, because Replacement may

@@ -65,8 +65,8 @@ func (j *Job) remove(ctx context.Context, at *scan.Table, c choice) (Removal, er
 	default:
 		err = r.nameWholeFiles(at.Plan(ctx, c.filter, nil), c.filter)
 	}
-	if err == nil && len(cut) > 0 && j.Rewrite != nil {
-		err = j.Rewrite(cut[0].File.Path)
+	if err == nil && len(cut) > 0 && j.ApproveCut != nil {
+		err = j.ApproveCut(cut[0].File.Path)
 	}
 	switch {
 	case err != nil:
