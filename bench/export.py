@@ -35,17 +35,17 @@ def _race(bench: Bench, case: str, source: Path, flags: list[str], options: str)
     columns = pq.read_schema(next(source.iterdir())).names
     query = f"SELECT count(*), sum(hash({', '.join(f'{name}::text' for name in columns)})) FROM "
     rows = f"read_parquet('{source}/*.parquet')"
-    want, checked = database.execute(query + rows).fetchall(), set()
+    want, sizes = database.execute(query + rows).fetchall(), {}
 
     def attempt(name: str, export: Callable[[], Run]) -> Run:
         shutil.rmtree(target, ignore_errors=True)
         target.mkdir()
         os.sync()
         run = export()
-        ending = next(file for file in target.rglob("*") if file.is_file()).suffix
-        if name not in checked and database.execute(f"{query} '{target}/**/*{ending}'").fetchall() != want:
+        files = [file for file in target.rglob("*") if file.is_file()]
+        if name not in sizes and database.execute(f"{query} '{target}/**/*{files[0].suffix}'").fetchall() != want:
             raise AssertionError(f"{name} changed the rows")
-        checked.add(name)
+        sizes[name] = sum(file.stat().st_size for file in files)
         return run
 
     to = target if "PARTITION_BY" in options else target / "all.parquet"
@@ -55,6 +55,7 @@ def _race(bench: Bench, case: str, source: Path, flags: list[str], options: str)
     }
     ours, theirs = bench.race({name: partial(attempt, name, export) for name, export in contestants.items()})
     bench.compare(case, ours, theirs, at_least=1)
+    bench.figure("the same: output size over DuckDB's", 100 * sizes["Nilas"] / sizes["DuckDB"], "%")
 
 
 def partitioned(bench: Bench) -> None:

@@ -85,6 +85,11 @@ func (m *Merger) Spill(ctx context.Context, b *budget.Budget, buffer *column.Buf
 		}
 		ratio = recent.set(total(sampled).Bytes / float64(raw))
 	}
+	if ratio != 0 && m.runHabits != nil && len(m.keys) == 0 && !m.spaceMatters(b) {
+		// Dictionaries and statistics would not speed up a merge that has nothing to compare.
+		run, err := buffer.SetAside(spill.shared(b), rows, len(m.layout.Leaves))
+		return sort.Run{Run: run, Bytes: ratio * float64(max(raw, 1))}, err
+	}
 	options := m.runOptions(b)
 	if ratio == 0 {
 		options = m.tableFiles

@@ -19,6 +19,8 @@ type partition struct {
 	// number is its place among all partitions.
 	number int
 	runs   []sort.Run
+	// lane, if set, has all its rows but those in the buffer.
+	lane *merge.Lane
 	// pooled means that its rows from some spill on are in a pool.
 	pooled bool
 	// output is set once all rows have come.
@@ -77,6 +79,9 @@ func (p *partitioner) reset() {
 	p.byKey, p.all, p.seed = map[string]*partition{}, nil, maphash.MakeSeed()
 }
 
+// full reports whether the rows of a further partition go to excess.
+func (p *partitioner) full() bool { return p.most > 0 && len(p.all) == p.most }
+
 // takeExcess returns the rows that deal has given to no partition.
 func (p *partitioner) takeExcess() (rows [pools][]column.Row) {
 	for i := range rows {
@@ -96,7 +101,24 @@ func (p *partitioner) deal(buffer *column.Buffer) error {
 		key, lastKey []byte
 		last         *partition
 	)
+	// Where the only key is held as indices into a dictionary, each entry's partition is looked up once.
+	var (
+		indexed *column.Blocks
+		byEntry []*partition
+	)
+	if len(p.keys) == 1 && p.keys[0] != nil {
+		if blocks := buffer.Columns()[p.keys[0].Position]; blocks.Dictionary() != nil {
+			indexed, byEntry = blocks, make([]*partition, 1+blocks.Dictionary().Count)
+		}
+	}
 	for _, row := range rows {
+		var entry int32
+		if indexed != nil {
+			if entry = 1 + indexed.Entry(row); byEntry[entry] != nil {
+				byEntry[entry].rows = append(byEntry[entry].rows, row)
+				continue
+			}
+		}
 		key = key[:0]
 		for i, k := range p.keys {
 			if k != nil {
@@ -113,14 +135,16 @@ func (p *partitioner) deal(buffer *column.Buffer) error {
 		if !bytes.Equal(key, lastKey) {
 			last, key, lastKey = p.find(key, values), lastKey, key
 		}
-		last.rows = append(last.rows, row)
+		if last.rows = append(last.rows, row); indexed != nil {
+			byEntry[entry] = last
+		}
 	}
 	return nil
 }
 
 func (p *partitioner) find(key []byte, values schema.Partition) *partition {
 	found := p.byKey[string(key)]
-	if found == nil && p.most > 0 && len(p.all) == p.most {
+	if found == nil && p.full() {
 		return &p.excess[maphash.Bytes(p.seed, key)%pools]
 	}
 	if found == nil {

@@ -1,13 +1,16 @@
 package write
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/data/rowmap"
+	"github.com/nilas-io/nilas/internal/errs"
 )
 
 // A run costs as much as some thousand rows, so a run for every partition in every spill would make the time grow with
@@ -17,6 +20,8 @@ const (
 	pools = 64
 	// A partition goes into a pool if its rows in one buffer take less than this.
 	worthRun = 512 << 10
+	// A pool that takes less than this part of the memory is read ahead.
+	aheadShare = 16
 )
 
 // pool is the rows of some partitions, each in the order in which they came.
@@ -52,7 +57,7 @@ func (w *Writer) setAside(into *[pools]pool, rows [pools][]column.Row) (jobs []j
 			at := len(to.runs)
 			to.runs, to.origins = append(to.runs, column.Run{}), append(to.origins, nil)
 			jobs = append(jobs, func(context.Context, *budget.Budget) (err error) {
-				if to.runs[at], err = w.buffer.SetAside(w.pooled, some); err == nil {
+				if to.runs[at], err = w.buffer.SetAside(w.pooled, some, len(w.layout.Leaves)); err == nil {
 					to.origins[at], err = merge.Trace(w.origin, w.buffer, some)
 				}
 				return err
@@ -65,14 +70,24 @@ func (w *Writer) setAside(into *[pools]pool, rows [pools][]column.Row) (jobs []j
 // writePools writes the pools' partitions, or makes runs of those that have some already or do not fit.
 func (w *Writer) writePools(ctx context.Context, room int64) error {
 	w.restoring = true
-	for _, p := range w.pools {
-		if !p.used() {
-			continue
-		}
-		if err := w.restore(ctx, p, room); err != nil {
+	used := slices.DeleteFunc(slices.Clone(w.pools[:]), func(p pool) bool { return !p.used() })
+	// next is the next pool, if it was small enough to be read while the one before was written.
+	var next *column.Buffer
+	for i, p := range used {
+		if next != nil {
+			w.buffer, w.origin, next = next, rowmap.Join(p.origins...), nil
+			w.buffer.SetLimit(room - w.forWriting(room))
+		} else if err := w.restore(ctx, p, room); err != nil {
 			return err
 		}
-		if err := w.spillBuffer(ctx, room, true); err != nil {
+		var ahead errs.Group
+		if limit := room / aheadShare; i+1 < len(used) && w.buffer.Size() < limit {
+			ahead.Go(func() (err error) {
+				next, err = w.readAhead(ctx, used[i+1], limit)
+				return err
+			})
+		}
+		if err := cmp.Or(w.spillBuffer(ctx, room, true), ahead.Wait()); err != nil {
 			return err
 		}
 	}
@@ -108,4 +123,25 @@ func (w *Writer) restore(ctx context.Context, p pool, room int64) error {
 		p.runs[i].Free()
 	}
 	return nil
+}
+
+var errNoRoom = errors.New("the pool is too large to be read ahead")
+
+// readAhead returns the rows of a pool in a new buffer, or nil if they exceed limit.
+func (w *Writer) readAhead(ctx context.Context, p pool, limit int64) (*column.Buffer, error) {
+	buffer := merge.NewBuffer(w.layout, limit)
+	for i := range p.runs {
+		if p.runs[i].Size() > limit {
+			return nil, nil
+		}
+		if err := buffer.Restore(ctx, &p.runs[i], func() error { return errNoRoom }); errors.Is(err, errNoRoom) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	for i := range p.runs {
+		p.runs[i].Free()
+	}
+	return buffer, nil
 }

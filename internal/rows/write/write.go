@@ -86,6 +86,7 @@ type Writer struct {
 	pools, excess [pools]pool
 	pooled        *budget.Stash
 	restoring     bool
+	feeder
 
 	// lender guards the writer, because a borrower may spill the buffer on its own goroutine. That spill runs under
 	// ctx, the context of the latest Write. err is the first error of a Write or of such a spill.
@@ -112,6 +113,10 @@ func New(config Config) (*Writer, error) {
 		return nil, err
 	}
 	w.budget = config.Budget.Split(config.Budget.Limit())
+	if config.Outputs != nil {
+		w.lanes = merger.NewLanes(w.budget, w.budget.Limit()/flightShare)
+		w.feeding, w.fed = w.lanes != nil, merge.NewBuffer(w.layout, 0)
+	}
 	w.lender = w.budget.Lend(leastMemory, func(room int64) {
 		if w.err == nil {
 			w.err = w.spillBuffer(w.ctx, room, false)
@@ -130,11 +135,17 @@ func (w *Writer) forWriting(room int64) int64 {
 func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) (err error) {
 	w.lender.Use(func(room int64) int64 {
 		if w.ctx, w.err = ctx, cmp.Or(w.err, ctx.Err()); w.err == nil {
-			w.buffer.SetLimit(room - w.forWriting(room))
+			// The lanes are parked before the buffer spills, so the two never need their memory at once.
+			w.buffer.SetLimit(max(room-max(w.forWriting(room), w.laneMemory(room)), 0))
 			w.err = w.buffer.Add(batch, func() error { return w.spillBuffer(ctx, room, false) })
 		}
-		err = w.err
-		return w.buffer.Size() / 3 * 5 // Writing the rows takes two thirds as much again.
+		if w.err == nil {
+			w.err = w.feedIfDue(ctx, room)
+		}
+		if err = w.err; err != nil {
+			return room
+		}
+		return w.buffer.Size()/3*5 + w.laneMemory(room) // Writing the rows takes two thirds as much again.
 	})
 	return err
 }
@@ -143,6 +154,12 @@ func (w *Writer) Write(ctx context.Context, batch arrow.RecordBatch) (err error)
 // no others.
 func (w *Writer) spillBuffer(ctx context.Context, room int64, last bool) error {
 	buffered, err := w.buffered()
+	if err == nil && !last {
+		err = w.stopFeeding()
+	}
+	for i := 0; i < len(buffered) && err == nil; i++ {
+		err = buffered[i].leaveLane()
+	}
 	if err != nil {
 		return err
 	}
@@ -218,7 +235,10 @@ func (w *Writer) Close(ctx context.Context) ([]schema.DataFile, error) {
 	if w.err != nil {
 		return nil, w.err
 	}
-	return w.files.Finish(ctx, w.writeFiles(ctx, room))
+	if err := w.feedLast(ctx, room); err != nil {
+		return nil, err
+	}
+	return w.files.Finish(ctx, w.writeFiles(ctx, room-w.laneMemory(room)))
 }
 
 func (w *Writer) writeFiles(ctx context.Context, room int64) error {
@@ -232,6 +252,9 @@ func (w *Writer) writeFiles(ctx context.Context, room int64) error {
 	w.buffer.Reset()
 	var jobs []job
 	for _, p := range w.partitions.all {
+		if p.lane != nil {
+			jobs = append(jobs, w.finishLane(p))
+		}
 		if len(p.runs) == 0 {
 			continue
 		}
@@ -262,6 +285,7 @@ func (w *Writer) Abort() {
 	w.lender.Close()
 	w.buffer.Reset()
 	w.spill.Close()
+	w.closeLanes()
 	if w.pooled != nil {
 		w.pooled.Close()
 	}

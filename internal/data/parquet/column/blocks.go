@@ -143,6 +143,14 @@ func (b *Blocks) Value(r Row) []byte {
 	return b.leaf.Bare(cell)
 }
 
+// Entry returns the index in the Dictionary of a row's value, or -1 for a null, of a leaf outside lists and maps.
+func (b *Blocks) Entry(r Row) int32 {
+	if cell := b.cellsOf(r); len(cell) > 0 {
+		return int32(binary.LittleEndian.Uint32(cell))
+	}
+	return -1
+}
+
 // Lookahead is the distance for Expect. A loop that is at row i passes row i+Lookahead as soon, and row i+2*Lookahead
 // as later.
 const Lookahead = 8

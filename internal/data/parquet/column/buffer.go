@@ -37,6 +37,9 @@ type Buffer struct {
 	checked *arrow.Schema
 	// dropped counts the rows that Reset has dropped.
 	dropped int64
+	// fleeting is set from Recycle until Reset. Closed blocks then stay in their pooled buffers, which are in pooled.
+	fleeting bool
+	pooled   []Page
 }
 
 // openBlock is the rows of one leaf that are in no block yet.
@@ -67,10 +70,20 @@ func (b *Buffer) Size() int64 { return b.Footprint() + int64(b.rows)*b.rowCost }
 func (b *Buffer) Reset() {
 	b.dropped += int64(b.rows)
 	b.columns, b.blocks, b.closed, b.open, b.rows = nil, nil, 0, make([]openBlock, len(b.layout.Leaves)), 0
-	b.openRows, b.above, b.slabs = 0, map[int32][]uint8{}, slabs{}
+	b.openRows, b.above, b.slabs, b.fleeting, b.pooled = 0, map[int32][]uint8{}, slabs{}, false, nil
 	for _, leaf := range b.layout.Leaves {
 		b.columns = append(b.columns, &Blocks{leaf: leaf, shift: blockBits, width: leaf.Width, dense: true})
 	}
+}
+
+// Recycle is Reset for a buffer that takes a few rows at a time. Nothing may refer to the memory of its rows any more,
+// since the next rows use it again.
+func (b *Buffer) Recycle() {
+	for i := range b.pooled {
+		b.pooled[i].Release()
+	}
+	b.Reset()
+	b.fleeting = true
 }
 
 // Len is the number of rows.
@@ -176,13 +189,13 @@ func (b *Buffer) RunRows() int {
 	return int(min(b.limit/16/perRow+1, blockRows))
 }
 
-// SetAside copies rows to a stash as they are, in the order given.
-func (b *Buffer) SetAside(stash *budget.Stash, rows []Row) (Run, error) {
-	const memory = 1 << 20
+// SetAside copies rows of the first leaves to a stash as they are, in the order given.
+func (b *Buffer) SetAside(stash *budget.Stash, rows []Row, leaves int) (Run, error) {
+	const memory = 320 << 10
 	w := NewRunWriter(stash, int64(len(rows)))
 	var p Page
 	defer p.Release()
-	for i, blocks := range b.columns {
+	for i, blocks := range b.columns[:leaves] {
 		chunk := w.Chunk(i, blocks.leaf, memory, false)
 		for left := rows; len(left) > 0; left = left[p.Rows:] {
 			blocks.Pick(&p, left, chunk.PageBytes()/2)
@@ -228,6 +241,9 @@ func (b *Buffer) closeBlock() {
 		return
 	}
 	keep := func(data []byte) []byte { return b.slabs.keep(data, int(min(b.limit/16, 16<<20))) }
+	if b.fleeting {
+		keep = func(data []byte) []byte { return data }
+	}
 	b.closed += b.openFootprint()
 	for i := range b.open {
 		o, blocks := &b.open[i], b.columns[i]
@@ -237,7 +253,12 @@ func (b *Buffer) closeBlock() {
 				o.sparse.above = b.above[blocks.leaf.Path[o.anchor-1].ID]
 			}
 		}
-		b.closed += o.close(blocks, keep)
+		if b.closed += o.close(blocks, keep); b.fleeting {
+			b.pooled = append(b.pooled, o.Page)
+		} else {
+			o.Release()
+		}
+		*o = openBlock{set: o.set}
 	}
 	b.blocks, b.openRows = append(b.blocks, b.openRows), 0
 	clear(b.above)
@@ -252,7 +273,7 @@ func (o *openBlock) close(blocks *Blocks, keep func([]byte) []byte) (size int64)
 	if len(blocks.blocks) == 0 && l.Width == 0 && values >= leastValues {
 		o.set = l.NewSet()
 	} else if o.set != nil {
-		size -= o.set.footprint()
+		size -= o.set.Footprint()
 	}
 	if o.set != nil {
 		if o.Index = o.set.tryIDs(Take[int32](values), l, o.Data); o.Index == nil {
@@ -263,13 +284,10 @@ func (o *openBlock) close(blocks *Blocks, keep func([]byte) []byte) (size int64)
 	if o.set != nil {
 		p.Dict, p.Index = new(*o.set.Dictionary), unsafecast.Slice[int32](keep(unsafecast.Slice[byte](o.Index)))
 		blocks.dict, blocks.width = p.Dict, 4
-		size += int64(len(o.Data)+4*p.Rows+cap(p.Rep)+cap(p.Def)) + o.set.footprint()
+		size += int64(len(o.Data)+4*p.Rows+cap(p.Rep)+cap(p.Def)) + o.set.Footprint()
 	} else {
 		p.SetData(keep(o.Data))
 		size += p.Footprint()
 	}
-	size += blocks.add(&p, o.sparse)
-	o.Release()
-	*o = openBlock{set: o.set}
-	return size
+	return size + blocks.add(&p, o.sparse)
 }

@@ -67,7 +67,7 @@ func TestABufferGivesBackSparseRows(t *testing.T) {
 		buffer := bufferOf(t, layout, limit, rows, 301)
 		requireRows(t, layout, buffer, rows)
 
-		run, err := buffer.SetAside(budget.New(1<<20, 1, t.TempDir()).Stash(1<<20), buffer.Rows())
+		run, err := buffer.SetAside(budget.New(1<<20, 1, t.TempDir()).Stash(1<<20), buffer.Rows(), len(buffer.Columns()))
 		require.NoError(t, err)
 		restored := column.NewBuffer(layout, limit, 0)
 		require.NoError(t, restored.Restore(t.Context(), &run, nil))

@@ -84,4 +84,5 @@ func (d *Dictionary) AppendPlain(dst []byte, index []int32) []byte {
 	return dst
 }
 
-func (d *Dictionary) footprint() int64 { return int64(cap(d.Data) + 4*cap(d.offsets)) }
+// Footprint is the memory that the dictionary takes.
+func (d *Dictionary) Footprint() int64 { return int64(cap(d.Data) + 4*cap(d.offsets)) }

@@ -17,7 +17,7 @@ type Loader struct {
 // Footprint is the memory that the loader holds.
 func (s *Loader) Footprint() int64 {
 	if s.joined != nil {
-		return s.page.Footprint() + s.joined.footprint()
+		return s.page.Footprint() + s.joined.Footprint()
 	}
 	return s.page.Footprint()
 }

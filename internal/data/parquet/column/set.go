@@ -25,7 +25,8 @@ func (l *Leaf) NewSet() *Set {
 	return &Set{Dictionary: l.NewDictionary(nil, 0), slots: make([]uint64, 64)}
 }
 
-func (s *Set) footprint() int64 { return s.Dictionary.footprint() + int64(8*len(s.slots)) }
+// Footprint is the memory that the set takes.
+func (s *Set) Footprint() int64 { return s.Dictionary.Footprint() + int64(8*len(s.slots)) }
 
 const (
 	// lookups is how many values are looked up together in a large set. Each misses the cache twice, at its slot and

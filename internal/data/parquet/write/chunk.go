@@ -29,7 +29,7 @@ type chunk struct {
 	done    chan struct{}
 
 	// copied is the size of the pages that were not compressed again.
-	uncompressed, copied atomic.Int64
+	uncompressed, compressed, copied atomic.Int64
 
 	// mu guards the rest while pages are being stored.
 	mu      sync.Mutex

@@ -40,6 +40,8 @@ type Draft struct {
 	room   *semaphore.Weighted
 	units  int64
 	failed atomic.Pointer[error]
+	// alone is set if pages are sealed on the goroutine that builds them.
+	alone bool
 	// flow is set if pages go straight to a file.
 	flow *flow
 }
@@ -83,6 +85,9 @@ func (d *Draft) Begin(rows []int64) {
 // StashIn makes a new draft keep its pages in a stash that outlasts it.
 func (d *Draft) StashIn(stash *budget.Stash) { d.stash, d.borrowed = stash, true }
 
+// SpillAll makes a new draft keep no finished page in memory.
+func (d *Draft) SpillAll() { d.stash, d.holds = d.budget.Stash(0), 0 }
+
 // Undo drops the row groups of the last Begin.
 func (d *Draft) Undo() { d.groups = d.groups[:d.begun] }
 
@@ -97,13 +102,24 @@ func (d *Draft) Column(position int) *ColumnWriter {
 // Fill writes every column of the row groups begun from rows of a buffer, in the order given. Columns are written side
 // by side as far as memory, which is for their writers, allows. The buffer may have further leaves after the draft's.
 func (d *Draft) Fill(ctx context.Context, b *column.Buffer, rows []column.Row, memory int64) error {
+	fill := func(position int) error {
+		w := d.Column(position)
+		return w.Close(errs.Catch(func() error { return w.pick(ctx, b.Columns()[position], rows) }))
+	}
+	// Many small files are written side by side, and goroutines would cost as much as their pages.
+	const small = 1 << 20
+	if d.alone = d.options.Habits != nil && float64(b.Footprint())*float64(len(rows)) < small*float64(b.Len()); d.alone {
+		for i := range d.layout.Leaves {
+			if err := fill(i); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	var columns errs.Group
 	columns.SetLimit(int(max(1, min(int64(d.budget.Threads()), memory/d.options.ColumnMemory()))))
-	for i, blocks := range b.Columns()[:len(d.layout.Leaves)] {
-		columns.Go(func() error {
-			w := d.Column(i)
-			return w.Close(errs.Catch(func() error { return w.pick(ctx, blocks, rows) }))
-		})
+	for i := range d.layout.Leaves {
+		columns.Go(func() error { return fill(i) })
 	}
 	return columns.Wait()
 }
@@ -118,7 +134,7 @@ func (d *Draft) Close() {
 	}
 }
 
-// start waits until there is room in flight for a page of size bytes. It then runs seal on another goroutine, and
+// start waits until there is room in flight for a page of size bytes. It then runs seal, usually on another goroutine, and
 // stores the page of c that it returns in dst. Room goes by size because a large row makes a page many times the usual
 // size.
 func (d *Draft) start(jobs *errs.Group, c *chunk, dst *budget.Piece, size int, seal func() (column.Sealed, error)) *slot {
@@ -127,12 +143,13 @@ func (d *Draft) start(jobs *errs.Group, c *chunk, dst *budget.Piece, size int, s
 	d.slots <- struct{}{}
 	c.storing.Add(1)
 	s := &slot{piece: dst, size: int64(size), done: make(chan struct{})}
-	jobs.Go(func() error {
+	store := func() error {
 		// The slot is freed after a panic too, since others wait for it.
 		err := errs.Catch(func() (err error) {
 			var page column.Sealed
 			if d.budget.Compute(func() { page, err = seal() }); err == nil {
 				c.uncompressed.Add(page.Uncompressed)
+				c.compressed.Add(int64(len(page.Bytes)))
 				err = d.keep(s, page)
 			}
 			return err
@@ -143,7 +160,12 @@ func (d *Draft) start(jobs *errs.Group, c *chunk, dst *budget.Piece, size int, s
 		close(s.done)
 		c.storing.Done()
 		return err
-	})
+	}
+	if d.alone {
+		_ = store() // The draft keeps the failure.
+	} else {
+		jobs.Go(store)
+	}
 	return s
 }
 

@@ -10,6 +10,7 @@ import (
 // Habits remembers whether a dictionary paid for a chunk and how hard its pages were worth compressing. The next chunks
 // of the same column and about the same length reuse those choices, since in a small chunk the trials take longer than
 // writing it. Which chunk is tried depends on timing, so the same rows may give files of slightly different sizes.
+// Habits put speed first in two more ways: zstd never searches deeply, and a small draft is filled on one goroutine.
 //
 // The zero value is ready, and safe for concurrent use. A nil *Habits carries nothing over.
 type Habits struct {
@@ -73,7 +74,7 @@ func (h *Habits) effort(key habitKey, kind pageKind) (effort *codec.Effort) {
 	h.use(key, func(at *habit) {
 		e := &at.efforts[kind]
 		if e.left--; e.left < 0 {
-			e.Effort, e.left = new(codec.Effort), habitChunks
+			e.Effort, e.left = &codec.Effort{Shallow: h != nil}, habitChunks
 		}
 		effort = e.Effort
 	})

@@ -29,6 +29,8 @@ type ColumnWriter struct {
 	leaf    *column.Leaf
 	// position is the leaf's in the layout.
 	position int
+	// open is set if the writer is one of an OpenGroup, and left is then only an upper bound.
+	open bool
 
 	// group counts the row groups begun, and left the rows that the last still needs.
 	group int
@@ -188,16 +190,18 @@ func (w *ColumnWriter) beginPage() error {
 		w.page.Index = column.Take[int32](w.pageRows)
 		return nil
 	}
-	size := w.options.PageBytes
-	if w.leaf.MaxRep == 0 && w.leaf.Width > 0 {
-		size = min(size, w.pageRows*w.leaf.Width)
-	} else {
-		// Leave room for the row that fills the page.
-		const usualRow = 256
-		size = min(size+size/8, w.pageRows*usualRow)
-	}
-	w.page.Buffer = column.Take[byte](size)
+	w.page.Buffer = column.Take[byte](w.options.pageRoom(w.leaf, w.pageRows))
 	return nil
+}
+
+// pageRoom is the capacity for the values of a PLAIN page of at most so many rows.
+func (o *Options) pageRoom(l *column.Leaf, rows int) int {
+	if l.MaxRep == 0 && l.Width > 0 {
+		return min(o.PageBytes, rows*l.Width)
+	}
+	// Leave room for the row that fills the page.
+	const usualRow = 256
+	return min(o.PageBytes+o.PageBytes/8, rows*usualRow)
 }
 
 func (w *ColumnWriter) endPage() {
@@ -273,12 +277,22 @@ const telling = 1000
 
 // dictionaryPays reports whether the chunk should keep its dictionary, judging by its first page. If more rows follow,
 // a few repeats are enough. Otherwise the dictionary and the indices must be smaller than the PLAIN values.
+//
+// Open row groups hold many dictionaries at once. There, numbers keep theirs only if it halves the page, since the codec
+// stores them nearly as well without.
 func (w *ColumnWriter) dictionaryPays(p *column.Page) bool {
 	plain := w.dict.Size(p.Index)
-	if w.left > 0 && !w.overflowed() {
-		return len(p.Index) < telling && len(w.dict.Data) < w.options.PageBytes || 10*len(w.dict.Data) < 9*plain
+	indexed := len(w.dict.Data) + len(p.Index)*bits.Len(uint(w.dict.Count))/8
+	switch {
+	case w.left == 0 || w.overflowed():
+		return indexed < plain
+	case len(p.Index) < telling && len(w.dict.Data) < w.options.PageBytes:
+		return true
+	case w.open && (w.leaf.Width == 4 || w.leaf.Width == 8):
+		return 2*indexed < plain
+	default:
+		return 10*len(w.dict.Data) < 9*plain
 	}
-	return len(w.dict.Data)+len(p.Index)*bits.Len(uint(w.dict.Count))/8 < plain
 }
 
 // Close waits for the pages in flight, and must be called also after a failure, which it is given as err

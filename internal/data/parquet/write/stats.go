@@ -2,6 +2,7 @@ package write
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"math/bits"
 
@@ -122,16 +123,28 @@ func distinctValues(p *column.Page) []byte {
 }
 
 func (s *stats) measureBytes(l *column.Leaf, data []byte) {
+	// Most values lie inside the bounds by their first eight bytes.
+	var low, high uint64
 	for len(data) > 0 {
 		size := l.Size(data)
 		v := l.Bare(data[:size])
 		data = data[size:]
-		// Most values lie inside the bounds by their first byte.
-		if l.Kind == sortkey.Bytes && len(v) > 0 && len(s.min) > 0 && s.min[0] < v[0] && v[0] < s.max[0] {
-			continue
+		if first := firstBytes(v); first <= low || first >= high {
+			if s.extend(l, v); l.Kind == sortkey.Bytes {
+				low, high = firstBytes(s.min), firstBytes(s.max)
+			}
 		}
-		s.extend(l, v)
 	}
+}
+
+// firstBytes returns the first eight bytes of v, padded with zeros, as a number that sorts as they do.
+func firstBytes(v []byte) uint64 {
+	if len(v) >= 8 {
+		return binary.BigEndian.Uint64(v)
+	}
+	var padded [8]byte
+	copy(padded[:], v)
+	return binary.BigEndian.Uint64(padded[:])
 }
 
 func stored[T int32 | int64](v T) []byte { return unsafecast.Slice[byte]([]T{v}) }

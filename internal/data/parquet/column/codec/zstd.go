@@ -10,6 +10,9 @@ import (
 // for matches takes most of zstd's time, and gains nothing on random ids, random numbers and packed dictionary indices.
 // The zero value is ready, and safe for concurrent use.
 type Effort struct {
+	// Shallow rules out the deeper search.
+	Shallow bool
+
 	once sync.Once
 	// level is 0 for no search.
 	level zstd.EncoderLevel
@@ -47,7 +50,7 @@ func (e *Effort) sample(dst, src []byte) []byte {
 	unsearched := len(appendUnsearched(dst, src, r))
 	e.records = r.stride() > 0
 	deep := false
-	if len(src) >= 2*deepSample {
+	if len(src) >= 2*deepSample && !e.Shallow {
 		part := src[len(src)-deepSample:]
 		fast := len(compressZstd(dst, part, zstd.SpeedFastest))
 		deep = saves(len(compressZstd(dst, part, zstd.SpeedDefault)), fast, deepGain)
