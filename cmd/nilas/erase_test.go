@@ -79,3 +79,17 @@ func TestACompactionThatBeganBeforeAnErasureDoesNotBringTheRowsBack(t *testing.T
 	assert.Equal(t, true, c.json("erase", "t", "--where", "id = 2", "--unsafe-recent")["complete"])
 	assert.Equal(t, []string{"1,ann"}, c.sortedRows("t"))
 }
+
+func TestEraseSaysThatARequestLacksItsHeaderWithoutQuotingIt(t *testing.T) {
+	c := newCLI(t)
+	c.ok("ingest", "t", c.file("a.csv", "id,mail\n1,ann\n2,zzsecret\n"))
+	message := c.fails(1, "erase", "t", "--from", c.file("bare.csv", "zzsecret\nzzother\n"), "--on", "mail")
+	assert.Contains(t, message, "a column that --on names is missing")
+	assert.NotContains(t, message, "zzsecret")
+
+	request := c.file("request.csv", "address\nzzsecret\n")
+	assert.Contains(t, c.fails(1, "delete", "t", "--from", request, "--on", "mail"), "pass --rename OLD=NEW")
+	assert.Contains(t, c.fails(1, "erase", "t", "--from", request, "--on", "mail"), "pass --rename OLD=NEW")
+	c.ok("erase", "t", "--from", request, "--on", "mail", "--rename", "address=mail")
+	assert.Equal(t, []string{"1,ann"}, c.sortedRows("t"))
+}

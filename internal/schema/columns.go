@@ -130,6 +130,13 @@ func (c Column) find(path []string) (Column, error) {
 	case len(children) == 0:
 		return Column{}, errs.Invalid("there is no column %s: %s has no fields", name, c.FullName())
 	}
+	for _, f := range children {
+		// Without quotes, a name such as "User Id" is read only up to its space.
+		if quoted := syntax.Quote(f.Name); len(path) == 1 && path[0] != "" && strings.HasPrefix(quoted, `"`+path[0]) {
+			return Column{}, errs.Invalid("there is no column %s; choose from %s; a name such as %s needs its double quotes",
+				name, listNames(children), quoted)
+		}
+	}
 	return Column{}, errs.Invalid("there is no column %s; choose from %s", name, listNames(children))
 }
 

@@ -156,6 +156,14 @@ func TestFromArrowWidensOrRefuses(t *testing.T) {
 	require.ErrorContains(t, err, "struct without fields")
 }
 
+func TestFindSaysWhenANameNeedsQuotes(t *testing.T) {
+	sc := schemaOf(t, `"User Id" int, total int`)
+	_, err := Find(sc, "User")
+	require.EqualError(t, err, `there is no column "User"; choose from "User Id", total; a name such as "User Id" needs its double quotes`)
+	_, err = Find(sc, "tot")
+	require.EqualError(t, err, `there is no column "tot"; choose from "User Id", total`)
+}
+
 func TestFindForgivesCaseUnlessAmbiguous(t *testing.T) {
 	sc := schemaOf(t, `ab int, AB int, Name string not null, s struct<x int not null>, "p.q" int, l list<int>`)
 	for path, want := range map[string]string{"ab": "ab", "AB": "AB", "name": "Name", "S.X": "s.x", "p.q": `"p.q"`} {

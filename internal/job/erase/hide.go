@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/rows/source/columns"
 )
 
 // Other jobs quote what they fail on. This file keeps the erased values out of their errors and warnings.
@@ -26,6 +27,10 @@ var position = regexp.MustCompile(`^filter(, position \d+):`)
 func unquoted(what string, err error) error {
 	if !errors.Is(err, errs.ErrInvalidInput) {
 		return err
+	}
+	if errors.Is(err, columns.ErrLacking) {
+		return errs.Invalid("cannot read %s: a column that {EraseOptions.On} names is missing; a CSV file needs a header with "+
+			"that name, or pass {InputOptions.Rename} OLD=NEW", what)
 	}
 	if m := position.FindStringSubmatch(err.Error()); m != nil {
 		what += m[1]

@@ -168,7 +168,7 @@ func (b *Builder) Bind(names []string, count int) ([]Binding, *Error) {
 			continue
 		}
 		if b.complete && c.level == nil {
-			return bindings, &Error{Column: c.path, Err: errors.New("this file lacks it, and all must have the same columns")}
+			return bindings, &Error{Column: c.path, Err: errs.Errorf("%w, and every file must have it; if it has another name there, pass {InputOptions.Rename} OLD=NEW", ErrLacking)}
 		}
 		if c.lags() {
 			continue

@@ -47,6 +47,7 @@ type Error struct {
 // The faults that callers tell apart.
 var (
 	ErrUnknown = errors.New("the table has no such column")
+	ErrLacking = errors.New("this file lacks it")
 	errNull    = errors.New("the value is missing, but the column is required")
 	errTwice   = errors.New("the column is given twice")
 	errUTF8    = errors.New("the text is not valid UTF-8")
