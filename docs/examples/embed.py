@@ -1,4 +1,4 @@
-"""A program for `nilas backfill --exec`: answers each batch of `text` with a vector `emb` for every row.
+"""A program for `nilas backfill --exec`: answers each text of the selected column with a vector `emb`.
 
 It hashes words into 64 numbers, so texts that share words come out close. A real model goes in `embed`.
 """
@@ -25,7 +25,8 @@ def embed(text: str) -> list[float]:
 def main() -> None:
     with pa.ipc.new_stream(sys.stdout.buffer, ANSWER) as answers:
         for batch in pa.ipc.open_stream(sys.stdin.buffer):
-            vectors = [None if text is None else embed(text) for text in batch["text"].to_pylist()]
+            (texts,) = batch.columns
+            vectors = [None if text is None else embed(text) for text in texts.to_pylist()]
             answers.write_batch(pa.record_batch({"emb": vectors}, ANSWER))
             # Nilas sends the next batch only when it has this answer.
             sys.stdout.buffer.flush()
