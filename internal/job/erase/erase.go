@@ -87,7 +87,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	case err == nil:
 		return r.Result, nil
 	case r.changed && !errors.Is(err, errs.ErrCommitUnknown):
-		err = errs.Mark(errs.ErrPartlyDone, "the erasure from %s is not complete, and has to be run again: %w", j.Table.Name, err)
+		err = errs.Mark(errs.ErrPartlyDone, "the erasure from %s is not complete, and has to be run again: %w", j.Table.Name, commit.OfLaterStep(err))
 	}
 	return r.Result, hidden{err}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/ingest"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/rows/input"
 	"github.com/nilas-io/nilas/internal/rows/source"
 	"github.com/nilas-io/nilas/internal/store"
@@ -146,7 +147,7 @@ func (j *Job) AfterCommits(err error, commits int64, held string) error {
 	if errors.Is(err, errs.ErrConflict) {
 		err = errors.New(err.Error()) // ErrConflict would promise that the call changed nothing.
 	}
-	return errs.Mark(errs.ErrPartlyDone, "%w; the earlier commits of the stream (%d) stand, and hold %s", err, commits, held)
+	return errs.Mark(errs.ErrPartlyDone, "%w; the earlier commits of the stream (%d) stand, and hold %s", commit.OfLaterStep(err), commits, held)
 }
 
 // runSegment loads one segment, which can be read again. It starts from the table as it then is, and again after a

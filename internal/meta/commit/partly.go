@@ -42,7 +42,7 @@ func (e reworded) Unwrap() error { return e.cause }
 // PartlyDone returns the error of work that failed after some of its commits. stands is a sentence that says what those did.
 func PartlyDone(err error, stands string) error {
 	// The cause's own advice and kind say that nothing was changed, which holds for its step alone.
-	cause := strings.TrimSuffix(err.Error(), runAgain)
+	cause := strings.ReplaceAll(strings.TrimSuffix(err.Error(), runAgain), unchanged, "; ")
 	if errors.Is(err, context.Canceled) {
 		cause = "interrupted"
 	}
