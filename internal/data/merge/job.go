@@ -143,28 +143,6 @@ func (j *job) mergeAll(ctx context.Context, files []*File, runs []sort.Run, only
 	return err
 }
 
-// Meter adds up the progress of tasks that have total bytes of input.
-func Meter(total int64, progress func(done, total int64)) func(read, more int64) {
-	var (
-		mu   sync.Mutex
-		done int64
-	)
-	return func(read, more int64) {
-		mu.Lock()
-		defer mu.Unlock()
-		done, total = done+read, total+more
-		progress(min(done, total), total)
-	}
-}
-
-func (t Task) report(read, more int64) {
-	if t.Progress != nil {
-		t.Progress(read, more)
-	}
-}
-
-func (t Task) advance(read int64) { t.report(read, 0) }
-
 // runOpener returns the opener of a run. A run that the job made itself (own) is freed once it has been merged. The
 // task's runs are kept, because the task may be tried again.
 func (j *job) runOpener(run sort.Run, own bool) opener {

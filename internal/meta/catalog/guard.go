@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,6 +89,17 @@ func (t *Table) Collectable() error {
 		return errs.Invalid("table %s has gc.enabled=false, so others may use its files; set it to true if nobody does", t.Name)
 	}
 	return nil
+}
+
+// Deletable fails if the table's storage settings forbid deleting its files, or if a property that was meant to
+// forbid it is misspelt.
+func (t *Table) Deletable(ctx context.Context) error {
+	if t.InS3Tables() {
+		return errs.Invalid("S3 Tables lets no client delete the files of %s: it expires snapshots and removes unused files by itself, "+
+			"as the table's maintenance configuration says", t.Name)
+	}
+	settings, err := t.Store.Settings(ctx, store.Join(t.Metadata.Location(), ""))
+	return cmp.Or(err, settings.CheckDelete(), props.CheckSpelling(t.Metadata.Properties(), "gc."))
 }
 
 // mayRetire reports whether metadata files that have left the log may be deleted. If Nilas wrote them all for this

@@ -1,28 +1,15 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/url"
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/errs"
-	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/store"
 	"github.com/nilas-io/nilas/internal/store/gcs"
 )
-
-// Deletable fails if the table's storage settings forbid deleting its files, or if a property that was meant to
-// forbid it is misspelt.
-func (t *Table) Deletable(ctx context.Context) error {
-	if t.InS3Tables() {
-		return errs.Invalid("S3 Tables lets no client delete the files of %s: it expires snapshots and removes unused files by itself, "+
-			"as the table's maintenance configuration says", t.Name)
-	}
-	settings, err := t.Store.Settings(ctx, store.Join(t.Metadata.Location(), ""))
-	return cmp.Or(err, settings.CheckDelete(), props.CheckSpelling(t.Metadata.Properties(), "gc."))
-}
 
 // Storage is what a task or a split tells another process about where its files are and how new ones are protected.
 // It holds no secret. Its zero value is for local files.

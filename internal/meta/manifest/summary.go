@@ -77,3 +77,9 @@ func (l *layout) mayHold(summaries []iceberg.FieldSummary, p schema.Partition) b
 	}
 	return true
 }
+
+// Covers reports whether an entry's partition lies within the summaries that the list records for its manifest.
+func (t *Tree) Covers(m *File, e *Entry) bool {
+	l, err := t.layout(m.SpecID)
+	return err == nil && l.mayHold(m.Partitions, e.File.Partition)
+}

@@ -109,9 +109,3 @@ func (w *Walker) first(path string) bool {
 	}
 	return !seen
 }
-
-// Covers reports whether an entry's partition lies within the summaries that the list records for its manifest.
-func (t *Tree) Covers(m *File, e *Entry) bool {
-	l, err := t.layout(m.SpecID)
-	return err == nil && l.mayHold(m.Partitions, e.File.Partition)
-}

@@ -34,6 +34,17 @@ func (s *Source) Infer(ctx context.Context, known *iceberg.Schema) (*iceberg.Sch
 	return sc, cmp.Or(s.checkRenaming(sc, known), s.checkHeader(sc, known), s.checkWords(known))
 }
 
+// Own returns the fields that Infer would, without those that only known has. Every column of known keeps its type,
+// even one whose type is still open.
+func (s *Source) Own(ctx context.Context, known *iceberg.Schema) ([]iceberg.NestedField, error) {
+	known = iceberg.NewSchema(0, schema.Settle(known.Fields(), func(int) bool { return true })...)
+	all, err := s.Infer(ctx, known)
+	if err != nil {
+		return nil, err
+	}
+	return all.Fields()[:len(s.columns(known.Fields()))], nil
+}
+
 // Peek returns the source's columns to a caller that will not read it in those types.
 func (s *Source) Peek(ctx context.Context) (*iceberg.Schema, error) {
 	defer func(doubt infer.Doubt) { s.doubt = doubt }(s.doubt)

@@ -15,6 +15,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -127,6 +128,16 @@ func Open(ctx context.Context, c Config, paths ...string) (*Source, error) {
 
 // blocksPerTask is the memory of one task, in blocks: its input, its builder, and a batch that waits.
 const blocksPerTask = 6
+
+// OpenBytes is Open for input that the caller holds. Errors call it by name.
+func OpenBytes(ctx context.Context, c Config, name string, data []byte) (*Source, error) {
+	c.Stdin = bytes.NewReader(data)
+	s, err := Open(ctx, c, "-")
+	if err == nil {
+		s.files[0].path = name
+	}
+	return s, err
+}
 
 func newSource(c Config) (*Source, error) {
 	settings, err := c.parse()

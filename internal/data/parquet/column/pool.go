@@ -3,7 +3,6 @@ package column
 import (
 	"math/bits"
 	"sync"
-	"unsafe"
 
 	"github.com/parquet-go/bitpack/unsafecast"
 )
@@ -46,16 +45,6 @@ func Give[T byte | int32](buffer []T) {
 	}
 }
 
-// CacheLine is how much memory the processor loads at a time.
-const CacheLine = 64
-
-// Expect says that n elements of s from i on, or the memory where they would be, are about to be read. Rows come
-// from more places at once than the processor's own prefetching can follow.
-func Expect[T byte | int32 | uint32](s []T, i, n int) {
-	size := int(unsafe.Sizeof(T(0)))
-	prefetch((*byte)(unsafe.Pointer(unsafe.SliceData(s))), i*size, n*size)
-}
-
 // Grow returns b with room for n more elements.
 func Grow[T byte | int32](b []T, n int) []T {
 	if cap(b)-len(b) >= n {
@@ -85,29 +74,5 @@ func fill[T byte | int32](s []T, v T) {
 	}
 	for ; done < len(s); done *= 2 {
 		copy(s[done:], s[:done])
-	}
-}
-
-// Permute fills dst with the elements of src that order names.
-func Permute[T any, I Row | int32](dst, src []T, order []I) {
-	dst = dst[:len(order)]
-	for i, from := range order {
-		dst[i] = src[from]
-	}
-}
-
-// permuteFixed is Permute for values of a width that lie in bytes. If order ascends, dst may be src.
-func permuteFixed[I Row | int32](dst, src []byte, width int, order []I) {
-	switch width {
-	case 1:
-		Permute(dst, src, order)
-	case 4:
-		Permute(unsafecast.Slice[uint32](dst), unsafecast.Slice[uint32](src), order)
-	case 8:
-		Permute(unsafecast.Slice[uint64](dst), unsafecast.Slice[uint64](src), order)
-	default:
-		for i, from := range order {
-			copy(dst[i*width:], src[int(from)*width:][:width])
-		}
 	}
 }

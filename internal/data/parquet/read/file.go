@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/parquet/format"
@@ -84,6 +85,9 @@ func (f *File) Close() { f.loan.Close() }
 
 // Rows is the number of rows in the file.
 func (f *File) Rows() int64 { return f.footer.Rows }
+
+// Ours reports whether Nilas wrote the file.
+func (f *File) Ours() bool { return strings.HasPrefix(f.footer.CreatedBy, format.Application) }
 
 // Codec is that of the file's first chunk. A file without rows is uncompressed.
 func (f *File) Codec() format.Codec {

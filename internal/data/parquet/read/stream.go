@@ -3,15 +3,10 @@ package read
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
-	"github.com/nilas-io/nilas/internal/data/parquet/format"
 	"github.com/nilas-io/nilas/internal/errs"
 )
-
-// Ours reports whether Nilas wrote the file.
-func (f *File) Ours() bool { return strings.HasPrefix(f.footer.CreatedBy, format.Application) }
 
 // stream yields the pages of one leaf in one row group, with only the selected rows and in the wanted type.
 type stream struct {

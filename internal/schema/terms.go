@@ -255,12 +255,3 @@ func TopLevelKey(sc *iceberg.Schema) (names []string) {
 	}
 	return names
 }
-
-// PartitionFields returns the fields of a spec. The list is never nil.
-func PartitionFields(spec iceberg.PartitionSpec) []iceberg.PartitionField {
-	fields := make([]iceberg.PartitionField, spec.NumFields())
-	for i, f := range spec.Fields() {
-		fields[i] = f
-	}
-	return fields
-}

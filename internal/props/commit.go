@@ -54,15 +54,3 @@ func (r *reader) retry(prefix string) Retry {
 	wait := func(key string) time.Duration { return time.Duration(r.number(prefix+key)) * time.Millisecond }
 	return Retry{int(r.number(prefix + "num-retries")), wait("min-wait-ms"), wait("max-wait-ms"), wait("total-timeout-ms")}
 }
-
-// Split holds the settings for packing files into splits.
-type Split struct {
-	TargetSize, OpenFileCost int64
-}
-
-// ForSplit returns the settings for packing files into splits. Nil gives the defaults.
-func ForSplit(p iceberg.Properties) (Split, error) {
-	r := reader{props: p}
-	s := Split{r.number("read.split.target-size"), r.number("read.split.open-file-cost")}
-	return s, r.err
-}
