@@ -18,8 +18,8 @@ const (
 	mostProbes = 4
 	// mostSegments bounds the open spill files.
 	mostSegments = 128
-	// largestSort is the most memory that a sorter gets.
-	largestSort = 64 << 20
+	// sorterMemoryCap is the most memory that a sorter gets.
+	sorterMemoryCap = 64 << 20
 )
 
 // index holds on disk the equality deletes that do not fit in memory. Each delete file is read once,
@@ -151,7 +151,7 @@ func (l *Loader) spillKeys(ctx context.Context, s *Set, g *keyGroup, r Request) 
 	}
 	p.release()
 	// This may wait for other readers, so it comes before the lock that they may need.
-	memory := min(l.budget.Limit()/3, largestSort)
+	memory := min(l.budget.Limit()/3, sorterMemoryCap)
 	if err := l.expect(s, memory, r); err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ func (l *Lookup) add(key []byte) error {
 	if l.size += int64(len(key)) + keyOverhead; l.size <= l.budget.Limit() {
 		return nil
 	}
-	l.sorter = newSorter(l.budget, min(l.budget.Limit()/2, largestSort))
+	l.sorter = newSorter(l.budget, min(l.budget.Limit()/2, sorterMemoryCap))
 	l.group.sets = nil
 	for key := range held {
 		if err := l.add([]byte(key)); err != nil {

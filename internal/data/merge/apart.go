@@ -18,8 +18,8 @@ const fewOverlap = 3
 // errMisplaced means that a file's rows reach beyond the bounds in its manifest entry.
 var errMisplaced = errors.New("a file's rows lie outside its bounds")
 
-// place is where a file lies among files that lie apart.
-type place struct {
+// extent is where a file lies among files that lie apart.
+type extent struct {
 	// start is a key that none of the file's comes before.
 	start schema.Value
 	// rank is the file's position when the files are ordered by start. reach is the rank of the last file that starts
@@ -27,8 +27,8 @@ type place struct {
 	rank, reach int
 }
 
-// findApart returns the places of the task's files, or nil unless they lie apart.
-func (j *job) findApart() map[*File]*place {
+// findApart returns the extents of the task's files, or nil unless they lie apart.
+func (j *job) findApart() map[*File]*extent {
 	if !j.CopyPages || len(j.keys) == 0 || len(j.Runs) > 0 || slices.ContainsFunc(j.Files, func(f *File) bool { return !f.Sorted }) {
 		return nil
 	}
@@ -45,26 +45,26 @@ func (j *job) findApart() map[*File]*place {
 		}
 		return lower, upper
 	}
-	places := map[*File]*place{}
+	extents := map[*File]*extent{}
 	for _, f := range ranked {
-		places[f] = new(place)
-		places[f].start, _ = ends(f)
+		extents[f] = new(extent)
+		extents[f].start, _ = ends(f)
 	}
-	slices.SortStableFunc(ranked, func(a, b *File) int { return compare(places[a].start, places[b].start) })
+	slices.SortStableFunc(ranked, func(a, b *File) int { return compare(extents[a].start, extents[b].start) })
 	var open []*File
 	for rank, f := range ranked {
 		open = append(slices.DeleteFunc(open, func(other *File) bool {
 			_, end := ends(other)
-			return compare(end, places[f].start) < 0
+			return compare(end, extents[f].start) < 0
 		}), f)
-		if places[f].rank = rank; len(open) > fewOverlap {
+		if extents[f].rank = rank; len(open) > fewOverlap {
 			return nil
 		}
 		for _, other := range open {
-			places[other].reach = rank
+			extents[other].reach = rank
 		}
 	}
-	return places
+	return extents
 }
 
 // keyLanes returns the inputs that each feed of the keys reads, one after another.
@@ -72,22 +72,22 @@ func (k *kernel) keyLanes() (lanes [][]*part) {
 	all := new(section)
 	for i, in := range k.inputs {
 		p := &part{input: i}
-		if all.parts = append(all.parts, p); k.places == nil {
+		if all.parts = append(all.parts, p); k.extents == nil {
 			lanes = append(lanes, []*part{p})
 		} else {
-			p.first, p.last = int64(k.places[in.file].rank), int64(k.places[in.file].reach)
+			p.first, p.last = int64(k.extents[in.file].rank), int64(k.extents[in.file].reach)
 		}
 	}
-	if k.places == nil {
+	if k.extents == nil {
 		return lanes
 	}
 	slices.SortFunc(all.parts, func(a, b *part) int { return int(a.first - b.first) })
 	return k.lanes(all)
 }
 
-// share makes the inputs of a lane take their pages from one feed, one input after another. The manifest's bounds are
-// not trusted: if an input asks for a page while the one before it still has a row to compare, it gets errMisplaced.
-func (r *refiner) share(feed *column.Feed, lane []*part, inputs []*input) {
+// shareFeed makes the inputs of a lane take their pages from one feed, one input after another. The manifest's bounds
+// are not trusted: an input that asks for a page while the one before it still has a row to compare gets errMisplaced.
+func (r *refiner) shareFeed(feed *column.Feed, lane []*part, inputs []*input) {
 	turn, left := 0, inputs[lane[0].input].rows
 	for i, p := range lane {
 		r.heads[p.input].cursor.Pull = func() (*column.Page, error) {

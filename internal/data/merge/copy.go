@@ -38,10 +38,10 @@ func (j *job) byLowerBound() []*File {
 	return slices.SortedStableFunc(slices.Values(j.Files), func(a, b *File) int { return compare(a.Bounds.Lower, b.Bounds.Lower) })
 }
 
-// clusters divides the task's files so that the rows of each part all come before those of the next. If no file could
-// be copied, it returns one part. In a table without a sort order, each file that can be copied is a part, and all
-// others form the last. These parts have nothing to do with Cluster.
-func (j *job) clusters() (clusters [][]*File) {
+// disjointSets divides the task's files so that the rows of each set all come before those of the next. If no file
+// could be copied, it returns one set. In a table without a sort order, each file that can be copied is a set, and all
+// others form the last.
+func (j *job) disjointSets() (sets [][]*File) {
 	whole := [][]*File{j.Files}
 	if len(j.Runs) > 0 || !slices.ContainsFunc(j.Files, j.copyable) {
 		return whole
@@ -50,12 +50,12 @@ func (j *job) clusters() (clusters [][]*File) {
 		var rest []*File
 		for _, f := range j.Files {
 			if j.copyable(f) {
-				clusters = append(clusters, []*File{f})
+				sets = append(sets, []*File{f})
 			} else {
 				rest = append(rest, f)
 			}
 		}
-		return append(clusters, rest)
+		return append(sets, rest)
 	}
 
 	ranked := j.byLowerBound()
@@ -67,37 +67,37 @@ func (j *job) clusters() (clusters [][]*File) {
 	var upper schema.Value
 	for _, f := range ranked {
 		if upper == nil || compare(f.Bounds.Lower, upper) > 0 {
-			clusters = append(clusters, nil)
+			sets = append(sets, nil)
 		}
 		if upper == nil || compare(f.Bounds.Upper, upper) > 0 {
 			upper = f.Bounds.Upper
 		}
-		clusters[len(clusters)-1] = append(clusters[len(clusters)-1], f)
+		sets[len(sets)-1] = append(sets[len(sets)-1], f)
 	}
 	ages := map[*File]int{}
 	for age, f := range j.Files {
 		ages[f] = age
 	}
-	for _, cluster := range clusters {
-		slices.SortFunc(cluster, func(a, b *File) int { return ages[a] - ages[b] })
+	for _, set := range sets {
+		slices.SortFunc(set, func(a, b *File) int { return ages[a] - ages[b] })
 	}
 	if key.Order.Descending {
-		slices.Reverse(clusters)
+		slices.Reverse(sets)
 	}
-	return clusters
+	return sets
 }
 
-// tryCopy returns either the row groups of a cluster's only file, ready for the draft, or the files that
+// tryCopy returns either the row groups of a set's only file, ready for the draft, or the files that
 // have to be merged after all.
-func (j *job) tryCopy(ctx context.Context, cluster []*File) (rest []*File, groups []*write.Group, err error) {
-	if len(cluster) != 1 || len(j.Runs) > 0 || !j.copyable(cluster[0]) {
-		return cluster, nil, nil
+func (j *job) tryCopy(ctx context.Context, set []*File) (rest []*File, groups []*write.Group, err error) {
+	if len(set) != 1 || len(j.Runs) > 0 || !j.copyable(set[0]) {
+		return set, nil, nil
 	}
-	piece, err := fetchPiece(ctx, j.Store, cluster[0], j.draft.Stash())
+	piece, err := fetchPiece(ctx, j.Store, set[0], j.draft.Stash())
 	if err != nil {
 		return nil, nil, err
 	}
-	f := cluster[0].heldAs(piece.Reader())
+	f := set[0].heldAs(piece.Reader())
 	in, err := j.project(ctx, f, f.spooled())
 	if err != nil {
 		return nil, nil, err

@@ -35,7 +35,7 @@ func (j *job) flows(k *kernel) bool {
 	// Files flow one after another, so small ones are better written side by side from the draft.
 	large := bytes/float64(j.limits.Files(rows, int64(bytes))) > float64(min(j.draft.Holds(), j.leastFlow))
 	_, forPages := k.flowMemory()
-	return (len(k.keys) == 0 || k.places != nil) && large && k.spareLanes(forPages) > 0 &&
+	return (len(k.keys) == 0 || k.extents != nil) && large && k.spareLanes(forPages) > 0 &&
 		copyable >= nearlyAll*bytes && float64(together) >= most*float64(rows)
 }
 

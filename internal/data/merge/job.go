@@ -68,7 +68,7 @@ type job struct {
 	// frugal is set once a pass has run out of memory by reading ahead. Every later kernel inherits it.
 	frugal bool
 	// apart is what findApart returned.
-	apart map[*File]*place
+	apart map[*File]*extent
 	// The keys of bodies are the *body of every file that was opened, so that mergeAll can close them.
 	bodies sync.Map
 	// unsorted are the files that wait to be sorted into runs.
@@ -87,12 +87,12 @@ func (m *Merger) Merge(ctx context.Context, b *budget.Budget, task Task) (Stats,
 	j.apart = j.findApart()
 	// Files wait here while they may have neighbours to be merged with.
 	var waiting []*File
-	for _, cluster := range j.clusters() {
-		rest, groups, err := j.tryCopy(ctx, cluster)
+	for _, set := range j.disjointSets() {
+		rest, groups, err := j.tryCopy(ctx, set)
 		if waiting = append(waiting, rest...); err == nil && len(groups) > 0 {
 			err = j.mergeAll(ctx, waiting, nil, false)
 			j.draft.Add(groups)
-			waiting, j.Copied, j.origins = nil, j.Copied+1, append(j.origins, cluster[0].Origin)
+			waiting, j.Copied, j.origins = nil, j.Copied+1, append(j.origins, set[0].Origin)
 		}
 		if err != nil {
 			return j.Stats, err
@@ -285,7 +285,7 @@ func (j *job) kernel(inputs []*input) *kernel {
 	}
 	// The keys of files that lie apart are read twice, so that their pages can be copied too.
 	if j.lieApart(inputs) {
-		k.places, k.inline = j.apart, false
+		k.extents, k.inline = j.apart, false
 	}
 	return k
 }

@@ -37,8 +37,8 @@ type kernel struct {
 	keys []sort.Key
 	// inline is set if the keys are written while they are compared. Otherwise they are read again.
 	inline bool
-	// places is set if the inputs lie apart.
-	places map[*File]*place
+	// extents is set if the inputs lie apart.
+	extents map[*File]*extent
 	// copies is set if pages may be copied.
 	copies bool
 	// lavish is set once the pass has used spare lanes or several gatherers, which hold more pages than the order
@@ -143,10 +143,10 @@ func (k *kernel) refine(key sort.Key, lanes [][]*part, feeds []*column.Feed, dra
 	}
 	r := newRefiner(k.final, key, len(k.inputs))
 	for i, lane := range lanes {
-		r.share(feeds[i], lane, k.inputs)
+		r.shareFeed(feeds[i], lane, k.inputs)
 	}
-	for i := 0; i < len(k.inputs) && previous == nil && k.places != nil; i++ {
-		r.startAt(i, k.places[k.inputs[i].file].start)
+	for i := 0; i < len(k.inputs) && previous == nil && k.extents != nil; i++ {
+		r.startAt(i, k.extents[k.inputs[i].file].start)
 	}
 	if !k.inline {
 		return r.refine(previous, k.inputs)

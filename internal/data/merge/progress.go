@@ -2,8 +2,8 @@ package merge
 
 import "sync"
 
-// Meter adds up the progress of tasks that have total bytes of input.
-func Meter(total int64, progress func(done, total int64)) func(read, more int64) {
+// SumProgress adds up the progress of tasks that have total bytes of input.
+func SumProgress(total int64, progress func(done, total int64)) func(read, more int64) {
 	var (
 		mu   sync.Mutex
 		done int64

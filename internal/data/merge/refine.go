@@ -127,7 +127,7 @@ func (r *refiner) catchUp() {
 
 func (r *refiner) emit(entry uint16) {
 	if r.out.tail = append(r.out.tail, entry); len(r.out.tail) == orderChunk {
-		r.spill()
+		r.storeChunk()
 	}
 }
 
@@ -185,7 +185,7 @@ func lead[T int32 | int64](entries []uint16, c *column.Cursor, input uint16, fli
 	return n, last
 }
 
-func (r *refiner) spill() {
+func (r *refiner) storeChunk() {
 	r.catchUp()
 	r.fail(r.out.store())
 	r.followed = 0

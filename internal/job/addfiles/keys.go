@@ -19,7 +19,7 @@ func (j *Job) readKeys(ctx context.Context, files []schema.DataFile, e *extensio
 		return nil, err
 	}
 	if e != nil {
-		at = at.WithMapping(e.mapping)
+		at.SetMapping(e.mapping)
 	}
 	keys, err := lookup.NewDistinctFiles(ctx, at, files, j.Budget)
 	return keys, advise(j.Table, err)

@@ -44,7 +44,7 @@ func (e *expiry) checkNewNotes(ctx context.Context, current *catalog.Table) erro
 // untraced if that can no longer be told.
 func (c *refCheck) check(ctx context.Context, t *catalog.Table, note string) error {
 	history := t.History()
-	if !t.Merges() || len(history) == 1 {
+	if !t.InREST() || len(history) == 1 {
 		return nil // A catalog that keeps no log leaves nothing to go by.
 	}
 	err := errs.ErrNotFound

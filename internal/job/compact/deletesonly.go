@@ -208,7 +208,7 @@ func openVersion(ctx context.Context, t *catalog.Table) (*version, error) {
 	slices.SortStableFunc(data, func(a, b manifest.File) int { return cmp.Compare(a.MinSequenceNumber, b.MinSequenceNumber) })
 	v := &version{Table: at, tree: tree, data: data, index: tree.NewDeleteIndex(), writable: map[int]bool{}}
 	for _, spec := range t.Metadata.PartitionSpecs() {
-		v.writable[spec.ID()] = tree.Writable(spec.ID())
+		v.writable[spec.ID()] = tree.CanWrite(spec.ID())
 	}
 	return v, seq.Each(tree.Live(ctx, deletes...), func(e manifest.Entry) error {
 		v.index.Add(e)

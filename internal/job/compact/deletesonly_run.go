@@ -76,7 +76,7 @@ func (p *DeletePlan) Run(ctx context.Context, b *budget.Budget, progress func(do
 	own := b.Split(b.Limit())
 	defer own.Close()
 	held := own.Split(own.Limit() / 16).Keep()
-	r := &deleteRun{DeletePlan: p, found: held.Stash(held.Limit()), work: own.Rest(), progress: merge.Meter(p.bytes, progress)}
+	r := &deleteRun{DeletePlan: p, found: held.Stash(held.Limit()), work: own.Rest(), progress: merge.SumProgress(p.bytes, progress)}
 	defer r.found.Close()
 	r.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 	for t, more := p.table, true; more; {

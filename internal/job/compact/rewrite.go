@@ -54,7 +54,7 @@ func (t *Task) Run(ctx context.Context, s store.Store, b *budget.Budget, progres
 	}
 	maps, b, release := newRowMaps(b)
 	defer release()
-	result, err := t.rewrite(ctx, s, b, maps, merge.Meter(t.TotalSize, progress))
+	result, err := t.rewrite(ctx, s, b, maps, merge.SumProgress(t.TotalSize, progress))
 	if err != nil {
 		return nil, err
 	}

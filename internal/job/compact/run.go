@@ -41,7 +41,7 @@ func (p *Plan) Run(ctx context.Context, b *budget.Budget, partial bool, progress
 		step = (step + maxCommits - 1) / maxCommits
 	}
 	c := &committer{table: p.table.Table, budget: b, CommitOptions: CommitOptions{Partial: partial}, local: true, maps: maps}
-	read := merge.Meter(total, progress)
+	read := merge.SumProgress(total, progress)
 	for from, to := range p.commits() {
 		if !p.runGroups(ctx, c, from, to, step, read) {
 			break

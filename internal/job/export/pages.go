@@ -48,7 +48,7 @@ func (t *target) mergeFiles(ctx context.Context, whole *wholeFiles) (int64, erro
 	for i, g := range whole.groups {
 		needs[i] = merge.Need(g.bytes)
 	}
-	progress := merge.Meter(whole.bytes, func(done, total int64) { t.Opener.Progress("merging", done, total) })
+	progress := merge.SumProgress(whole.bytes, func(done, total int64) { t.Opener.Progress("merging", done, total) })
 	return whole.rows, b.SideBySide(ctx, needs, func(ctx context.Context, i int, share *budget.Budget) error {
 		endTurn, err := merge.AwaitTurn(ctx, b.Threads())
 		if err != nil {

@@ -33,7 +33,7 @@ func (t *target) writeRows(ctx context.Context, batches scan.Batches) error {
 		spelling := b.Split(b.Limit() / 3)
 		config.Outputs = func(p schema.Partition) merge.Output { return t.textOutput(spelling, p) }
 	}
-	config.Budget, config.Progress = b.Rest(), merge.Meter(0, func(done, total int64) { t.Opener.Progress("merging", done, total) })
+	config.Budget, config.Progress = b.Rest(), merge.SumProgress(0, func(done, total int64) { t.Opener.Progress("merging", done, total) })
 	w, err := write.New(config)
 	if err != nil {
 		return err

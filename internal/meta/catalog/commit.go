@@ -42,9 +42,9 @@ func (t *Table) Commit(ctx context.Context, updates []metadata.Update) (*Table, 
 	}
 	switch {
 	// The metadata file of a failed commit is deleted, but never one that the catalog may point at.
-	case p.staged == "" || errors.Is(err, errs.ErrCommitUnknown):
+	case p.written == "" || errors.Is(err, errs.ErrCommitUnknown):
 	case err != nil:
-		t.Discard(ctx, p.staged)
+		t.Discard(ctx, p.written)
 	default:
 		if retired := p.retired(); len(retired) > 0 && next.mayRetire(flight, retired) {
 			t.Discard(ctx, retired...)
@@ -57,7 +57,7 @@ func (t *Table) Commit(ctx context.Context, updates []metadata.Update) (*Table, 
 func (p *proposal) send(ctx context.Context) (*Table, error) {
 	change := &driver.Change{Base: p.base.version(), Next: p.next, Requirements: p.requirements()}
 	next, err := p.base.successor(p.base.backend.Commit(ctx, change))
-	if p.staged = change.Written; err == nil && p.snapshot != nil && !p.landed(next) {
+	if p.written = change.Written; err == nil && p.snapshot != nil && !p.landed(next) {
 		return nil, errors.New("the catalog reported success, but its answer lacks the new snapshot")
 	}
 	return next, err

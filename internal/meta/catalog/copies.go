@@ -92,7 +92,7 @@ func (t *Table) checkNotShared(ctx context.Context) error {
 // none for a table in its own catalog's warehouse. It also returns none for a table in a REST catalog, since such a
 // file may be that server's database.
 func (t *Table) enclosingCatalogs() (files []string) {
-	if db := sqlOf(t.backend); t.Merges() || store.Scheme(store.PlainPath(t.MetadataFile)) != "" || db != nil && db.Contains(t.MetadataFile) {
+	if db := sqlOf(t.backend); t.InREST() || store.Scheme(store.PlainPath(t.MetadataFile)) != "" || db != nil && db.Contains(t.MetadataFile) {
 		return nil
 	}
 	for _, dir := range slices.Sorted(maps.Keys(dirsAbove(t.MetadataFile))) {

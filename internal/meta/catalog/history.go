@@ -33,7 +33,7 @@ func (t *Table) Earlier(ctx context.Context) iter.Seq2[*metadata.Table, error] {
 	return func(yield func(*metadata.Table, error) bool) {
 		files, later := t.History(), t.Metadata
 		for _, file := range slices.Backward(files[:len(files)-1]) {
-			m, err := metadata.ReadBeside(ctx, t.Store, file, later, nil)
+			m, err := metadata.ReadSharing(ctx, t.Store, file, later, nil)
 			if errors.Is(err, errs.ErrNotFound) || !yield(m, err) || err != nil {
 				return
 			}
@@ -44,7 +44,7 @@ func (t *Table) Earlier(ctx context.Context) iter.Seq2[*metadata.Table, error] {
 
 // OpenVersion opens another metadata file of the same table, read-only.
 func (t *Table) OpenVersion(ctx context.Context, file string, b *budget.Budget) (*Table, error) {
-	m, err := metadata.ReadBeside(ctx, t.Store, file, t.Metadata, b)
+	m, err := metadata.ReadSharing(ctx, t.Store, file, t.Metadata, b)
 	if err != nil {
 		return nil, err
 	}

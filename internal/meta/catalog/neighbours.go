@@ -209,7 +209,7 @@ func (t *Table) tableAt(ctx context.Context, dir string) (*Table, error) {
 func (t *Table) outOfReach(dir string, err error) bool {
 	_, local := store.LocalPath(dir)
 	_, down := errors.AsType[*outage.Error](err)
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || t.Merges() && !local && !down
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || t.InREST() && !local && !down
 }
 
 // checkWritePaths refuses a write.data.path or write.metadata.path that next has newly put into another table's

@@ -15,8 +15,8 @@ type proposal struct {
 	settings props.Commit
 	// snapshot is the oldest snapshot that the updates add to the table's branch, or nil if they add none.
 	snapshot *metadata.Snapshot
-	// staged is the metadata file that a metastore wrote for next.
-	staged string
+	// written is the metadata file that a metastore wrote for next.
+	written string
 }
 
 func propose(base *Table, updates []metadata.Update) (*proposal, error) {
@@ -76,12 +76,12 @@ func (p *proposal) landed(current *Table) bool {
 	switch {
 	case current.Metadata.TableUUID() != p.next.TableUUID():
 		return false
-	case p.staged != "" && slices.Contains(current.History(), p.staged):
+	case p.written != "" && slices.Contains(current.History(), p.written):
 		return true
 	case p.snapshot != nil:
 		return current.Metadata.SnapshotByID(p.snapshot.SnapshotID) != nil
 	// The log reaches back to base and lacks the proposal's file, so that file was never the current one.
-	case p.staged != "" && slices.Contains(current.History(), p.base.MetadataFile):
+	case p.written != "" && slices.Contains(current.History(), p.base.MetadataFile):
 		return false
 	}
 	return current.MetadataFile != p.base.MetadataFile && p.effectShows(current.Metadata)
@@ -148,7 +148,7 @@ func (p *proposal) traced(current *Table) bool {
 // is possible if the history of the table's branch has a gap where the snapshot would be.
 func (p *proposal) mayHaveExpired(current *Table) bool {
 	m := current.Metadata
-	if p.snapshot == nil || m.TableUUID() != p.next.TableUUID() || p.staged != "" && p.traced(current) {
+	if p.snapshot == nil || m.TableUUID() != p.next.TableUUID() || p.written != "" && p.traced(current) {
 		return false
 	}
 	if p.numberVanished(m) {
@@ -183,7 +183,7 @@ func (p *proposal) overtaken(current *Table) bool {
 		return false // The table may have been renamed after the commit landed.
 	}
 	traced := p.traced(current)
-	if p.staged != "" && traced {
+	if p.written != "" && traced {
 		return true
 	}
 	if current.Metadata.Meets(p.requirements()) {

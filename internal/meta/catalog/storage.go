@@ -47,7 +47,7 @@ func StorageOf(ctx context.Context, s store.Store, path string) (Storage, error)
 // Storage describes how the table reaches and writes a path.
 func (t *Table) Storage(ctx context.Context, path string) (Storage, error) {
 	described, err := StorageOf(ctx, t.Store, path)
-	if t.Merges() && described.Settings != nil {
+	if t.InREST() && described.Settings != nil {
 		described.Table, described.TableUUID = t.Name, t.Metadata.TableUUID().String()
 	}
 	return described, err
@@ -63,7 +63,7 @@ func (s Storage) Encryption() store.Settings {
 // always the worker's own, or those that its catalog gives.
 func (c *Catalog) StoreFor(ctx context.Context, planned Storage, path string) (store.Store, error) {
 	s := c.store
-	if merges(c.backend) && planned.Table != "" {
+	if isREST(c.backend) && planned.Table != "" {
 		// A worker that may not load the table, or comes after it was renamed, still has the plan's settings.
 		if t, err := c.Load(ctx, planned.Table); err == nil && t.Metadata.TableUUID().String() == planned.TableUUID {
 			return t.Store, nil

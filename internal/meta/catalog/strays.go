@@ -46,7 +46,7 @@ func (s *stray) retried(ctx context.Context, t *Table) (bool, error) {
 		if e.TimestampMs <= s.baseMs {
 			continue
 		}
-		if version, err := metadata.ReadBeside(ctx, t.Store, e.MetadataFile, t.Metadata, nil); unlessUnusable(err) != nil {
+		if version, err := metadata.ReadSharing(ctx, t.Store, e.MetadataFile, t.Metadata, nil); unlessUnusable(err) != nil {
 			return false, err
 		} else if err == nil && version.SnapshotByID(*s.added) != nil {
 			return true, nil
@@ -96,7 +96,7 @@ func (t *Table) examine(ctx context.Context, files []store.Info, b *budget.Budge
 		}
 		loading.Lock()
 		defer loading.Unlock()
-		version, err := metadata.ReadBeside(ctx, t.Store, file, t.Metadata, b)
+		version, err := metadata.ReadSharing(ctx, t.Store, file, t.Metadata, b)
 		if err != nil {
 			return unlessUnusable(err)
 		}

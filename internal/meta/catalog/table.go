@@ -125,7 +125,7 @@ func (t *Table) Order() schema.SortOrder { return t.Metadata.SortOrder() }
 // catalog that is down.
 func (t *Table) Refresh(ctx context.Context) (*Table, error) {
 	staged := t.MetadataFile == ""
-	if t.backend == nil || staged && !t.Merges() {
+	if t.backend == nil || staged && !t.InREST() {
 		return t, nil
 	}
 	var current *Table
@@ -151,12 +151,13 @@ func (t *Table) RefreshSame(ctx context.Context) (*Table, error) {
 	return current, err
 }
 
-// Merges reports whether the catalog applies updates itself, and so may apply them to a later version than this.
-func (t *Table) Merges() bool {
-	return merges(t.backend)
+// InREST reports whether the table is in a REST catalog. Such a catalog applies updates itself, and so may apply them
+// to a later version than this.
+func (t *Table) InREST() bool {
+	return isREST(t.backend)
 }
 
-func merges(d driver.Catalog) bool {
+func isREST(d driver.Catalog) bool {
 	_, onlyPointers := d.(*driver.Metastore)
 	return d != nil && !onlyPointers
 }

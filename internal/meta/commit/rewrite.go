@@ -91,7 +91,7 @@ func RewriteManifests(ctx context.Context, t *catalog.Table, b *budget.Budget, d
 // cluster plans the manifests of one group and, unless this is a dry run, writes them. It returns no partial result
 // with an error, because a later attempt would take that result for a complete one.
 func cluster(ctx context.Context, a *attempt, g group, inputs []manifest.File, b *budget.Budget, dryRun bool) (*clustered, error) {
-	if len(inputs) == 0 || !a.Writable(g.specID) {
+	if len(inputs) == 0 || !a.CanWrite(g.specID) {
 		return &clustered{Clustering: &manifest.Clustering{Inputs: inputs}}, nil
 	}
 	plan, err := a.PlanClustering(ctx, inputs, a.settings.ManifestTargetSize)

@@ -132,7 +132,7 @@ func (h *Hit) changes() bool { return len(h.positions) > 0 || h.stale }
 func (f *Filter) Find(ctx context.Context, manifests []File, dead *Dead, known map[string]*Hit) ([]*Hit, error) {
 	hits := make([]*Hit, len(manifests))
 	group, ctx := errs.NewGroup(ctx)
-	group.SetLimit(widened(workers, manifests))
+	group.SetLimit(atOnce(workers, manifests))
 	for i, m := range manifests {
 		if hits[i] = known[m.Key()]; hits[i] != nil {
 			continue
@@ -156,7 +156,7 @@ func (f *Filter) scan(ctx context.Context, hit *Hit, dead *Dead) error {
 			return err
 		}
 		if e.Status == Deleted {
-			hit.stale = hit.stale || HasBounds(&e.File) && f.tree.Writable(hit.Manifest.SpecID)
+			hit.stale = hit.stale || HasBounds(&e.File) && f.tree.CanWrite(hit.Manifest.SpecID)
 			continue
 		}
 		position++
@@ -249,7 +249,7 @@ func (o Output) Apply(ctx context.Context, hits []*Hit) ([]File, error) {
 	}
 	files := make([]File, len(hits))
 	group, ctx := errs.NewGroup(ctx)
-	group.SetLimit(widened(writers, changed))
+	group.SetLimit(atOnce(writers, changed))
 	for i, hit := range hits {
 		if files[i] = hit.Manifest; !hit.changes() {
 			continue

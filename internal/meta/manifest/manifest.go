@@ -136,9 +136,9 @@ const workers = 8
 // writers is how many manifests are written at once. On object storage each is buffered whole.
 const writers = 3
 
-// widened returns how many manifests to work on at once. That is usual, or four times as many if all the manifests are
+// atOnce returns how many manifests to work on at once. That is usual, or four times as many if all the manifests are
 // small, since those take little memory and spend their time on round trips.
-func widened(usual int, files []File) int {
+func atOnce(usual int, files []File) int {
 	const small, times = 32 << 10, 4
 	for i := range files {
 		if n := files[i].Length; n < 0 || n > small {

@@ -21,14 +21,14 @@ type Merger struct {
 }
 
 // Merge takes manifests of one content, newest first, and returns them with each group of Plan merged into one.
-// Those of a spec that is not Writable stay as they are.
+// Those of a spec that cannot be written stay as they are.
 func (m *Merger) Merge(ctx context.Context, o Output, files []File) ([]File, error) {
 	groups := m.Plan(files)
 	keys := make([]string, len(groups))
 	work, ctx := errs.NewGroup(ctx)
 	work.SetLimit(writers)
 	for i, group := range groups {
-		if len(group) == 1 || !o.Writable(group[0].SpecID) {
+		if len(group) == 1 || !o.CanWrite(group[0].SpecID) {
 			continue
 		}
 		var key strings.Builder

@@ -134,8 +134,8 @@ func decodeValue(d *avro.Decoder, stored *avro.Type, t iceberg.Type, sized bool)
 	return schema.Widen(t, v)
 }
 
-// Writable reports whether manifests of a spec can be written, which takes the type of each of its fields.
-func (t *Tree) Writable(specID int) bool {
+// CanWrite reports whether manifests of a spec can be written, which takes the type of each of its fields.
+func (t *Tree) CanWrite(specID int) bool {
 	l, err := t.layout(specID)
 	if err == nil {
 		_, err = l.avroFields()

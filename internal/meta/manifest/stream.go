@@ -51,7 +51,7 @@ func (t *Tree) stream(ctx context.Context, files []File, keep func(*Entry) bool)
 			}
 			return nil
 		}
-		for batch, err := range ordered.Run(ctx, ordered.Limits{Tasks: widened(workers, files), Results: 1}, readAll) {
+		for batch, err := range ordered.Run(ctx, ordered.Limits{Tasks: atOnce(workers, files), Results: 1}, readAll) {
 			if err != nil {
 				yield(Entry{}, err)
 			}

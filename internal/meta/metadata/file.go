@@ -27,12 +27,12 @@ var ErrDamaged = errs.Invalid("damaged table metadata")
 
 // Read reads a metadata file, which may be compressed. The budget may be nil.
 func Read(ctx context.Context, s store.Store, file string, b *budget.Budget) (*Table, error) {
-	return ReadBeside(ctx, s, file, nil, b)
+	return ReadSharing(ctx, s, file, nil, b)
 }
 
-// ReadBeside is Read for another version of a known table, with which the result shares the snapshots that both have.
+// ReadSharing is Read for another version of a known table, with which the result shares the snapshots that both have.
 // Only the other snapshots count against the budget. The known version may be nil.
-func ReadBeside(ctx context.Context, s store.Store, file string, known *Table, b *budget.Budget) (t *Table, err error) {
+func ReadSharing(ctx context.Context, s store.Store, file string, known *Table, b *budget.Budget) (t *Table, err error) {
 	err = readFile(ctx, s, file, func(plain io.Reader) error {
 		scan := newScan(known, b)
 		scan.source = plain
@@ -46,7 +46,7 @@ func ReadBeside(ctx context.Context, s store.Store, file string, known *Table, b
 	return t, nil
 }
 
-// ReadAnswer is ReadBeside for the answer of a REST catalog, which has the table in its field "metadata". It decodes
+// ReadAnswer is ReadSharing for the answer of a REST catalog, which has the table in its field "metadata". It decodes
 // the answer's other fields into others. An answer without that field gives a nil table. An error that matches neither
 // ErrDamaged, errors.ErrUnsupported nor errs.ErrBudget is about the answer and not about the table.
 func ReadAnswer(answer io.Reader, known *Table, b *budget.Budget, others any) (t *Table, err error) {

@@ -126,12 +126,8 @@ func (t *Table) ListedTwice(path string) error {
 		"remove it with {delete DeleteOptions.Files} and add it once with add-files", t.Name, path)
 }
 
-// WithMapping changes t to read files that have no field ids by this name mapping instead of the table's, and returns
-// t.
-func (t *Table) WithMapping(mapping iceberg.NameMapping) *Table {
-	t.mapping = mapping
-	return t
-}
+// SetMapping makes t read files that have no field ids by this name mapping instead of the table's.
+func (t *Table) SetMapping(mapping iceberg.NameMapping) { t.mapping = mapping }
 
 // Options returns the options for reading some columns from one of the table's data files.
 func (t *Table) Options(columns *iceberg.Schema, f *schema.DataFile) read.Options {

@@ -35,7 +35,7 @@ func (r *reading) newConverter() (worker, error) {
 		Complete: r.Complete, Renaming: s.renaming, ByValue: s.config.ByValue,
 	})
 	if err == nil && s.restColumn() != "" {
-		builder.Divert(*s.rest, r.mayPass)
+		builder.Divert(*s.rest, r.curable)
 	}
 	// Checking the builder's size takes time for every field, and a record may add to every field.
 	fields := max(1, r.Schema.HighestFieldID())

@@ -12,15 +12,15 @@ import (
 	"github.com/nilas-io/nilas/internal/rows/source/literal"
 )
 
-// mayPass reports whether a survey could make a fault go away.
-func (r *reading) mayPass(fault *columns.Error) bool {
+// curable reports whether a survey could make a fault go away.
+func (r *reading) curable(fault *columns.Error) bool {
 	return r.retry && (fault.Surprise || r.source.doubt.Inferred && errors.Is(fault.Err, columns.ErrUnknown))
 }
 
 // fatal returns the error for a fault that ends the reading, or nil if the row can be set aside.
 func (r *reading) fatal(place string, fault *columns.Error) error {
 	switch {
-	case r.mayPass(fault):
+	case r.curable(fault):
 		return errs.Mark(ErrRetry, "%w", r.describe(place, fault))
 	case r.Reject == nil || errors.Is(fault.Err, literal.ErrAmbiguous):
 		return r.describe(place, fault)

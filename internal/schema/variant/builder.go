@@ -33,9 +33,9 @@ func (b *Builder) Reset(dst []byte) { b.Bytes, b.members = dst, b.members[:0] }
 
 // Primitive adds a value of a type other than a decimal, given its bytes without any length.
 func (b *Builder) Primitive(t Type, data []byte) {
-	const shortest = 64 // A string of fewer bytes has the encoding of a short string.
+	const shortLimit = 64 // A string of fewer bytes has the encoding of a short string.
 	switch {
-	case t == String && len(data) < shortest:
+	case t == String && len(data) < shortLimit:
 		b.Bytes = append(b.Bytes, byte(len(data))<<2|basicShortString)
 	case t == String || t == Binary:
 		b.Bytes = binary.LittleEndian.AppendUint32(append(b.Bytes, byte(t)<<2), uint32(len(data)))

@@ -188,7 +188,7 @@ func (c *ChunkReader) open(h *format.PageHeader, stored []byte) (err error) {
 		return ErrChecksum
 	}
 	body := stored
-	if c.Codec != format.Uncompressed && !h.Stored || len(stored) != int(h.UncompressedSize) {
+	if c.Codec != format.Uncompressed && !h.Uncompressed || len(stored) != int(h.UncompressedSize) {
 		body, err = inflate(c.Codec, h, stored)
 		if Give(stored); err != nil {
 			return err
@@ -212,7 +212,7 @@ func (c *ChunkReader) open(h *format.PageHeader, stored []byte) (err error) {
 
 // inflate returns the body of a page in a pooled buffer.
 func inflate(id format.Codec, h *format.PageHeader, stored []byte) ([]byte, error) {
-	if h.Stored {
+	if h.Uncompressed {
 		id = format.Uncompressed
 	}
 	body := Take[byte](int(h.UncompressedSize) + codec.Slack)[:h.UncompressedSize]

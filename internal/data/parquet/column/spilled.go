@@ -105,7 +105,7 @@ func (s *storedBytes) Read(p []byte) (int, error) {
 func (c *ChunkReader) spill(h *format.PageHeader, to *spilled, levels []byte) (err error) {
 	stored := &storedBytes{LimitedReader: io.LimitedReader{R: c.From, N: int64(h.CompressedSize)}}
 	src, id := bufio.NewReaderSize(stored, 64<<10), c.Codec
-	if h.Stored {
+	if h.Uncompressed {
 		id = format.Uncompressed
 	}
 	if _, err := io.ReadFull(src, levels); err != nil {

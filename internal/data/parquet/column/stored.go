@@ -75,7 +75,7 @@ func (c *ChunkReader) readStored(s *Stored) error {
 // cover a header, so a damaged one would otherwise be copied, and spoil the rows of other files that share its new chunk.
 func (c *ChunkReader) confirms(h *format.PageHeader, body []byte) bool {
 	id, levels := c.Codec, h.RepSize+h.DefSize
-	if h.Stored {
+	if h.Uncompressed {
 		id = format.Uncompressed
 	}
 	return !c.surplusEntries && codec.Declares(id, body[levels:], int(h.UncompressedSize-levels))
@@ -140,7 +140,7 @@ type Sealed struct {
 // it is, if that cannot be done. Otherwise the page has no bytes afterwards.
 func (p *Page) Copy(l *Leaf, id format.Codec) (Sealed, bool) {
 	s, h := p.Stored, p.Stored.Header
-	if s.codec != id || h.Stored && id != format.Uncompressed {
+	if s.codec != id || h.Uncompressed && id != format.Uncompressed {
 		return Sealed{}, false
 	}
 	buffer := p.Buffer

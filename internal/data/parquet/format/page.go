@@ -27,9 +27,9 @@ type PageHeader struct {
 	// DefEncoding and RepEncoding belong to a DataPage.
 	DefEncoding, RepEncoding Encoding
 	// Rows, DefSize and RepSize belong to a DataPageV2, whose levels are stored uncompressed ahead of its
-	// values. Stored is set if the values are uncompressed too.
+	// values. Uncompressed is set if the values are not compressed either.
 	Rows, DefSize, RepSize int32
-	Stored                 bool
+	Uncompressed           bool
 }
 
 // Indexed reports whether a data page of the encoding holds indices into a dictionary.
@@ -103,7 +103,7 @@ func (d *decoder) pageV2(h *PageHeader) {
 		case 6:
 			h.RepSize = d.i32()
 		case 7:
-			h.Stored = !d.bool()
+			h.Uncompressed = !d.bool()
 		default:
 			d.skip()
 		}

@@ -40,8 +40,8 @@ type field struct {
 	filled arrow.ArrayData
 }
 
-// place is the position of a field in the file's nesting.
-type place struct {
+// nesting says where a field lies among the file's nested fields.
+type nesting struct {
 	path    string
 	slotDef uint8
 	mapping []iceberg.MappedField
@@ -57,13 +57,13 @@ func (f *File) project(o *Options, found map[*node]int) (p *projection, err erro
 		return nil, errs.Invalid("%s has no field ids and the table has no name mapping, so its columns cannot be told apart: "+
 			"set the table's property schema.name-mapping.default", f.in.Path)
 	}
-	p.fields, err = p.structFields(f.root, wanted, place{mapping: o.Mapping})
+	p.fields, err = p.structFields(f.root, wanted, nesting{mapping: o.Mapping})
 	return p, err
 }
 
 // structFields matches wanted fields with the children of a struct in the file: by id, by the name mapping or, with
 // ByName, by name.
-func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at place) ([]*field, error) {
+func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at nesting) ([]*field, error) {
 	byID, byName, mappings := map[int]*node{}, map[string]*node{}, map[string]*iceberg.MappedField{}
 	for i, mapped := range at.mapping {
 		for _, name := range mapped.Names {
@@ -91,7 +91,7 @@ func (p *projection) structFields(parent *node, wanted []iceberg.NestedField, at
 
 	fields := make([]*field, len(wanted))
 	for i, want := range wanted {
-		n, inner := byID[want.ID], place{path: join(at.path, want.Name), slotDef: at.slotDef}
+		n, inner := byID[want.ID], nesting{path: join(at.path, want.Name), slotDef: at.slotDef}
 		if p.options.ByName {
 			n = byName[want.Name]
 			// A top-level name may repeat. The ids that File.Schema gives those columns are their positions.
@@ -146,7 +146,7 @@ func (p *projection) counted(want iceberg.NestedField, counter *Counter) *field 
 }
 
 // present returns a wanted field that the file has as n, and adds the leaves that have to be read for it.
-func (p *projection) present(n *node, want iceberg.NestedField, at place) (_ *field, err error) {
+func (p *projection) present(n *node, want iceberg.NestedField, at nesting) (_ *field, err error) {
 	if schema.IsVariant(want.Type) {
 		return p.variantField(n, want, at)
 	}
@@ -182,14 +182,14 @@ func (p *projection) present(n *node, want iceberg.NestedField, at place) (_ *fi
 	return f, nil
 }
 
-func (p *projection) children(n *node, want iceberg.NestedField, at place) ([]*field, error) {
+func (p *projection) children(n *node, want iceberg.NestedField, at nesting) ([]*field, error) {
 	wanted := schema.Children(want.Type)
 	if n.kind == structKind {
 		return p.structFields(n, wanted, at)
 	}
 	fields := make([]*field, len(wanted))
 	for i, child := range wanted {
-		inner := place{path: join(at.path, child.Name), slotDef: n.def + 1}
+		inner := nesting{path: join(at.path, child.Name), slotDef: n.def + 1}
 		for _, mapped := range at.mapping {
 			if slices.Contains(mapped.Names, child.Name) || mapped.FieldID != nil && *mapped.FieldID == child.ID {
 				inner.mapping = mapped.Fields
@@ -206,6 +206,6 @@ func (p *projection) children(n *node, want iceberg.NestedField, at place) ([]*f
 	return fields, nil
 }
 
-func (p *projection) mismatch(n *node, want iceberg.NestedField, at place) error {
+func (p *projection) mismatch(n *node, want iceberg.NestedField, at nesting) error {
 	return errs.Invalid("%s: column %q is %s in the file, which cannot be read as %s", p.file.in.Path, at.path, n.describe(), schema.TypeName(want.Type))
 }

@@ -66,7 +66,7 @@ func (n *node) shredded() bool {
 
 // variantField does for a variant what present does for other fields. Spark 4.0 does not mark its variants, so the
 // names of the columns decide.
-func (p *projection) variantField(n *node, want iceberg.NestedField, at place) (*field, error) {
+func (p *projection) variantField(n *node, want iceberg.NestedField, at nesting) (*field, error) {
 	metadata := n.child("metadata")
 	if !metadata.isBytes() {
 		return nil, p.mismatch(n, want, at)

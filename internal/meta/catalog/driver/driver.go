@@ -89,9 +89,9 @@ func Detach(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), FlightTimeout)
 }
 
-// Beside returns the version with which a call of Load shares snapshots, and the budget that limits the size of the
+// LoadBasis returns the version with which a call of Load shares snapshots, and the budget that limits the size of the
 // metadata. A table that is loaded again has no limit, because the caller may need it to learn the outcome of a commit.
-func Beside(known *Version, b *budget.Budget) (*metadata.Table, *budget.Budget) {
+func LoadBasis(known *Version, b *budget.Budget) (*metadata.Table, *budget.Budget) {
 	if known != nil {
 		return known.Metadata, nil
 	}

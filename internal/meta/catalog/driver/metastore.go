@@ -61,8 +61,8 @@ func (m *Metastore) Load(ctx context.Context, id Name, known *Version) (*Version
 		if known != nil && known.MetadataFile == file {
 			return known, nil
 		}
-		beside, limit := Beside(known, m.Budget)
-		meta, err := metadata.ReadBeside(ctx, m.Store, file, beside, limit)
+		shared, limit := LoadBasis(known, m.Budget)
+		meta, err := metadata.ReadSharing(ctx, m.Store, file, shared, limit)
 		switch {
 		case err == nil:
 			return m.table(id, file, meta), nil

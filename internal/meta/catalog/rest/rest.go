@@ -155,7 +155,7 @@ func (r *Catalog) newTable(id driver.Name, answer *tableAnswer, known *driver.Ve
 
 func (r *Catalog) Load(ctx context.Context, id driver.Name, known *driver.Version) (*driver.Version, error) {
 	var answer tableAnswer
-	answer.known, answer.budget = driver.Beside(known, r.Budget)
+	answer.known, answer.budget = driver.LoadBasis(known, r.Budget)
 	if err := r.call(ctx, http.MethodGet, r.tablePath(id), nil, &answer); statusOf(err) == http.StatusNotFound {
 		return nil, id.Missing(r.where)
 	} else if err != nil {

@@ -261,7 +261,7 @@ func (b *Builder) pad(rows int, ready map[*Column]arrow.ArrayData) {
 
 // repeat copies the last value until there are n, if it is primitive and not null.
 func (c *Column) repeat(n int) {
-	if c.kind < 0 || len(c.gaps) > 0 && int(c.gaps[len(c.gaps)-1].to) == c.n {
+	if c.kind < 0 || len(c.nullRuns) > 0 && int(c.nullRuns[len(c.nullRuns)-1].to) == c.n {
 		return
 	}
 	start := len(c.data) - c.width

@@ -65,12 +65,12 @@ type Column struct {
 	kind schema.Kind
 	n    int
 	// data holds values of a fixed width, one byte for each boolean, or the bytes that offsets divide.
-	data    []byte
-	offsets []int32
-	gaps    []gap
-	width   int
-	mark    byte
-	zoned   bool
+	data     []byte
+	offsets  []int32
+	nullRuns []nullRun
+	width    int
+	mark     byte
+	zoned    bool
 	// length is that of a vector, or 0.
 	length int
 	// children has a nil for each field of a struct that is not wanted.
@@ -265,11 +265,11 @@ func (c *Column) appendDecimal(v decimal128.Num) {
 // truncate drops all but the first n values, and any part of a value that was refused half-way.
 func (c *Column) truncate(n int) {
 	c.n = min(c.n, n)
-	for len(c.gaps) > 0 && int(c.gaps[len(c.gaps)-1].from) >= c.n {
-		c.gaps = c.gaps[:len(c.gaps)-1]
+	for len(c.nullRuns) > 0 && int(c.nullRuns[len(c.nullRuns)-1].from) >= c.n {
+		c.nullRuns = c.nullRuns[:len(c.nullRuns)-1]
 	}
-	if last := len(c.gaps) - 1; last >= 0 {
-		c.gaps[last].to = min(c.gaps[last].to, int32(c.n))
+	if last := len(c.nullRuns) - 1; last >= 0 {
+		c.nullRuns[last].to = min(c.nullRuns[last].to, int32(c.n))
 	}
 	end := c.n
 	if c.offsets != nil {
@@ -289,7 +289,7 @@ func (c *Column) truncate(n int) {
 // size returns the memory that the column takes if it is to have n values. Nulls that it has yet to add count a quarter
 // of their size, which bounds how much one record can add by giving every column a value.
 func (c *Column) size(n int) int {
-	size := len(c.data) + 4*len(c.offsets) + 8*len(c.gaps) + max(n-c.n, 0)*max(c.width, 4)/4
+	size := len(c.data) + 4*len(c.offsets) + 8*len(c.nullRuns) + max(n-c.n, 0)*max(c.width, 4)/4
 	for _, child := range c.children {
 		if child != nil && c.kind == structKind {
 			size += child.size(n)
@@ -330,7 +330,7 @@ func (c *Column) finish(n int, empty *blanks) arrow.ArrayData {
 		// A multiple of 16 keeps even the smallest allocation aligned for any value.
 		buffers, c.data = append(buffers, memory.NewBufferBytes(c.data)), make([]byte, 0, room(len(c.data))&^15+16)
 	}
-	c.n, c.gaps = 0, c.gaps[:0]
+	c.n, c.nullRuns = 0, c.nullRuns[:0]
 	return array.NewData(c.dataType, n, buffers, c.finishChildren(n, empty), nulls, 0)
 }
 

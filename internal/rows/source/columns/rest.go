@@ -30,9 +30,9 @@ type Rest struct {
 type rest struct {
 	Rest
 	column *Column
-	// passes reports whether a fault must be returned instead of diverted, as when a survey may cure it.
-	passes func(*Error) bool
-	text   []byte
+	// curable reports whether a survey may cure a fault, which is then returned instead of diverted.
+	curable func(*Error) bool
+	text    []byte
 	// used is set if the last record had a rest. The next one then probably has one too.
 	used bool
 	// misfits has the paths of the columns that have had a misfit, and "" for a field that the schema lacks.
@@ -40,11 +40,11 @@ type rest struct {
 }
 
 // Divert gives an empty builder a rest column, which must be one of those that it builds.
-func (b *Builder) Divert(to Rest, passes func(*Error) bool) {
+func (b *Builder) Divert(to Rest, curable func(*Error) bool) {
 	c := b.root.children[b.root.members.exact[to.Column]]
 	c.field.WriteDefault, c.fallback, c.hint = nil, nil, Hint{}
 	b.root.findEager()
-	b.rest = &rest{Rest: to, column: c, passes: passes}
+	b.rest = &rest{Rest: to, column: c, curable: curable}
 }
 
 // Diverts reports whether the builder has a rest column.
@@ -165,7 +165,7 @@ func (r *rest) enclose(start int) {
 
 // stray takes the value of a member that has no column. fault, which may be nil, says why.
 func (r *rest) stray(fault *Error, s *jsonscan.Scanner) *Error {
-	if fault != nil && r.passes(fault) {
+	if fault != nil && r.curable(fault) {
 		return fault
 	}
 	r.note("")
@@ -215,7 +215,7 @@ func (r *rest) firm(c *Column) bool { return c.field.Required || slices.Contains
 
 // void puts a null in the place of value n of a column, which had a fault, and reports whether it may.
 func (r *rest) void(c *Column, n int, fault *Error) bool {
-	if r.firm(c) || r.passes(fault) {
+	if r.firm(c) || r.curable(fault) {
 		return false
 	}
 	c.truncate(n)
@@ -239,7 +239,7 @@ func (b *Builder) StartRest() { b.rest.text = b.rest.text[:0] }
 func (b *Builder) SetAside(name string, text []byte, c *Column, fault *Error) *Error {
 	r := b.rest
 	if c == nil {
-		if fault != nil && r.passes(fault) {
+		if fault != nil && r.curable(fault) {
 			return fault
 		}
 		if fault := r.column.CheckText(text); fault != nil {

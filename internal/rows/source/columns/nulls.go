@@ -13,8 +13,8 @@ import (
 // null lags behind its struct: it gets the nulls that it owes in one go, before its next value or when the batch ends.
 // The fields that have no value in a whole batch share one buffer of zeros.
 
-// gap is a range of values that are null.
-type gap struct{ from, to int32 }
+// nullRun is a range of values that are null.
+type nullRun struct{ from, to int32 }
 
 // lags reports whether the column may have fewer values than its struct, and be null in the rest.
 func (c *Column) lags() bool {
@@ -38,7 +38,7 @@ func (c *Column) voidTo(n int) {
 		return
 	}
 	if !c.field.Required {
-		c.gaps = append(c.gaps, gap{int32(c.n), int32(n)})
+		c.nullRuns = append(c.nullRuns, nullRun{int32(c.n), int32(n)})
 	}
 	switch c.n = n; {
 	case c.offsets != nil:
@@ -63,11 +63,11 @@ func (c *Column) voidTo(n int) {
 
 // validity returns the column's bitmap, which is nil without nulls, and the number of nulls.
 func (c *Column) validity() (_ *memory.Buffer, nulls int) {
-	if len(c.gaps) == 0 {
+	if len(c.nullRuns) == 0 {
 		return nil, 0
 	}
 	valid := slices.Repeat([]byte{0xff}, (c.n+7)/8)
-	for _, g := range c.gaps {
+	for _, g := range c.nullRuns {
 		if nulls += int(g.to - g.from); g.to == g.from+1 {
 			bitutil.ClearBit(valid, int(g.from))
 		} else {
