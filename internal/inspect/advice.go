@@ -17,7 +17,6 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/checkpoint"
 	"github.com/nilas-io/nilas/internal/meta/manifest"
-	"github.com/nilas-io/nilas/internal/meta/metadata"
 	"github.com/nilas-io/nilas/internal/props"
 )
 
@@ -257,7 +256,7 @@ func (a advisor) history() {
 	}
 	a.note(TopicHistory, fmt.Sprintf("History slows commits: the table keeps %s, so each commit writes %s of metadata, and each earlier "+
 		"metadata file takes as much. To keep fewer snapshots, lower %s and expire, or commit less often. To keep fewer files, lower %s.",
-		display.Count(kept, "snapshot"), display.Size(bytes), metadata.SnapshotAgeKey, props.PreviousVersionsKey))
+		display.Count(kept, "snapshot"), display.Size(bytes), props.SnapshotAgeKey, props.PreviousVersionsKey))
 }
 
 func (a advisor) streams(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
 	"github.com/nilas-io/nilas/internal/meta/metadata"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -26,7 +27,7 @@ func (f *fixture) lengthen(name string, snapshots, bytes int, age string) {
 			s.Summary = metadata.NewSummary(metadata.OpAppend, map[string]string{"note": strings.Repeat("x", bytes)})
 			head, updates = &s, append(updates, metadata.AddSnapshot{Snapshot: &s}, tb.Metadata.MoveMain(s.SnapshotID))
 		}
-		return append(updates, metadata.SetProperties{Updates: map[string]string{metadata.SnapshotAgeKey: age}}), nil
+		return append(updates, metadata.SetProperties{Updates: map[string]string{props.SnapshotAgeKey: age}}), nil
 	})
 	require.NoError(f.t, err)
 }

@@ -20,12 +20,15 @@ type Expiry struct {
 	KeepFlink    bool
 }
 
+// SnapshotAgeKey is the table property that bounds the history.
+const SnapshotAgeKey = "history.expire.max-snapshot-age-ms"
+
 // ForExpiry returns the settings for expiring snapshots.
 func ForExpiry(p iceberg.Properties) (Expiry, error) {
 	const minKey = "history.expire.min-snapshots-to-keep"
 	r := reader{props: p, err: CheckSpelling(p, "history.expire.")}
 	e := Expiry{
-		MaxSnapshotAge: r.number("history.expire.max-snapshot-age-ms"),
+		MaxSnapshotAge: r.number(SnapshotAgeKey),
 		MaxRefAge:      r.number("history.expire.max-ref-age-ms"),
 		KeepFlink:      r.flag(KeepFlinkKey),
 	}

@@ -113,7 +113,7 @@ var Sections = []Section{
 	{"Maintenance", "", []Setting{
 		{MaintainKey, "true", boolean, "`false` makes [`maintain`](maintenance.md#maintain) skip the table."},
 		{"gc.enabled", "true", boolean, "`false` marks a table whose files are shared and must not be deleted."},
-		{"history.expire.max-snapshot-age-ms", "432000000", natural, "The age at which a snapshot may [expire](cleanup.md#expire)."},
+		{SnapshotAgeKey, "432000000", natural, "The age at which a snapshot may [expire](cleanup.md#expire)."},
 		{"history.expire.min-snapshots-to-keep", "1", smallSize, "How many snapshots each branch keeps, however old."},
 		{"history.expire.max-ref-age-ms", "", positive,
 			"The age at which a tag, or a branch other than `main`, is removed. Without it they are kept for good."},

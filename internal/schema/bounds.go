@@ -12,9 +12,14 @@ import (
 func (f *DataFile) Column(id int) ColumnStats {
 	i, found := slices.BinarySearchFunc(f.Columns, id, func(c ColumnStats, id int) int { return cmp.Compare(c.ID, id) })
 	if !found {
-		return ColumnStats{ID: id, Size: Unknown, Values: Unknown, Nulls: Unknown, NaNs: Unknown}
+		return UnknownStats(id)
 	}
 	return f.Columns[i]
+}
+
+// UnknownStats returns the metrics of a column about which nothing is known.
+func UnknownStats(id int) ColumnStats {
+	return ColumnStats{ID: id, Size: Unknown, Values: Unknown, Nulls: Unknown, NaNs: Unknown}
 }
 
 // TruncateLower returns a lower bound for v of at most width characters (string) or bytes (binary). Other types, and

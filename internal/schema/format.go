@@ -32,7 +32,7 @@ func Format(t iceberg.Type, v Value) string {
 	case Decimal:
 		return FormatUnscaled(AsDecimal(v).BigInt(), t.(iceberg.DecimalType).Scale())
 	case Date:
-		return formatDate(time.Unix(AsLong(v)*secondsPerDay, 0).UTC())
+		return formatDate(time.Unix(AsLong(v)*SecondsPerDay, 0).UTC())
 	case Time:
 		return time.UnixMicro(AsLong(v)).UTC().Format(clockLayout)
 	case Timestamp, TimestampNs:

@@ -174,7 +174,7 @@ func parseInstant(t iceberg.Type, text string, zone *time.Location) (Value, erro
 		return nil, errors.New("there is no such day")
 	}
 	if k == Date {
-		days := midnight.Unix() / secondsPerDay
+		days := midnight.Unix() / SecondsPerDay
 		if days != int64(int32(days)) {
 			return nil, errRange
 		}

@@ -147,7 +147,7 @@ func period(k Kind, tr iceberg.Transform) func([]byte, Value) Value {
 		return nil
 	}
 	return func(dst []byte, v Value) Value {
-		seconds := AsLong(v) * secondsPerDay
+		seconds := AsLong(v) * SecondsPerDay
 		if len(v) == 8 {
 			seconds, _ = FloorDivide(AsLong(v), k.PerSecond())
 		}
@@ -156,7 +156,7 @@ func period(k Kind, tr iceberg.Transform) func([]byte, Value) Value {
 		case iceberg.HourTransform:
 			n, _ = FloorDivide(seconds, 3600)
 		case iceberg.DayTransform:
-			n, _ = FloorDivide(seconds, secondsPerDay)
+			n, _ = FloorDivide(seconds, SecondsPerDay)
 		case iceberg.MonthTransform:
 			year, month, _ := time.Unix(seconds, 0).UTC().Date()
 			n = int64(year-1970)*12 + int64(month-1)
@@ -173,7 +173,7 @@ func PeriodStart(tr iceberg.Transform, n int64) int64 {
 	case iceberg.HourTransform:
 		return n * 3600
 	case iceberg.DayTransform:
-		return n * secondsPerDay
+		return n * SecondsPerDay
 	case iceberg.YearTransform:
 		n *= 12
 	}

@@ -84,7 +84,8 @@ func (k Kind) PerSecond() int64 {
 	return 1e6
 }
 
-const secondsPerDay = 86400
+// SecondsPerDay is the length of every day, since Iceberg has no leap seconds.
+const SecondsPerDay = 86400
 
 // IntValue returns an int or a date. Like every function here that takes dst, it overwrites dst, which may be nil.
 func IntValue(dst []byte, n int32) Value { return binary.LittleEndian.AppendUint32(dst[:0], uint32(n)) }
@@ -181,7 +182,7 @@ func asTimestamp(k Kind, v Value) int64 {
 	if len(v) != 4 {
 		return n
 	}
-	perDay := k.PerSecond() * secondsPerDay
+	perDay := k.PerSecond() * SecondsPerDay
 	return max(min(n, math.MaxInt64/perDay), math.MinInt64/perDay) * perDay
 }
 

@@ -86,7 +86,7 @@ func (l *Loader) Load(ctx context.Context, r Request) (*Set, error) {
 		case file.Content == iceberg.EntryContentPosDeletes && hasVector:
 			// A vector holds all earlier position deletes of its file.
 		case file.Format != iceberg.ParquetFile:
-			err = errs.Unsupported("%s is a delete file in %s format: Nilas reads Parquet only", file.Path, file.Format)
+			err = notParquet(file)
 		case file.Content == iceberg.EntryContentPosDeletes:
 			err = l.addPositions(ctx, s, file, r)
 		case file.Content == iceberg.EntryContentEqDeletes:
@@ -166,4 +166,8 @@ func (s *Set) ApplyKeys(batch arrow.RecordBatch, keep []bool) error {
 		}
 	}
 	return nil
+}
+
+func notParquet(file schema.DataFile) error {
+	return errs.Unsupported("%s is a delete file in %s format: Nilas reads Parquet only", file.Path, file.Format)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/nilas-io/nilas/internal/data/sort"
 	"github.com/nilas-io/nilas/internal/schema"
 )
 
@@ -168,7 +169,7 @@ func (l *Loader) spillKeys(ctx context.Context, s *Set, g *keyGroup, r Request) 
 		}
 	}()
 	const roomPerKey = 64
-	sorter := newSorter(l.budget, min(memory, p.keys*roomPerKey+4*runBuffer))
+	sorter := newSorter(l.budget, min(memory, p.keys*roomPerKey+4*sort.RunBuffer))
 	defer sorter.Close()
 	added := &segment{files: roaring.New(), keys: p.keys}
 	for _, old := range p.absorb {

@@ -14,7 +14,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/puffin"
 
-	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/schema"
 	"github.com/nilas-io/nilas/internal/store"
@@ -28,7 +27,7 @@ func Move(ctx context.Context, config WriterConfig, file schema.DataFile, to str
 	if isVector(file) {
 		move = moveVectors
 	} else if file.Format != iceberg.ParquetFile {
-		return moved, errs.Unsupported("%s is a delete file in %s format: Nilas reads Parquet only", file.Path, file.Format)
+		return moved, notParquet(file)
 	}
 	err = store.Write(ctx, config.Store, to, func(out store.Writer) (err error) {
 		moved, err = move(ctx, config, file, out, rename)

@@ -30,8 +30,6 @@ func cutRecord(data []byte) (file uint32, tagged, rest []byte) {
 	return uint32(number), body[m:], data[n+int(size):]
 }
 
-const runBuffer = 32 << 10
-
 // sorter orders records, which it takes and gives without their length.
 type sorter struct {
 	*sort.Records

@@ -3,7 +3,6 @@ package deletes
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"io"
 	"math/bits"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go/bloom"
 
 	"github.com/nilas-io/nilas/internal/budget"
+	"github.com/nilas-io/nilas/internal/data/sort"
 )
 
 // segment is a hash table on disk of the keys of some delete files: one run, cut into buckets by hash.
@@ -66,7 +66,7 @@ func (s *segment) fill(ctx context.Context, b *budget.Budget, memory int64, adde
 	for _, old := range absorbed {
 		added.AddRun(io.NewSectionReader(old.spill, 0, old.spill.Size()))
 	}
-	w, size := bufio.NewWriterSize(s.spill, runBuffer), int64(0)
+	w, size := bufio.NewWriterSize(s.spill, sort.RunBuffer), int64(0)
 	err = added.Drain(ctx, func(hash uint64, record []byte) error {
 		for bucket := slot(hash, buckets); len(s.starts) <= bucket; {
 			s.starts = append(s.starts, size)
@@ -74,9 +74,8 @@ func (s *segment) fill(ctx context.Context, b *budget.Budget, memory int64, adde
 		if len(s.bloom) > 0 {
 			s.bloom.Insert(hash)
 		}
-		n, _ := w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(record)))) // The next write fails too.
-		size += int64(n + len(record))
-		_, err := w.Write(record)
+		n, err := sort.WriteRecord(w, record)
+		size += int64(n)
 		return err
 	})
 	for len(s.starts) <= buckets {

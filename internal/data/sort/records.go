@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	runBuffer = 32 << 10
+	// RunBuffer is the size of the buffer through which a run is written or read.
+	RunBuffer = 32 << 10
 	itemSize  = 16
 	// largestSort keeps a sorter's offsets within 32 bits.
 	largestSort = 1 << 30
@@ -185,16 +186,22 @@ func (s *Records) writeRun(fill func(emitFunc) error) (err error) {
 			return err
 		}
 	}
-	from, w := s.spill.Size(), bufio.NewWriterSize(s.spill, runBuffer)
+	from, w := s.spill.Size(), bufio.NewWriterSize(s.spill, RunBuffer)
 	err = fill(func(_ uint64, record []byte) error {
-		_, _ = w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(record)))) // The next write fails too.
-		_, err := w.Write(record)
+		_, err := WriteRecord(w, record)
 		return err
 	})
 	if err = cmp.Or(err, w.Flush()); err == nil {
 		s.AddRun(io.NewSectionReader(s.spill, from, s.spill.Size()-from))
 	}
 	return err
+}
+
+// WriteRecord writes a record as a run holds it, after its length, and returns how many bytes that took.
+func WriteRecord(w *bufio.Writer, record []byte) (int, error) {
+	n, _ := w.Write(binary.AppendUvarint(w.AvailableBuffer(), uint64(len(record)))) // The next write fails too.
+	_, err := w.Write(record)
+	return n + len(record), err
 }
 
 // Drain passes every record to emit, in order, and leaves the sorter empty. A record is valid only during the call.
@@ -219,7 +226,7 @@ func (s *Records) emitAll(ctx context.Context, emit emitFunc) error {
 	}
 	s.arena, s.items = nil, nil
 	s.claim(largestSort)
-	for fanIn := max(s.memory/(runBuffer+s.longest), 2); len(s.runs) > fanIn; {
+	for fanIn := max(s.memory/(RunBuffer+s.longest), 2); len(s.runs) > fanIn; {
 		some := s.runs[:min(fanIn, len(s.runs)-fanIn+1)]
 		s.runs = s.runs[len(some):]
 		if err := s.writeRun(func(emit emitFunc) error { return s.merge(ctx, some, emit) }); err != nil {

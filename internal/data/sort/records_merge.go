@@ -53,7 +53,7 @@ func (s *Records) merge(ctx context.Context, runs []*io.SectionReader, emit emit
 	}}
 	leaves := tree.Reset(len(runs))
 	for i, run := range runs {
-		cursors[i].run = bufio.NewReaderSize(io.NewSectionReader(run, 0, run.Size()), runBuffer)
+		cursors[i].run = bufio.NewReaderSize(io.NewSectionReader(run, 0, run.Size()), RunBuffer)
 		rank, err := s.advance(&cursors[i])
 		if err != nil {
 			return err

@@ -55,7 +55,7 @@ func TestACommitStopsShortOfWhatItsBudgetCanRead(t *testing.T) {
 
 		table, err = c.Load(t.Context(), "t")
 		require.NoError(t, err)
-		table = commit(t, table, set(metadata.SnapshotAgeKey, "1"))
+		table = commit(t, table, set(props.SnapshotAgeKey, "1"))
 		_, err = grow(commit(t, table, []metadata.Update{metadata.RemoveSnapshots{IDs: []int64{1}}}))
 		require.NoError(t, err)
 	}

@@ -249,8 +249,7 @@ func (d *entryDecoder) column(id int) int {
 		at, found = slices.BinarySearchFunc(d.columns, id, func(c schema.ColumnStats, id int) int { return c.ID - id })
 	}
 	if !found {
-		const unknown = schema.Unknown
-		d.columns = slices.Insert(d.columns, at, schema.ColumnStats{ID: id, Size: unknown, Values: unknown, Nulls: unknown, NaNs: unknown})
+		d.columns = slices.Insert(d.columns, at, schema.UnknownStats(id))
 	}
 	return at
 }

@@ -8,14 +8,12 @@ import (
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
+	"github.com/nilas-io/nilas/internal/props"
 )
 
 // ErrHistoryFull means that a snapshot was not added, because the table could not have been read within the same budget
 // afterwards. An error that matches it also matches errs.ErrBudget.
 var ErrHistoryFull = errors.New("the table's history is full")
-
-// SnapshotAgeKey is the table property that bounds the history.
-const SnapshotAgeKey = "history.expire.max-snapshot-age-ms"
 
 // What a version takes in memory is estimated from its JSON, in the same way when it is read and when it is written.
 const (
@@ -83,5 +81,5 @@ func (t *Table) CheckRoom(b *budget.Budget) error {
 	return errs.Mark(ErrHistoryFull, "%w", errs.Mark(errs.ErrBudget,
 		"its %d snapshots are as many as the memory budget can hold: run 'nilas expire', after lowering the "+
 			"table's %s if it keeps them all, or make the budget ({Options.Memory}) at least 2 times as large",
-		len(t.snapshots)-1, SnapshotAgeKey))
+		len(t.snapshots)-1, props.SnapshotAgeKey))
 }

@@ -49,7 +49,7 @@ func primitiveText(t iceberg.Type, arr arrow.Array) appender {
 		}
 	case *array.Date32:
 		return func(dst []byte, i int) []byte {
-			if seconds := int64(arr.Value(i)) * secondsPerDay; fourDigitYear(seconds) {
+			if seconds := int64(arr.Value(i)) * schema.SecondsPerDay; fourDigitYear(seconds) {
 				return appendDate(dst, seconds)
 			}
 			return general(dst, i)
@@ -103,8 +103,6 @@ func appendDigits(dst []byte, n int64, width int) []byte {
 // appendPair writes the two digits of a number below 100.
 func appendPair(dst []byte, n uint32) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
 
-const secondsPerDay = 86400
-
 func fourDigitYear(seconds int64) bool {
 	const year1, year10000 = -62135596800, 253402300800
 	return seconds >= year1 && seconds < year10000
@@ -130,7 +128,7 @@ func timestampText(t iceberg.Type, arr *array.Timestamp, general appender) appen
 		if !fourDigitYear(seconds) {
 			return general(dst, i)
 		}
-		day, clock := schema.FloorDivide(seconds, secondsPerDay)
+		day, clock := schema.FloorDivide(seconds, schema.SecondsPerDay)
 		if date == nil || day != lastDay {
 			date, lastDay = append(appendDate(date[:0], seconds), 'T'), day
 		}

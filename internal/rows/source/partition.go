@@ -149,7 +149,7 @@ func rulesOut(where *filter.Filter, sc *iceberg.Schema, builder *columns.Builder
 		if v, ok := values[id]; ok {
 			return filter.Constant(id, v)
 		}
-		return schema.ColumnStats{ID: id, Size: schema.Unknown, Values: schema.Unknown, Nulls: schema.Unknown, NaNs: schema.Unknown}
+		return schema.UnknownStats(id)
 	})
 }
 

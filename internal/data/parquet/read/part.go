@@ -67,6 +67,9 @@ func (s span) clamp(other span) span {
 	return span{min(max(other.from, s.from), s.to), max(min(other.to, s.to), s.from)}
 }
 
+// uncut is a length below which writers leave a bound whole.
+const uncut = 32
+
 // KeepIndexes reads and keeps the page indexes that lie at or after the offset from. Pages that are not decoded get
 // their statistics from them. It keeps none unless the file's writer is dependable.
 func (p *Projection) KeepIndexes(ctx context.Context, from int64) error {
@@ -159,7 +162,6 @@ func agree(pages []format.Statistics, chunk *format.Statistics) bool {
 	}
 	// Writers cut long bounds short, each in its own place.
 	same := func(a, b []byte) bool {
-		const uncut = 32
 		return (a == nil) == (b == nil) && bytes.Equal(a[:min(len(a), uncut)], b[:min(len(b), uncut)])
 	}
 	nulls, lowest, highest := int64(0), false, false
@@ -230,7 +232,6 @@ func (k *keeper) pageStats(s format.Statistics) *format.Statistics {
 		}
 	}
 	// A bound that was cut short is long, unless the chunk's were cut too.
-	const uncut = 32
 	whole := k.chunk.Stats
 	s.MinExact = k.stream.out.Width > 0 || whole.MinExact && whole.MaxExact && max(len(s.Min), len(s.Max)) < uncut
 	s.Min, s.Max, s.MaxExact = slices.Clone(s.Min), slices.Clone(s.Max), s.MinExact

@@ -107,7 +107,7 @@ func (r *reader) choose(ctx context.Context, g *rowGroup, m *column.Meter, onlyP
 // clip returns the parts of runs that lie within some rows.
 func clip(runs []span, rows span) (clipped []span) {
 	for _, run := range runs {
-		if run = (span{max(run.from, rows.from), min(run.to, rows.to)}); run.len() > 0 {
+		if run = rows.clamp(run); run.len() > 0 {
 			clipped = append(clipped, run)
 		}
 	}

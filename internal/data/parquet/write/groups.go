@@ -21,10 +21,13 @@ type GroupWriter struct {
 	columns []*ColumnWriter
 }
 
+// rowAddress is the memory that a writer needs to address one buffered row.
+const rowAddress = 4
+
 // NewGroupWriter returns a writer of row groups with the given numbers of rows, all positive. To stay within b's
 // limit it may make smaller pages, dictionaries and Bloom filters than options allow. The caller closes it.
 func NewGroupWriter(layout *column.Layout, options Options, b *budget.Budget, rows []int64) (*GroupWriter, error) {
-	const rowAddress, leastPage, largestBuffer = 4, 1 << 10, 8 << 20
+	const leastPage, largestBuffer = 1 << 10, 8 << 20
 	for leaves := int64(len(layout.Leaves)); leaves*options.ColumnMemory() > b.Limit()/2; {
 		switch {
 		case options.BloomBytes > options.DictionaryBytes:

@@ -45,7 +45,6 @@ func NewStreamWriter(w io.Writer, sc *iceberg.Schema, properties iceberg.Propert
 	if err != nil {
 		return nil, err
 	}
-	const rowAddress = 4
 	s := &StreamWriter{
 		file: NewFileWriter(w, layout, options, false), buffer: column.NewBuffer(layout, 0, rowAddress), budget: b, groupSize: settings.RowGroupSize,
 	}

@@ -212,16 +212,14 @@ func (t *transcoder) text() {
 	t.out = jsonscan.AppendString(t.out, text)
 }
 
-const secondsPerDay = 86_400
-
 func (t *transcoder) integer(n *node) {
 	v := t.long()
 	switch {
 	case v != int64(int32(v)) && n.Type == "int":
 		t.fail(errors.New("an int has more than 32 bits"))
 	case n.kind == dateKind:
-		t.out = appendMoment(t.out, time.Unix(v*secondsPerDay, 0), n.kind)
-	case n.perSecond == 0, n.kind == timeKind && (v < 0 || v >= secondsPerDay*n.perSecond): // which a time column refuses
+		t.out = appendMoment(t.out, time.Unix(v*schema.SecondsPerDay, 0), n.kind)
+	case n.perSecond == 0, n.kind == timeKind && (v < 0 || v >= schema.SecondsPerDay*n.perSecond): // which a time column refuses
 		t.out = strconv.AppendInt(t.out, v, 10)
 	default:
 		t.out = appendMoment(t.out, time.Unix(v/n.perSecond, v%n.perSecond*(1e9/n.perSecond)), n.kind)

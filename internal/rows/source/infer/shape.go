@@ -252,6 +252,9 @@ func (s *Shape) crowd() {
 	}
 }
 
+// PruneEvery is how many bytes of input may add fields to a shape between two calls of Prune.
+const PruneEvery = 64 << 10
+
 // Prune forgets the fields of the nested objects that have too many, and returns how many fields are left.
 func (s *Shape) Prune() (fields int) {
 	for _, inner := range append([]*Shape{s.element}, s.Fields...) {

@@ -106,9 +106,6 @@ func (c *cursor) recheck() {
 	}
 }
 
-// pruneEvery is how many bytes of JSON may add fields to a shape unchecked.
-const pruneEvery = 64 << 10
-
 func (l layout) Survey(b *textio.Block, r *infer.Reader, shape *infer.Shape) (_ bool, first error) {
 	c, unpruned := l.walk(b), 0
 	note := func(offset int, err error) {
@@ -134,7 +131,7 @@ func (l layout) Survey(b *textio.Block, r *infer.Reader, shape *infer.Shape) (_ 
 				note(c.Start, cmp.Or(c.Err, fault.Err))
 			}
 		}
-		if unpruned += len(raw); unpruned > pruneEvery {
+		if unpruned += len(raw); unpruned > infer.PruneEvery {
 			unpruned = 0
 			shape.Prune()
 		}

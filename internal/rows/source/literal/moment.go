@@ -25,8 +25,6 @@ const (
 
 const errOrder = Ambiguous("the data does not settle whether day or month comes first: pass {InputOptions.DateFormat} dmy or {InputOptions.DateFormat} mdy")
 
-const secondsPerDay = 86400
-
 // Moment is a date, with a time of day and an offset if they were written.
 type Moment struct {
 	days    int64 // since 1970
@@ -45,7 +43,7 @@ type Moment struct {
 func At(count, perSecond int64, zoned bool) Moment {
 	seconds, fraction := schema.FloorDivide(count, perSecond)
 	m := Moment{nanos: fraction * (1e9 / perSecond), zoned: zoned}
-	m.days, m.seconds = schema.FloorDivide(seconds, secondsPerDay)
+	m.days, m.seconds = schema.FloorDivide(seconds, schema.SecondsPerDay)
 	return m
 }
 
@@ -316,17 +314,17 @@ func (m *Moment) Local(perSecond int64) (int64, error) {
 	if m.offset != 0 {
 		return 0, errors.New("its offset would be lost; use a timestamptz column")
 	}
-	return m.count(m.days*secondsPerDay+m.seconds, perSecond)
+	return m.count(m.days*schema.SecondsPerDay+m.seconds, perSecond)
 }
 
 // Instant is Local for a point in time. A moment without an offset is in zone, or UTC if that is nil;
 // of an hour that the clocks repeat, it is the first.
 func (m *Moment) Instant(perSecond int64, zone *time.Location) (int64, error) {
-	wall := m.days*secondsPerDay + m.seconds
+	wall := m.days*schema.SecondsPerDay + m.seconds
 	if m.zoned || zone == nil {
 		return m.count(wall-int64(m.offset), perSecond)
 	}
-	for _, near := range [...]int64{wall - secondsPerDay, wall + secondsPerDay} {
+	for _, near := range [...]int64{wall - schema.SecondsPerDay, wall + schema.SecondsPerDay} {
 		_, offset := time.Unix(near, 0).In(zone).Zone()
 		if _, then := time.Unix(wall-int64(offset), 0).In(zone).Zone(); then == offset {
 			return m.count(wall-int64(offset), perSecond)

@@ -82,14 +82,11 @@ func (l *Layout) Loose() format.Layout { return l }
 // Unfinished implements format.Layout.
 func (*Layout) Unfinished(frames []byte) (int, bool) { return len(frames), false }
 
-// pruneEvery is how many bytes of messages may add fields to a shape unchecked.
-const pruneEvery = 64 << 10
-
 // Survey implements format.Layout. Reading reports the bad messages, also where they leave no columns to infer.
 func (l *Layout) Survey(b *textio.Block, r *infer.Reader, shape *infer.Shape) (bool, error) {
 	c := cursor{layout: l, frames: b.Data, decoder: l.NewDecoder()}
 	for pruned := 0; len(shape.Fields) <= format.MaxColumns && c.advance(); {
-		if c.decoder.Note(&c.message, r, shape); c.end-pruned > pruneEvery {
+		if c.decoder.Note(&c.message, r, shape); c.end-pruned > infer.PruneEvery {
 			pruned = c.end
 			shape.Prune()
 		}
