@@ -37,7 +37,8 @@ type WriteOptions struct {
 	// or a topic that was created anew. Without it, such input is refused.
 	NewStream bool
 	// UnsafeTrustOffsets skips rows by the stored offsets even if they are not the rows that the table got there, and
-	// lets the input start after a gap in a stream that had none.
+	// lets the input start after a gap in a stream that had none. It also lets a Debezium key change go on whose other
+	// half was in a snapshot that has expired.
 	UnsafeTrustOffsets bool
 	// Stream, if set, commits as the input arrives instead of once.
 	Stream *StreamOptions

@@ -147,6 +147,20 @@ func TestChangeEventsMayBeAvro(t *testing.T) {
 	assert.Equal(t, a.rows("t"), a.rows("db.t"))
 }
 
+func TestAnEarlyTruncateInAvroOutlastsARestartThatNeverSeesItsSchema(t *testing.T) {
+	a := newAvroTopic(t)
+	send := func(table, op string, after any, columns ...string) {
+		event := a.encoder(avroRecord("Envelope", `before ["null",`+avroRecord("Value", columns...)+`]`, `after ["null","Value"]`,
+			`source `+avroRecord("Source", `db "string"`, `table "string"`), `op "string"`))
+		a.send(nil, event(fields{"before": nil, "after": after, "source": fields{"db": "shop", "table": table}, "op": op}))
+		a.ok(a.load("replicate", "db", "--no-maintain")...)
+	}
+	send("a", "c", fields{"other": 1}, `other "int"`)
+	send("b", "t", nil, `id "int"`)
+	send("b", "c", fields{"id": 1, "n": 2}, `id "int"`, `n ["null","int"]`)
+	assert.Equal(t, []string{"c,1", "t,"}, a.sortedRows("db.b", "--select", "__op,id"))
+}
+
 func TestAvroSchemasThatDisagreeAskForTheColumnsType(t *testing.T) {
 	a := newAvroTopic(t)
 	a.send(nil, a.encoder(avroRecord("R", `x "int"`))(fields{"x": 1}))

@@ -609,3 +609,83 @@ func TestAFailureAfterAnOvertakenTruncateIsPartlyDone(t *testing.T) {
 	assert.Contains(t, failure, "has removed the rows before a truncate")
 	assert.Equal(t, []string{"3"}, c.sortedRows("t", "--select", "id"))
 }
+
+func TestAKeyChangeStopsIfTheNoteOfItsFirstHalfIsGone(t *testing.T) {
+	offsets := []string{"--offset-column", "offset", "--offset-by", "partition"}
+	for _, run := range []struct {
+		first   int
+		erase   bool
+		offsets []string
+	}{{0, false, offsets}, {0, true, offsets}, {1, true, offsets}, {1, false, nil}} {
+		c, s := newCLI(t), newConnector(2, true)
+		s.set(0, `"older"`)
+		s.set(8, `"erased"`)
+		c.ok(c.applying(s.partitions[0], append(run.offsets, "--key", "id")...)...)
+		s.set(0, `"newer"`)
+		s.move(0, 1)
+		s.set(0, `"another"`)
+		halves := [][]string{s.partitions[0][2:], s.partitions[1]}
+		c.ok(c.applying(halves[run.first], run.offsets...)...)
+		if run.erase {
+			c.ok("erase", "t", "--where", "id = 8")
+		} else {
+			c.expireEvents()
+		}
+		// Other events go on, and their commit does not hide the loss.
+		s.set(4+run.first, `"unrelated"`)
+		c.ok(c.applying(s.partitions[run.first][len(s.partitions[run.first])-1:], run.offsets...)...)
+		before, second := c.sortedRows("t"), c.applying(halves[1-run.first], run.offsets...)
+		assert.Regexp(t, "key change at LSN 4 .* --unsafe-trust-offsets", c.fails(exitFailed, second...), run)
+		assert.Equal(t, before, c.sortedRows("t"))
+		res := c.run(append(second, "--unsafe-trust-offsets")...)
+		assert.Equal(t, 0, res.code, res.stderr)
+		assert.Contains(t, res.stderr, "take an incremental snapshot")
+	}
+}
+
+func TestAnExpiryBetweenWholeKeyChangesStopsNothing(t *testing.T) {
+	c, s := newCLI(t), newConnector(2, true)
+	s.set(0, `"long"`)
+	for id := range 4 {
+		s.move(id, id+1)
+		if id > 0 { // A dry run stores no notes, which is no loss.
+			c.ok(c.applying(slices.Concat(s.partitions...), "--offset-column", "offset", "--offset-by", "partition", "--commit-rows", "1", "--dry-run")...)
+		}
+		c.consume(s.partitions[0])
+		c.consume(s.partitions[1])
+		s.check(c)
+		c.expireEvents()
+	}
+}
+
+func TestATruncateStopsIfAReadWithoutASequenceValueHasOvertakenIt(t *testing.T) {
+	read := func(s *connector, id int) {
+		s.set(id, `"read"`)
+		event := strings.NewReplacer(`"op":"c"`, `"op":"r"`, fmt.Sprintf(`"lsn":%d`, s.lsn), fmt.Sprintf(`"lsn":null,"sequence":"[\"1\",\"%d\"]"`, s.lsn)).
+			Replace(changeEvent("c", "null", fmt.Sprintf(`{"id":%d,"n":%d,"big":"read"}`, id, s.lsn), s.lsn))
+		last := len(s.partitions[1]) - 1
+		s.partitions[1][last] = kcatMessage(1, last, fmt.Sprintf(`{"id":%d}`, id), withSchema(noteFields, event))
+	}
+	s := newConnector(2, false)
+	read(s, 1)
+	s.truncate(0)
+	s.set(3, `"new"`)
+	read(s, 5)
+	flags := []string{"--commit-rows", "1", "--set", "nilas.sequence-field=__source_lsn"}
+
+	// A read from before the truncate, and one in its own commit, are no obstacle.
+	c := newCLI(t)
+	c.consume(s.partitions[1][:2], flags...)
+	c.consume(slices.Concat(s.partitions[1], s.partitions[0]))
+	s.check(c)
+
+	c = newCLI(t)
+	c.consume(s.partitions[1], flags...)
+	refusal := c.fails(exitFailed, c.applying(s.partitions[0], "--offset-column", "offset", "--offset-by", "partition")...)
+	require.Contains(t, refusal, "--unset nilas.sequence-field")
+	_, snapshot, _ := strings.Cut(refusal, "back to snapshot ")
+	c.ok("rollback", "t", "--snapshot", strings.Fields(snapshot)[0])
+	c.ok("alter", "t", "--unset", "nilas.sequence-field")
+	c.consume(slices.Concat(s.partitions[1], s.partitions[0]), "--commit-rows", "1")
+	s.check(c)
+}

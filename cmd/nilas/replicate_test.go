@@ -207,11 +207,27 @@ func TestReplicateTakesTablesAsTheyAreOrSaysWhyNot(t *testing.T) {
 	c.fails(exitUsage, "replicate", "db", "-", "--until-end")
 }
 
-func TestALogOfEventsWithoutASchemaAsksForItsTypes(t *testing.T) {
-	c := newCLI(t)
-	c.stdin = `{"topic": "orders", "partition": 0, "offset": 0, "key": null, "payload": ` +
-		`{"op": "c", "before": null, "after": {"id": 1}, "source": {"db": "shop", "table": "orders"}}}`
-	assert.Contains(t, c.fails(exitFailed, "replicate", "db", "-"), "the types of id cannot be known")
+func TestReplicateSaysHowToDeclareTheTypesOfEventsWithoutASchema(t *testing.T) {
+	for _, key := range []string{"null", `{"id": 1}`} {
+		c := newCLI(t)
+		for offset, step := range [][2]string{{`{"id": 1, "n": 2}`, "nilas create db.orders"}, {`{"id": 1, "n": 2, "a b": 3}`, "nilas alter db.orders"}} {
+			c.stdin += fmt.Sprintf(`{"topic": "orders", "partition": 0, "offset": %d, "key": %s, "payload": `+
+				`{"op": "c", "before": null, "after": %s, "source": {"db": "shop", "table": "orders"}}}`+"\n", offset, key, step[0])
+			_, advice, found := strings.Cut(c.fails(exitFailed, "replicate", "db", "-"), step[1])
+			require.True(t, found)
+			args := strings.Fields(step[1])[1:]
+			for i, part := range strings.Split(strings.Split(advice, "\n")[0], "'") {
+				if i%2 == 1 {
+					args = append(args, part)
+				} else {
+					args = append(args, strings.Fields(part)...)
+				}
+			}
+			c.ok(args...)
+			c.ok("replicate", "db", "-")
+		}
+		assert.Contains(t, c.sortedRows("db.orders", "--select", `id,n,"a b"`), "1,2,3")
+	}
 }
 
 func TestReplicateSetsBadMessagesOfAllTablesAsideInOneFile(t *testing.T) {
@@ -362,6 +378,59 @@ func TestReplicateLosesNoTruncate(t *testing.T) {
 		c.ok("replicate", "lsn", "-", "--offset-column", "source.lsn", "--offset-by", "topic,partition")
 	}
 	assert.Equal(t, "id\n", c.ok("scan", "lsn.t"))
+}
+
+func TestATruncateBeforeATablesFirstRowOutlastsARestart(t *testing.T) {
+	orders, items, audit := sourceOrders, sourceItems, sourceAudit
+	orders.topic, items.topic, audit.topic = "all", "all", "all"
+	at := func(lsn int, m captured) captured {
+		m.value = strings.Replace(m.value, `"ts_ms"`, fmt.Sprintf(`"lsn":%d,"ts_ms"`, lsn), 1)
+		return m
+	}
+	// Each run has the messages of one partition. The truncates overtake the first rows of their tables.
+	runs := [][]captured{
+		{at(20, items.truncate()), at(21, audit.truncate()), at(22, orders.insert(1, 1))},
+		{at(23, orders.insert(2, 2))},
+		{at(10, items.insert(1, 1)), at(11, audit.insert(1, 1)), at(30, items.insert(2, 2))},
+		{at(31, orders.insert(3, 3)), at(32, items.insert(3, 3)), at(33, audit.insert(3, 3))},
+		{at(34, orders.insert(4, 4))},
+	}
+	for _, piped := range []bool{false, true} {
+		c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(int32(len(runs)), "all"))
+		for partition, messages := range runs {
+			if piped {
+				c.stdin = strings.ReplaceAll(printed(messages...), `"partition":0`, fmt.Sprint(`"partition":`, partition))
+				c.ok("replicate", "db", "-", "--no-maintain")
+				continue
+			}
+			for _, m := range messages {
+				cluster.Send(m.record(partition))
+			}
+			c.ok("replicate", "db", cluster.URL("all"), "--until-end", "--no-maintain")
+		}
+		assert.Equal(t, []string{"2,2", "3,3"}, c.sortedRows("db.items", "--select", "id,n"), piped)
+		assert.Equal(t, []string{"c,1", "c,3", "t,"}, c.sortedRows("db.audit", "--select", "__op,id"), piped)
+		assert.Regexp(t, `early-truncates\W+\[\]`, c.ok("inspect", "db.orders"), piped)
+	}
+}
+
+func TestATruncateIsKeptWhenARunEndsJustBeforeItsTableIsCreated(t *testing.T) {
+	c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(1, "all"))
+	orders, audit := sourceOrders, sourceAudit
+	orders.topic, audit.topic = "all", "all"
+	cluster.Send(orders.insert(1, 1).record(0), audit.truncate().record(0), audit.insert(1, 1).record(0))
+	cat, err := nilas.Open(t.Context(), nilas.Options{Warehouse: c.warehouse, SpillDir: t.TempDir()})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	opts := nilas.ReplicateOptions{Kafka: nilas.KafkaOptions{UntilEnd: true}, NoMaintain: true}
+	opts.Stream.Committed = func(nilas.StreamCommit) { cancel() }
+	_, err = cat.Replicate(ctx, "db", []string{cluster.URL("all")}, opts)
+	require.ErrorIs(t, err, context.Canceled)
+	require.NoError(t, cat.Close())
+	require.Equal(t, "db.orders\n", c.ok("tables"))
+	c.ok("replicate", "db", cluster.URL("all"), "--until-end", "--no-maintain")
+	assert.Equal(t, "__op\nt\nc\n", c.ok("scan", "db.audit", "--select", "__op"))
 }
 
 func TestADroppedTableIsLoadedAgainFromASharedTopic(t *testing.T) {

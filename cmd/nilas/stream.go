@@ -42,7 +42,7 @@ func checkStreamFlags(o *nilas.IngestOptions) error {
 		return usagef("--start and --until-end need a kafka:// source")
 	case len(o.OffsetBy) > 0 && o.OffsetColumn == "":
 		return usagef("--offset-by needs --offset-column")
-	case (o.NewStream || o.UnsafeTrustOffsets) && o.OffsetColumn == "":
+	case (o.NewStream || o.UnsafeTrustOffsets && o.Input.Format != "debezium-json") && o.OffsetColumn == "":
 		return usagef("--new-stream and --unsafe-trust-offsets need --offset-column, or a kafka:// source")
 	case o.Overwrite != nil && (o.Stream != nil || o.OffsetColumn != ""):
 		return usagef("an overwrite is one commit of the whole input, and takes neither --commit-every, --commit-rows nor --offset-column")

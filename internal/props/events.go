@@ -23,6 +23,9 @@ const WidenedKey = "nilas.debezium.widened"
 // SharedTopicsKey holds, as a JSON object, the number of tables that each of a replicated table's topics feeds, if that is several.
 const SharedTopicsKey = "nilas.replicate.shared-topics"
 
+// EarlyTruncatesKey holds, as a JSON array, the truncates that a replicated table has passed for tables that did not exist.
+const EarlyTruncatesKey = "nilas.replicate.early-truncates"
+
 // TombstonesKey says what an upsert of plain messages does with tombstones, and is one of the values that follow it.
 const (
 	TombstonesKey   = "nilas.kafka.tombstones"

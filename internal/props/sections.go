@@ -130,6 +130,7 @@ var Sections = []Section{
 		{WidenedKey, "", nil, "The columns that a source has [widened](debezium.md#types) from `real` to `double precision`."},
 		{KeyedTopicsKey, "", nil, "Which topics are keyed by the table's key, so that their [tombstones](kafka.md#tombstones) remove rows."},
 		{SharedTopicsKey, "", nil, "How many tables a [shared topic](replicate.md#several-tables-in-one-topic) feeds, so that a dropped one is noticed."},
+		{EarlyTruncatesKey, "", nil, "The truncates in a [shared topic](replicate.md#several-tables-in-one-topic) that wait for their tables' first rows."},
 		{NameMappingKey, "", nil, "The field ids of the columns in [adopted files](loading.md#adopting-parquet-files), by name."},
 	}},
 

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/job/load"
+	"github.com/nilas-io/nilas/internal/props"
 	"github.com/nilas-io/nilas/internal/store"
 )
 
@@ -64,6 +66,9 @@ func (r *run) load(ctx context.Context, s segment, memory int64) error {
 	if t.meter == nil {
 		t.measured, t.meter = store.Measure(ctx)
 	}
+	if s.kept != "" {
+		t.job.Stores = iceberg.Properties{props.EarlyTruncatesKey: s.kept}
+	}
 	err := r.work.Try(ctx, memory, func(share *budget.Budget) error {
 		return errs.Catch(func() error { return t.job.Messages(t.measured, s.messages, share) })
 	})
@@ -73,6 +78,7 @@ func (r *run) load(ctx context.Context, s segment, memory int64) error {
 	r.dealer.mutex.Lock()
 	defer r.dealer.mutex.Unlock()
 	t.lag.settle()
+	r.dealer.release(t)
 	return nil
 }
 

@@ -31,8 +31,8 @@ type dealer struct {
 	tables   map[string]*table
 	bySource map[debezium.Source]*table
 	topics   map[string]*topic
-	// early has the latest truncate of each source table that has no table yet.
-	early map[debezium.Source]truncate
+	// early has the latest truncate of each source table whose table has made no commit yet.
+	early map[debezium.Source]*early
 	// surveyed is set once the namespace has been searched for the tables of earlier runs.
 	surveyed          bool
 	notices, rejected int64
@@ -47,7 +47,7 @@ func newDealer(r *run, memory int64) *dealer {
 	return &dealer{
 		run: r, memory: memory, next: &round{stash: r.work.Stash(memory)},
 		tables: map[string]*table{}, bySource: map[debezium.Source]*table{}, topics: map[string]*topic{},
-		early: map[debezium.Source]truncate{},
+		early: map[debezium.Source]*early{},
 	}
 }
 
@@ -128,13 +128,11 @@ func (d *dealer) deal(ctx context.Context, m *message.Message, a *debezium.Addre
 			return err
 		}
 	}
-	if early, held := d.early[a.Source]; held && t.inbox.Len() == 0 && t.cutAt.IsZero() {
-		delete(d.early, a.Source)
-		if err := d.put(ctx, t, &early.message, early.time); err != nil {
-			return err
-		}
+	isRepeat, err := d.giveEarly(ctx, t, m, a)
+	if err == nil && !isRepeat {
+		err = d.put(ctx, t, m, a.Time)
 	}
-	if err := d.put(ctx, t, m, a.Time); err != nil {
+	if err != nil {
 		return err
 	}
 	if joins && d.consumer != nil {
@@ -155,22 +153,6 @@ func (d *dealer) put(ctx context.Context, t *table, m *message.Message, changed 
 	t.lag.add(changed)
 	d.count, d.size = d.count+1, d.size+t.inbox.Size()-before
 	return nil
-}
-
-// truncate is an event that empties a source table, and when the database did that.
-type truncate struct {
-	message message.Message
-	time    time.Time
-}
-
-// hold keeps a truncate until its table's first row comes. A truncate has no key to create the table with, but it
-// cannot be dropped: the rows that it removes may still come from other partitions.
-func (d *dealer) hold(m *message.Message, a *debezium.Address) {
-	if earlier, has := d.early[a.Source]; has && a.Time.Before(earlier.time) || !has && len(d.early) == maxTables {
-		return
-	}
-	kept := message.Message{Partition: m.Partition, Offset: m.Offset, Time: m.Time, Value: slices.Clone(m.Value)}
-	d.early[a.Source] = truncate{kept, a.Time}
 }
 
 // Pass implements source.Collector.
@@ -219,7 +201,7 @@ func (d *dealer) cut(t *table, to *[]segment) error {
 	}
 	messages, err := t.inbox.Take()
 	if err == nil {
-		t.cutAt, *to = time.Now(), append(*to, segment{t, messages})
+		t.cutAt, *to = time.Now(), append(*to, segment{t, messages, d.keptBy(t)})
 		t.lag.cut()
 	}
 	return err
@@ -240,6 +222,8 @@ type round struct {
 type segment struct {
 	table    *table
 	messages *source.Source
+	// kept is the value of props.EarlyTruncatesKey that the commit stores, unless it is empty.
+	kept string
 }
 
 // Close frees the messages.

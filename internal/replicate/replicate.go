@@ -5,7 +5,7 @@
 //
 // Each table stores its own offsets with its rows, and nothing else remembers anything. A partition resumes at the
 // lowest offset of the tables that its topic feeds, and every table skips what it has. So a round may be cut short
-// between any two commits. topics.go says how that holds for a table that has yet to be created.
+// between any two commits. topics.go and early.go say how that holds for a table that has yet to be created.
 package replicate
 
 import (

@@ -54,6 +54,8 @@ type table struct {
 	topics []*topic
 	// shared is the value of props.SharedTopicsKey, with the changes that are on their way.
 	shared map[string]int
+	// keeps is set once it has kept an early truncate of another table.
+	keeps bool
 	// keyName is that of the key's schema in the latest change, or nil before the first.
 	keyName *string
 	// warnedOfKey is set once an event's key has lacked a column of the table's.
@@ -120,7 +122,7 @@ func (d *dealer) openTable(ctx context.Context, name string, stored *catalog.Tab
 	}
 	t := &table{name: name, job: new(d.Model)}
 	j, config := t.job, d.config
-	j.Name, j.Table, j.Mode, j.EvolveSchema, j.CreateEmpty = name, stored, load.Upsert, true, true
+	j.Name, j.Table, j.Mode, j.EvolveSchema, j.CreateEmpty, j.OneOfMany = name, stored, load.Upsert, true, true, true
 	j.Progress = func(stage string, done, total int64) { d.Progress(name, stage, done, total) }
 	j.Warn = func(text string) { d.Model.Warn(name + ": " + text) }
 	j.Committed = func(res load.Result, cost load.Cost) { d.committed(t, res, cost) }
@@ -128,7 +130,7 @@ func (d *dealer) openTable(ctx context.Context, name string, stored *catalog.Tab
 		err = d.define(t, first)
 		config.Nanoseconds = j.Definition.FormatVersion >= 3
 	} else {
-		err = t.adopt(stored)
+		err = cmp.Or(t.adopt(stored), d.recall(t, stored.Metadata.Properties()[props.EarlyTruncatesKey]))
 		config.Nanoseconds = stored.Metadata.Version() >= 3
 	}
 	if err != nil {

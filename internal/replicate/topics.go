@@ -119,6 +119,11 @@ func (d *dealer) survey(ctx context.Context, first *debezium.Address) error {
 			}
 		}
 	}
+	for _, t := range d.tables {
+		if len(t.stored) > 0 {
+			d.release(t)
+		}
+	}
 	return nil
 }
 

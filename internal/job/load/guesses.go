@@ -2,7 +2,9 @@ package load
 
 import (
 	"encoding/base64"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -84,12 +86,12 @@ func (c *guess) mayBeEncoded(values arrow.Array) bool {
 	return false
 }
 
-// check refuses the columns that are still open, and spells the option that declares them.
-func (g *guesses) check(declared *iceberg.Schema) error {
+// checkGuesses refuses the columns that are still open, and spells the option or the command that declares them.
+func (a *attempt) checkGuesses(g *guesses) error {
 	var fields []iceberg.NestedField
 	var names []string
-	if declared != nil {
-		fields = declared.Fields()
+	if a.declared.Columns != nil && !a.OneOfMany {
+		fields = a.declared.Columns.Fields()
 	}
 	for _, c := range g.columns {
 		if c.padded || !g.flattened {
@@ -106,7 +108,32 @@ func (g *guesses) check(declared *iceberg.Schema) error {
 			"decode them by: set decimal.handling.mode=string and binary.handling.mode=hex in the connector, or, if they are text, add %s",
 			strings.Join(names, ", "), option)
 	}
+	way := "flag and add it: " + option
+	if a.OneOfMany {
+		way = "command and run it first: " + a.declaring(fields)
+	}
 	return errs.Invalid("the events have no schema, so the types of %s cannot be known: a whole number may be a date or a time, and a string may be "+
-		"a decimal or bytes in base64. Set schemas.enable=true in the connector, or correct the types in this flag and add it: %s",
-		strings.Join(names, ", "), option)
+		"a decimal or bytes in base64. Set schemas.enable=true in the connector, or correct the types in this %s",
+		strings.Join(names, ", "), way)
+}
+
+// declaring spells the command that gives the table some new columns, or that creates it with all of its own.
+func (a *attempt) declaring(fields []iceberg.NestedField) string {
+	args := []string{"nilas", "alter", a.Name}
+	if sc := a.target.Columns; a.target.IsNew {
+		if args = []string{"nilas", "create", a.Name, "--schema", schema.FormatSchema(sc)}; !a.Log {
+			args = append(args, "--key", schema.FormatKey(sc))
+		}
+		if a.Definition.FormatVersion != 0 {
+			args = append(args, "--format-version", strconv.Itoa(a.Definition.FormatVersion))
+		}
+		for _, name := range slices.Sorted(maps.Keys(a.Definition.Properties)) {
+			args = append(args, "--set", name+"="+a.Definition.Properties[name])
+		}
+		return shellescape.QuoteCommand(args)
+	}
+	for _, f := range fields {
+		args = append(args, "--add-column", schema.FormatSchema(iceberg.NewSchema(0, f)))
+	}
+	return shellescape.QuoteCommand(args)
 }

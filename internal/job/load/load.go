@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/budget"
@@ -76,6 +77,10 @@ type Job struct {
 	Log bool
 	// CreateEmpty creates a missing table from any input that shows its columns, also if it leaves no row.
 	CreateEmpty bool
+	// OneOfMany is set if the user has one Definition for many tables, and so cannot declare this one's columns in it.
+	OneOfMany bool
+	// Stores has table properties that each commit of messages sets along with its offsets.
+	Stores iceberg.Properties
 
 	// IdempotencyKey and Offsets, where set, are checked against the table's and stored with the commit.
 	IdempotencyKey string
@@ -313,7 +318,7 @@ type preparer = func(context.Context, *catalog.Table, *commit.Change) error
 func (a *attempt) commit(ctx context.Context, change commit.Change, checks ...preparer) (*commit.Result, error) {
 	record := a.sieve.record()
 	record.Events = a.events
-	steps := slices.Concat([]preparer{change.Prepare}, checks, []preparer{a.sources.prepare, a.storeKeyChecks, record.Prepare})
+	steps := slices.Concat([]preparer{change.Prepare}, checks, []preparer{a.sources.prepare, a.storeProperties, record.Prepare})
 	change.Prepare = func(ctx context.Context, current *catalog.Table, c *commit.Change) (err error) {
 		for _, step := range steps {
 			if step != nil && err == nil {

@@ -203,7 +203,7 @@ func (a *attempt) settleMessages(ctx context.Context) error {
 	if r.SnapshotID == nil && a.Table != nil && len(record.Reached) > 0 && !a.DryRun {
 		record.Events = a.trail.Stored()
 		prepare := func(ctx context.Context, current *catalog.Table, c *commit.Change) error {
-			return cmp.Or(a.storeKeyChecks(ctx, current, c), record.Prepare(ctx, current, c))
+			return cmp.Or(a.storeProperties(ctx, current, c), record.Prepare(ctx, current, c))
 		}
 		res, err := commit.Snapshot(ctx, a.Table, commit.Change{Operation: commit.Append, Always: true, Summary: a.trail.Summary(), Prepare: prepare})
 		if err != nil {
@@ -224,6 +224,16 @@ func (a *attempt) settleMessages(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// storeProperties is the part of a commit's Prepare that sets the properties which go with the offsets of messages.
+func (a *attempt) storeProperties(ctx context.Context, current *catalog.Table, c *commit.Change) error {
+	if len(a.Stores) > 0 {
+		properties := maps.Clone(a.Stores)
+		maps.Copy(properties, c.Properties)
+		c.Properties = properties
+	}
+	return a.storeKeyChecks(ctx, current, c)
 }
 
 // followAliases tells a segment of messages which columns there are for a field that has had several names.

@@ -48,7 +48,7 @@ func (j *Job) stored(ctx context.Context) (*checkpoint.State, error) {
 	switch {
 	case j.Offsets.Column == "" && len(j.Offsets.By) > 0:
 		return nil, errs.Invalid("{WriteOptions.OffsetBy} needs {WriteOptions.OffsetColumn}")
-	case j.Offsets.Column == "" && j.topics == nil && (j.NewStream || j.TrustOffsets):
+	case j.Offsets.Column == "" && j.topics == nil && (j.NewStream || j.TrustOffsets && j.OpColumn != debezium.OpColumn):
 		return nil, errs.Invalid("{WriteOptions.NewStream} and {WriteOptions.UnsafeTrustOffsets} need {WriteOptions.OffsetColumn}")
 	case j.Offsets.Column != "" && j.Mode.overwrites():
 		return nil, errs.Invalid("an overwrite cannot take {WriteOptions.OffsetColumn}: it would remove the rows that it skips as replayed")

@@ -82,7 +82,7 @@ func (a *attempt) readRows(ctx context.Context, sc *iceberg.Schema, take taker, 
 	if a.rows == 0 {
 		return nil
 	}
-	return guesses.check(a.declared.Columns)
+	return a.checkGuesses(guesses)
 }
 
 // locating returns what refuses a bad record among a batch's rows from some row on, naming its place in the input.

@@ -78,7 +78,13 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 		return 0, err
 	}
 	if !u.HasPositions(at) {
-		return 0, a.checkEmpty(ctx, at)
+		return 0, a.checkEmpty(ctx, at, "had no column that tells their rows from the truncated ones",
+			errs.Sprintf("{Definition.Schema} '%s long'", debezium.LSNColumn),
+			errs.Sprintf("start the stream again with {WriteOptions.EvolveSchema} {Definition.Schema} '%s long'", debezium.LSNColumn))
+	}
+	if u.HasReadsAfter(at) {
+		return 0, a.checkEmpty(ctx, at, "some are a snapshot's reads, which left no position in the sequence field to tell their rows from the truncated ones",
+			"no sequence field", errs.Sprintf("run '{nilas alter %s AlterOptions.Unset} %s' before you start the stream again", a.Name, props.SequenceFieldKey))
 	}
 	before, err := filter.Parse(fmt.Sprintf("%s < %d OR %[1]s IS NULL", debezium.LSNColumn, at.LSN), t.Schema(), nil)
 	if err != nil {
@@ -100,8 +106,9 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 	return removed, err
 }
 
-// checkEmpty refuses an overtaken truncate unless the table has no files, and spells the way on.
-func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position) error {
+// checkEmpty refuses an overtaken truncate unless the table has no files, and spells the way on. anew says what a new table
+// needs, and resume what this one needs after a rollback.
+func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position, cause, anew, resume string) error {
 	t := a.target.Table
 	at, err := scan.At(t, scan.Version{})
 	if err != nil {
@@ -111,16 +118,15 @@ func (a *attempt) checkEmpty(ctx context.Context, truncate debezium.Position) er
 		if err != nil {
 			return err
 		}
-		way := errs.Sprintf("load the topic into a new table with {Definition.Schema} '%s long'", debezium.LSNColumn)
+		way := "load the topic into a new table with " + anew
 		for s := range t.Metadata.Ancestry(at.Snapshot) {
 			if p, _ := upsert.ParsePosition(checkpoint.EventsAt(s)); p.Reached.LSN > 0 && !truncate.Before(p.Reached) {
-				way = errs.Sprintf("roll the table back to snapshot %d with 'nilas rollback', and start the stream again with "+
-					"{WriteOptions.EvolveSchema} {Definition.Schema} '%s long'", s.SnapshotID, debezium.LSNColumn)
+				way = fmt.Sprintf("roll the table back to snapshot %d with 'nilas rollback', and %s", s.SnapshotID, resume)
 				break
 			}
 		}
-		return errs.Invalid("the source table was truncated at LSN %d, but %s has later events from other partitions already, and had no column that tells "+
-			"their rows from the truncated ones: %s", truncate.LSN, t.Name, way)
+		return errs.Invalid("the source table was truncated at LSN %d, but %s has later events from other partitions already, and %s: %s",
+			truncate.LSN, t.Name, cause, way)
 	}
 	return nil
 }

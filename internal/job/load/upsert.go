@@ -29,7 +29,7 @@ func (a *attempt) upsert(ctx context.Context) (err error) {
 	}
 	u, err := upsert.New(upsert.Config{
 		Table: a.target.Table, Schema: a.inputColumns(), OpColumn: a.opColumn(), Events: a.in.HasEvents(), Position: position,
-		DryRun: a.DryRun, Budget: a.writing, Progress: a.Progress,
+		AcceptLoss: a.TrustOffsets, DryRun: a.DryRun, Budget: a.writing, Progress: a.Progress,
 	})
 	if err != nil {
 		return err

@@ -47,7 +47,7 @@ type Lost struct {
 func (u *Upsert) Lost() Lost {
 	lost := u.lost
 	if e := u.input.events; e != nil {
-		lost.Unsure += e.abandoned
+		lost.Unsure += e.abandoned + e.missed
 	}
 	return lost
 }
@@ -139,6 +139,9 @@ func (c *chooser) finish() (cells []byte, err error) {
 			err = c.checkLost()
 		}
 	}
+	if c.claim.forgotten {
+		c.lost.Unsure++
+	}
 	if c.claim.move != 0 {
 		c.noteDebt()
 	}
@@ -154,7 +157,9 @@ func (c *chooser) complete() (changed bool, _ error) {
 	for steps := 0; next.move != 0 && steps <= len(c.input.events.moves); steps++ {
 		m := c.input.events.moves[next.move]
 		if c.claim.move == 0 && next.move > 0 && (m == nil || !m.ended) {
-			c.claim = next
+			if c.claim = next; next.forgotten && !c.AcceptLoss {
+				return false, errForgotten(next.move)
+			}
 		}
 		if m == nil {
 			break

@@ -1,6 +1,7 @@
 package upsert
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/apache/iceberg-go"
@@ -33,6 +34,13 @@ type Position struct {
 	// Column is the field id of debezium.LSNColumn, or 0. Every event after Since has left its LSN there.
 	Column int               `json:"lsn-column,omitempty"`
 	Since  debezium.Position `json:"lsn-column-since,omitzero"`
+	// Read is the position of the latest snapshot's read that could not leave its LSN there.
+	Read debezium.Position `json:"read,omitzero"`
+	// The rest shows which notes of key changes have ended with their snapshots, as forgotten.go describes. Departed is the
+	// position of the latest departure. Owed spans the LSNs that the latest debts await, and Forgotten those of lost debts.
+	Departed  debezium.Position `json:"departed,omitzero"`
+	Owed      span              `json:"owed,omitzero"`
+	Forgotten span              `json:"forgotten,omitzero"`
 }
 
 // ParsePosition reads the stored form of a position. Nil is the zero position.
@@ -66,6 +74,11 @@ func (u *Upsert) HasPositions(truncate debezium.Position) bool {
 	return p.Column != 0 && p.Column == lsnColumn(u.Table.Schema()) && !truncate.Before(p.Since)
 }
 
+// HasReadsAfter reports whether earlier commits have a snapshot's read from after a truncate, whose row lacks its position.
+func (u *Upsert) HasReadsAfter(truncate debezium.Position) bool {
+	return truncate.Before(u.input.events.earlier.Read)
+}
+
 // Trail is what a commit of change events leaves for later ones. Its notes name rows of the snapshot, so they are in the
 // snapshot's summary and end with it.
 type Trail struct {
@@ -73,6 +86,8 @@ type Trail struct {
 	// Departures are only those of this commit, and Debts all that are open.
 	Departures []note `json:"departures,omitempty"`
 	Debts      []note `json:"debts,omitempty"`
+	// DepartedBefore is what Departed was before this commit.
+	DepartedBefore debezium.Position `json:"departed-before,omitzero"`
 }
 
 // trailOf returns the notes of a snapshot, or nil if it has none that can be read.
@@ -104,11 +119,16 @@ type events struct {
 	truncation int64
 	// positions is the place of debezium.LSNColumn among the cells if key changes need it, or else -1.
 	positions int
+	// horizon is the position of the latest departure whose note is out of reach.
+	horizon debezium.Position
+	// acceptsLoss is Config.AcceptLoss, and missed counts the deletes that it has let pass.
+	acceptsLoss bool
+	missed      int64
 	keyChanges
 }
 
 func newEvents(c Config, moving bool, moveMemory int64) *events {
-	e := &events{positions: -1, keyChanges: keyChanges{
+	e := &events{positions: -1, horizon: c.Position.Departed, acceptsLoss: c.AcceptLoss, keyChanges: keyChanges{
 		moving: moving, limit: moveMemory,
 		moves: map[int64]*move{}, leaving: map[int64]bool{}, awaited: map[int64]bool{}, debts: map[uint64]claim{},
 	}}
@@ -122,7 +142,10 @@ func newEvents(c Config, moving bool, moveMemory int64) *events {
 	for _, debt := range e.earlier.Debts {
 		e.awaited[debt.Awaits] = true
 	}
-	e.trail.Position = c.Position
+	e.trail.Position, e.trail.DepartedBefore = c.Position, c.Position.Departed
+	if e.indebted == 0 {
+		e.trail.Forgotten = e.trail.Forgotten.with(c.Position.Owed[:]...)
+	}
 	if column := lsnColumn(c.Schema); column != c.Position.Column {
 		e.trail.Column, e.trail.Since = column, c.Position.Reached
 	}
@@ -131,16 +154,28 @@ func newEvents(c Config, moving bool, moveMemory int64) *events {
 
 // note takes in an event, and reports whether it is to be folded.
 func (e *events) note(r *record, arrival int64) (folded bool, _ error) {
-	if reached := e.trail.Reached; r.at.LSN > 0 && (r.at.Time > reached.Time || r.at.Time == reached.Time && r.at.LSN > reached.LSN) {
-		e.trail.Reached = r.at
+	e.trail.Reached = latest(e.trail.Reached, r.at)
+	if r.lacksLSN {
+		e.trail.Read = latest(e.trail.Read, cmp.Or(r.at, e.trail.Reached))
 	}
 	if r.kind != truncates {
+		if err := e.checkDelete(r); err != nil {
+			return false, err
+		}
 		return e.noteMove(r, arrival)
 	}
 	if last := e.trail.Truncated; r.at.LSN == 0 || r.at != last && !r.at.Before(last) {
 		e.trail.Truncated, e.truncation = r.at, arrival
 	}
 	return false, nil
+}
+
+// latest returns b if that is a position and later than a, by the clock and then by the log, and otherwise a.
+func latest(a, b debezium.Position) debezium.Position {
+	if b.LSN > 0 && (b.Time > a.Time || b.Time == a.Time && b.LSN > a.LSN) {
+		return b
+	}
+	return a
 }
 
 // outlasts reports whether an event is later than the latest truncate.
@@ -170,7 +205,16 @@ func (u *Upsert) Trail() *Trail {
 	if u.input.events == nil {
 		return nil
 	}
-	return new(u.input.events.trail)
+	trail := u.input.events.trail
+	if earlier := u.input.events.earlier; u.DryRun {
+		trail.Departed = earlier.Departed // Its notes are not stored, and the next upsert must not take them for lost.
+		return &trail
+	}
+	trail.Owed = span{}
+	for _, debt := range trail.Debts {
+		trail.Owed = trail.Owed.with(debt.Awaits)
+	}
+	return &trail
 }
 
 // reserve splits off the memory for key changes if there are any, and returns how much that is. It may be called on nil.

@@ -177,6 +177,8 @@ type record struct {
 	// op and at are those of a change event.
 	op string
 	at debezium.Position
+	// lacksLSN is set for a snapshot's read that has no value for debezium.LSNColumn, as that is the sequence field.
+	lacksLSN bool
 	// unchanged lists the columns in which the record has no value to give, so that the row keeps its own.
 	unchanged []int32
 }
@@ -227,7 +229,7 @@ func (in *input) check(r *record, lacking []int) *source.Reject {
 		if r.op != debezium.Read || !keeps {
 			return &source.Reject{Column: in.fields[in.sequence].Name, Reason: "the event has no value for the sequence field"}
 		}
-		r.unchanged = append(r.unchanged, int32(in.sequence))
+		r.unchanged, r.lacksLSN = append(r.unchanged, int32(in.sequence)), in.fields[in.sequence].Name == debezium.LSNColumn
 	}
 	if r.kind != writes {
 		return nil

@@ -37,6 +37,8 @@ type claim struct {
 	move   int64
 	age    int
 	places []int
+	// forgotten is set if the delete may have been committed, with a departure that is out of reach.
+	forgotten bool
 }
 
 // within returns the claim to those of its cells that are among some places.
@@ -128,20 +130,20 @@ func (k *keyChanges) noteMove(r *record, arrival int64) (folded bool, _ error) {
 }
 
 // claimOf returns the claim of a key's row after a version that writes it. earlier is nil if the key had no row.
-func (k *keyChanges) claimOf(v *version, earlier *claim) claim {
+func (e *events) claimOf(v *version, earlier *claim) claim {
 	switch {
-	case len(k.moves)+len(k.debts) == 0:
+	case len(e.moves)+len(e.debts) == 0:
 	case v.place != nil:
-		return k.debts[maphash.Bytes(seed, v.key)]
+		return e.debts[maphash.Bytes(seed, v.key)]
 	case earlier != nil:
 		if earlier.move != 0 {
 			return earlier.within(unchangedPlaces(v.cells))
 		}
 	default:
 		for _, id := range [...]int64{-v.arrival, v.at.LSN} {
-			if k.moves[id] != nil {
+			if e.moves[id] != nil {
 				places := unchangedPlaces(v.cells)
-				return claim{move: id, places: places}.within(places)
+				return claim{move: id, places: places, forgotten: latest(e.horizon, v.at) == e.horizon}.within(places)
 			}
 		}
 	}

@@ -121,7 +121,7 @@ func (u *Upsert) departures() func(*version, *chooser) error {
 			n.key, n.digest = maphash.Bytes(seed, v.key), maphash.Bytes(seed, row.cells)
 			n.cells, err = e.stash.Put(row.cells)
 		}
-		e.trail.Departures = append(e.trail.Departures, n)
+		e.trail.Departures, e.trail.Departed = append(e.trail.Departures, n), latest(e.trail.Departed, v.at)
 		return err
 	}
 }

@@ -34,6 +34,7 @@ func (u *Upsert) recall(ctx context.Context) error {
 				break
 			}
 			if trail := trailOf(s); trail != nil {
+				e.horizon = trail.DepartedBefore
 				if err := u.recallDepartures(ctx, s.SnapshotID, trail.Departures); err != nil {
 					return err
 				}

@@ -12,7 +12,7 @@
 // written again only if their contents would differ.
 //
 // Records that are change events may also truncate the table (events.go), and bring values from one key to another
-// (moves.go, notes.go, recall.go).
+// (moves.go, notes.go, recall.go, forgotten.go).
 package upsert
 
 import (
@@ -61,6 +61,8 @@ type Config struct {
 	// Events is set if the records are Debezium's change events. Position is then that of the events before.
 	Events   bool
 	Position Position
+	// AcceptLoss goes on with a key change whose first half has been forgotten. Lost then counts its row.
+	AcceptLoss bool
 	// DryRun does all the work but stores nothing.
 	DryRun bool
 

@@ -93,7 +93,7 @@ func (d *Decoder) Bind(fields []iceberg.NestedField) {
 	d.root = newTarget(iceberg.NestedField{Type: &iceberg.StructType{FieldList: fields}}, "", d.Encodings)
 	for place, t := range d.root.children {
 		t.place, t.isKey = place, slices.Contains(d.Key, t.Name)
-		if d.tracked = d.tracked || t.Name == lsnColumn; IsExtra(t.Name) && !isTrack(t.Name) {
+		if d.tracked = d.tracked || t.Name == lsnTrack; IsExtra(t.Name) && !isTrack(t.Name) {
 			if unit := t.Name[strings.LastIndexByte(t.Name, '_')+1:]; units[unit] > 0 && t.encoding == "" {
 				t.encoding = unit
 			}

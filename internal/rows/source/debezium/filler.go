@@ -20,8 +20,8 @@ func isZero(value []byte) bool {
 	return slices.Contains(zeros, string(value)) || bytes.HasPrefix(value, []byte(`"1970-01-01`)) || bytes.HasPrefix(value, []byte(`"00:00:00`))
 }
 
-// stated ends the advice on a column that may hold a filler.
-const stated = "if the source table's replica identity has the column, say so with the table property " + props.ReplicaIdentityKey + "=full"
+// identityAdvice ends the advice on a column that may hold a filler.
+const identityAdvice = "if the source table's replica identity has the column, say so with the table property " + props.ReplicaIdentityKey + "=full"
 
 // logged reports whether a column is known to be in the old rows of the event's source table.
 func (d *Decoder) logged(column string) bool {
@@ -72,7 +72,7 @@ func (d *Decoder) checkOldKey(from *connectType) *columns.Error {
 		}
 		if d.mayBeFiller(d.before, from, column, len(primary) > 0) {
 			return &columns.Error{Column: column, Err: fmt.Errorf("the old row has no value of this key column, or only what may be a filler, as PostgreSQL "+
-				"logs just the primary key: make that the table's key, or set REPLICA IDENTITY FULL on the source table; %s", stated)}
+				"logs just the primary key: make that the table's key, or set REPLICA IDENTITY FULL on the source table; %s", identityAdvice)}
 		}
 	}
 	return nil
@@ -85,7 +85,7 @@ func (d *Decoder) checkOldSequence(image object, from *connectType) *columns.Err
 	}
 	return &columns.Error{Column: d.Sequence, Err: fmt.Errorf("the delete carries no value of the sequence field, or only what may be a default, "+
 		"and so cannot be ordered: make a field of the event the sequence field, such as __source_lsn or __offset, or set REPLICA IDENTITY FULL "+
-		"on the source table; %s", stated)}
+		"on the source table; %s", identityAdvice)}
 }
 
 // messageKey returns the key that kcat printed beside the event, which is empty if there is none, and its schema.

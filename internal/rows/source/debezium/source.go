@@ -11,8 +11,12 @@ import (
 // Source is the table that an event comes from. A database has only some of the parts.
 type Source struct {
 	// Name is the table's entry in a list of source tables. See sourceName.
-	Name                                         string
-	Connector, Database, Keyspace, Schema, Table string
+	Name      string `json:"name"`
+	Connector string `json:"connector,omitempty"`
+	Database  string `json:"database,omitempty"`
+	Keyspace  string `json:"keyspace,omitempty"`
+	Schema    string `json:"schema,omitempty"`
+	Table     string `json:"table,omitempty"`
 }
 
 // A source table's name is also a pattern, so its own wildcards are escaped.

@@ -30,19 +30,19 @@ func Leads(op string) bool { return op == Moved || op == Origin }
 // LSNColumn is the column of a table that keeps each row's place in PostgreSQL's log.
 const LSNColumn = prefix + "source_lsn"
 
-const lsnColumn, timeColumn, unchangedColumn = prefix + "nilas.lsn", prefix + "nilas.time", prefix + "nilas.unchanged"
+const lsnTrack, timeTrack, unchangedTrack = prefix + "nilas.lsn", prefix + "nilas.time", prefix + "nilas.unchanged"
 
 func isTrack(name string) bool {
-	return name == lsnColumn || name == timeColumn || name == unchangedColumn
+	return name == lsnTrack || name == timeTrack || name == unchangedTrack
 }
 
 // WithTracks returns the columns that events are read as, followed by those that TracksOf reads.
 func WithTracks(fields []iceberg.NestedField) []iceberg.NestedField {
 	id := iceberg.NewSchema(0, fields...).HighestFieldID()
 	return append(slices.Clip(fields),
-		iceberg.NestedField{ID: id + 1, Name: lsnColumn, Type: iceberg.PrimitiveTypes.Int64},
-		iceberg.NestedField{ID: id + 2, Name: timeColumn, Type: iceberg.PrimitiveTypes.Int64},
-		iceberg.NestedField{ID: id + 3, Name: unchangedColumn, Type: &iceberg.ListType{ElementID: id + 4, Element: iceberg.PrimitiveTypes.Int32}})
+		iceberg.NestedField{ID: id + 1, Name: lsnTrack, Type: iceberg.PrimitiveTypes.Int64},
+		iceberg.NestedField{ID: id + 2, Name: timeTrack, Type: iceberg.PrimitiveTypes.Int64},
+		iceberg.NestedField{ID: id + 3, Name: unchangedTrack, Type: &iceberg.ListType{ElementID: id + 4, Element: iceberg.PrimitiveTypes.Int32}})
 }
 
 // Position is the place of an event in PostgreSQL's log, and the time of its transaction. Other events have the zero value.
@@ -104,11 +104,11 @@ func (d *Decoder) appendTracks(row []byte) []byte {
 		if !isCount(time) {
 			time = []byte("0")
 		}
-		row = append(append(row, `"`+lsnColumn+`":`...), lsn...)
-		row = append(append(append(row, `,"`+timeColumn+`":`...), time...), ',')
+		row = append(append(row, `"`+lsnTrack+`":`...), lsn...)
+		row = append(append(append(row, `,"`+timeTrack+`":`...), time...), ',')
 	}
 	if n := len(d.unchanged); n > 0 {
-		row = append(append(append(row, `"`+unchangedColumn+`":[`...), d.unchanged[:n-1]...), "],"...)
+		row = append(append(append(row, `"`+unchangedTrack+`":[`...), d.unchanged[:n-1]...), "],"...)
 	}
 	return row
 }

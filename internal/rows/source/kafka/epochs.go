@@ -33,7 +33,11 @@ func (c *Consumer) moveTo(p *partition, next int64, number int32) {
 func (c *Consumer) EpochAt(p message.Partition, offset int64) int32 {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	for _, e := range slices.Backward(c.partitions[partitionKey{p.Topic, p.Number}].epochs) {
+	known := c.partitions[partitionKey{p.Topic, p.Number}]
+	if known == nil {
+		return noEpoch
+	}
+	for _, e := range slices.Backward(known.epochs) {
 		if e.from <= offset {
 			return e.number
 		}

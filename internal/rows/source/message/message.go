@@ -12,12 +12,12 @@ import (
 
 // Partition is one log of messages. One without a Topic is a file or a pipe, whose offsets are line numbers.
 type Partition struct {
-	Topic string
+	Topic string `json:"topic"`
 	// TopicID tells the topic from an earlier one of the same name. It is empty if the broker has no ids.
-	TopicID string
-	Number  int32
+	TopicID string `json:"topic-id"`
+	Number  int32  `json:"number"`
 	// File is the name of a file or a pipe.
-	File string
+	File string `json:"-"`
 }
 
 func (p Partition) String() string { return fmt.Sprintf("topic %s, partition %d", p.Topic, p.Number) }
