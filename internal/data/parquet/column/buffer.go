@@ -285,6 +285,9 @@ func (o *openBlock) close(blocks *Blocks, keep func([]byte) []byte) (size int64)
 		p.Dict, p.Index = new(*o.set.Dictionary), unsafecast.Slice[int32](keep(unsafecast.Slice[byte](o.Index)))
 		blocks.dict, blocks.width = p.Dict, 4
 		size += int64(len(o.Data)+4*p.Rows+cap(p.Rep)+cap(p.Def)) + o.set.Footprint()
+		// The strings go even if the block stays in its pooled buffers.
+		Give(o.Buffer)
+		o.SetData(nil)
 	} else {
 		p.SetData(keep(o.Data))
 		size += p.Footprint()

@@ -3,6 +3,7 @@ package column_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -107,4 +108,29 @@ func TestABufferHoldsStringsAsIndicesOnlyWhileTheyAreFewAndShort(t *testing.T) {
 	for i, blocks := range buffer.Columns() {
 		require.Equal(t, i == 0, blocks.Dictionary() != nil, layout.Leaves[i].Name)
 	}
+}
+
+func TestARecycledBufferCountsAllThatItHolds(t *testing.T) {
+	layout := layoutOf(t, "s string")
+	rows := make([]rowtest.Row, 20_000)
+	for i := range rows {
+		rows[i] = rowtest.Row{schema.Value(fmt.Sprintf("%0200d", i%5))}
+	}
+	// The last value is too long for indices, so all blocks are turned back into strings.
+	rows[len(rows)-1][0] = make(schema.Value, 1000)
+	live := func() float64 {
+		// The second collection empties the pools.
+		runtime.GC()
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	buffer := column.NewBuffer(layout, 8<<20, 0)
+	buffer.Recycle()
+	require.NoError(t, buffer.Add(rowtest.Batch(layout.Schema, rows), nil))
+	requireRows(t, layout, buffer, rows)
+	counted, full := buffer.Footprint(), live()
+	buffer.Reset()
+	require.InEpsilon(t, counted, full-live(), 0.2)
 }
