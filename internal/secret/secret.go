@@ -26,11 +26,9 @@ var (
 	secretName   = lazy(`(?i)` + words + `|^header\.|(^|[._-])pwd$`)
 	secretHeader = lazy(`(?i)` + words + `|auth|key|cookie`)
 
-	// userInfo matches "scheme://user:password@". It runs to the last @, since people paste passwords unescaped.
-	userInfo = lazy(`(?i)(?:https?)?://[^\s/:\[]*:\S*@`)
-	// authority matches the start of each URL in what userInfo finds. If both groups match, it is taken for a host and a
-	// port, as in "http://host:9000/a@b". With other schemes, an @ in the path is too rare to risk a password for.
-	authority = lazy(`(?i)(https?)?://[^\s/:\[]*:(\d{1,5}[/?"'])?`)
+	// userInfo matches "://user:password@". It runs to the last @, since people paste passwords unescaped. So it also hides
+	// the start of "http://host:9000/a@b", which cannot be told from a user whose password is "9000/a".
+	userInfo = lazy(`://[^\s/:\[]*:\S*@`)
 	// bareToken matches "https://token@". Other schemes have a container or a user in that place.
 	bareToken = lazy(`(https?://)[^\s/:@]+@`)
 	// parameter matches a secret in a URL's query, in a connection string, or as "dotted.name=value".
@@ -46,22 +44,12 @@ func lazy(pattern string) func() *regexp.Regexp {
 // Text returns a message with the passwords of its URLs, and the values of its secret parameters, hidden.
 func Text(text string) string {
 	if strings.Contains(text, "@") {
-		text = bareToken().ReplaceAllString(userInfo().ReplaceAllStringFunc(text, hideUserInfo), "${1}"+Hidden+"@")
+		text = bareToken().ReplaceAllString(userInfo().ReplaceAllLiteralString(text, "://"+Hidden+"@"), "${1}"+Hidden+"@")
 	}
 	if strings.Contains(text, "=") {
 		text = parameter().ReplaceAllString(text, "${1}"+Hidden)
 	}
 	return text
-}
-
-// hideUserInfo hides a match of userInfo from the first of its URLs that may have a password.
-func hideUserInfo(match string) string {
-	for _, at := range authority().FindAllStringSubmatchIndex(match, -1) {
-		if web, port := at[2] >= 0, at[4] >= 0; !web || !port {
-			return match[:max(at[0], at[3])] + "://" + Hidden + "@"
-		}
-	}
-	return match
 }
 
 // Value returns the value of a property or setting as it may be shown.

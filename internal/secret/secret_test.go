@@ -24,8 +24,10 @@ func TestTextHidesSecrets(t *testing.T) {
 		"Server=h;Pwd={a;b}}c};Db=1":                    "Server=h;Pwd=(hidden);Db=1",
 		"postgres://u:1234/ab@h":                        "postgres://(hidden)@h",
 		"postgres://me@corp:pw@h":                       "postgres://(hidden)@h",
-		"http://h:9000/x,postgres://u:pw@h":             "http://h:9000/x,postgres://(hidden)@h",
-		"http://h:9000/x,https://u:pw@h":                "http://h:9000/x,https://(hidden)@h",
+		"http://h:9000/x,postgres://u:pw@h":             "http://(hidden)@h",
+		"http://u:1234/ab@h":                            "http://(hidden)@h",
+		"https://u:1?a@h/p":                             "https://(hidden)@h/p",
+		"http://h:9000/x,https://u:pw@h":                "http://(hidden)@h",
 		"host=db password=p":                            "host=db password=(hidden)",
 		`unknown argument "s3.secret-access-key=a/b=="`: `unknown argument "s3.secret-access-key=(hidden)"`,
 	} {
@@ -36,7 +38,7 @@ func TestTextHidesSecrets(t *testing.T) {
 
 func TestTextLeavesOrdinaryTextAlone(t *testing.T) {
 	for _, text := range []string{
-		"http://host:9000/a@b.csv", "http://[::1]:9000/a@b", "abfss://container@account/p", "s3://lake/at=12:30/a@b",
+		"http://host:9000/a.csv", "http://host/a@b.csv", "http://[::1]:9000/a@b", "abfss://container@account/p", "s3://lake/at=12:30/a@b",
 		"/t/data/token=abc/f.parquet", "--where token=5", "set s3.anonymous=true",
 	} {
 		assert.Equal(t, text, Text(text))
