@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/nilas-io/nilas/internal/budget"
-	"github.com/nilas-io/nilas/internal/display"
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/meta/catalog"
 	"github.com/nilas-io/nilas/internal/meta/commit"
@@ -36,6 +35,10 @@ type conversion struct {
 	// files has what the attempts have made, and latest those files that the last attempt needs.
 	files  map[scan.Identity]*converted
 	latest []*converted
+	// keys has the converted equality deletes by the paths of their originals, and latestKeys those that the last attempt
+	// needs.
+	keys       map[string]schema.DataFile
+	latestKeys []schema.DataFile
 	// stash holds the positions of the files' misfits.
 	stash *budget.Stash
 
@@ -74,8 +77,9 @@ func (j *job) retype(ctx context.Context) (res *commit.Result, err error) {
 	defer stashing.Close()
 	c := &conversion{
 		job: j, files: map[scan.Identity]*converted{}, written: map[string]bool{}, stash: stashing.Stash(stashing.Limit()),
-		carrier: deletecarry.New(deletecarry.Config{All: true, Budget: carrying}),
+		keys: map[string]schema.DataFile{},
 	}
+	c.carrier = deletecarry.New(deletecarry.Config{All: true, Skip: c.outlasts, Budget: carrying})
 	defer func() { c.close(ctx, res, err) }()
 	j.budget = j.budget.Rest()
 	defer j.budget.Close()
@@ -122,8 +126,8 @@ func (c *conversion) prepare(ctx context.Context, current *catalog.Table, change
 		if err := removeDeletes(ctx, at, change); err != nil {
 			return err
 		}
-	} else if len(rewrites) > 0 {
-		c.plan.note("convert %s that still had an earlier type", display.Count(int64(len(rewrites)), "file"))
+	} else if err := c.repair(ctx, at, change); err != nil {
+		return err
 	}
 	change.PlannedOn = at.Snapshot
 	return c.carrier.Prepare(ctx, current, change, rewrites)
@@ -131,19 +135,21 @@ func (c *conversion) prepare(ctx context.Context, current *catalog.Table, change
 
 // removeDeletes has a change remove all delete files of a snapshot.
 func removeDeletes(ctx context.Context, at *scan.Table, change *commit.Change) error {
+	return eachDelete(ctx, at, func(e manifest.Entry) error {
+		change.Removed = append(change.Removed, e.File)
+		return nil
+	})
+}
+
+// eachDelete visits the delete files of a snapshot.
+func eachDelete(ctx context.Context, at *scan.Table, visit func(manifest.Entry) error) error {
 	tree := manifest.New(at.Store, at.Metadata)
 	manifests, err := tree.List(ctx, at.Snapshot)
 	if err != nil {
 		return err
 	}
 	_, deletes := manifest.ByContent(manifests)
-	for e, err := range tree.Live(ctx, deletes...) {
-		if err != nil {
-			return err
-		}
-		change.Removed = append(change.Removed, e.File)
-	}
-	return nil
+	return seq.Each(tree.Live(ctx, deletes...), visit)
 }
 
 // catchUp converts the files of a snapshot for which that is still to do, and sets latest to those that are replaced.
@@ -162,6 +168,7 @@ func (c *conversion) catchUp(ctx context.Context, at *scan.Table) error {
 		if seen[task.File.Path] {
 			return at.ListedTwice(task.File.Path)
 		}
+		task.Deletes = slices.DeleteFunc(task.Deletes, c.outlasts)
 		f := c.files[task.Identity()]
 		// A file is converted again if a rollback has brought back a row whose value did not convert, which then fails.
 		if f == nil || !f.done || f.misfits.Len() > 0 && !manifest.SameFiles(f.checkedWith, task.Deletes) && !c.stillDeleted(ctx, at, task, f) {
@@ -283,6 +290,11 @@ func (c *conversion) close(ctx context.Context, res *commit.Result, err error) {
 	for _, f := range c.latest {
 		if err == nil {
 			delete(c.written, f.Outputs[0].Path)
+		}
+	}
+	for _, f := range c.latestKeys {
+		if err == nil {
+			delete(c.written, f.Path)
 		}
 	}
 	if len(c.written) > 0 {

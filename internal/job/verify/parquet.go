@@ -60,7 +60,7 @@ func (c *checker) checkConverted(f *schema.DataFile, file *read.File) error {
 	at := c.layout.current
 	if slices.ContainsFunc(f.EqualityIDs, func(id int) bool { return at.Retyped[id] != 0 }) {
 		return errs.Invalid("%s deletes rows by a column in the type from before it was converted, so it misses the converted rows: "+
-			"delete those again, and remove the file with {compact CompactOptions.RewriteAll}", f.Path)
+			"convert the file by repeating {alter AlterOptions.RetypeColumns} with the column's present type", f.Path)
 	}
 	if f.Content != iceberg.EntryContentData {
 		return nil

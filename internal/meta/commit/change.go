@@ -39,6 +39,10 @@ type Change struct {
 	// Added are data and delete files, durably written. Position deletes name one data file each, which must be live.
 	Added []schema.DataFile
 
+	// Sequences has, by path, the data sequence numbers of added files that keep the place in time of a removed one. The
+	// change must remove that file, and they must hold the same rows or keys.
+	Sequences map[string]int64
+
 	// Removed are data and delete files of the planning snapshot. It is a conflict if such a file is no longer live,
 	// has been added again, or has a newer delete.
 	Removed []schema.DataFile

@@ -182,6 +182,9 @@ func SetSchema(planned *metadata.Table, current *catalog.Table, sc *iceberg.Sche
 
 // sequenceNumber is the data sequence number of an added file.
 func (d *drafter) sequenceNumber(c *Change, f *schema.DataFile) int64 {
+	if n, kept := c.Sequences[f.Path]; kept {
+		return n
+	}
 	if c.Operation == Replace && f.Content == iceberg.EntryContentData && d.base != nil {
 		return d.base.SequenceNumber
 	}

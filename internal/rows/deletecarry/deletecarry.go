@@ -32,6 +32,8 @@ type Config struct {
 	Since int64
 	// All takes every delete instead, with equality deletes resolved to positions.
 	All bool
+	// Skip, if set, chooses delete files that are not carried, because they apply to the outputs as they are.
+	Skip func(schema.DataFile) bool
 	// Budget is acquired whole once there is a delete to carry, and held until Close.
 	Budget *budget.Budget
 }
@@ -146,7 +148,7 @@ func (c *Carrier) index(ctx context.Context, tree *manifest.Tree, current *catal
 			return nil, err
 		}
 		wanted := c.All || e.SequenceNumber > c.Since && e.File.Content == iceberg.EntryContentPosDeletes
-		if wanted && (e.File.ReferencedFile == "" || inputs[e.File.ReferencedFile]) {
+		if wanted && (c.Skip == nil || !c.Skip(e.File)) && (e.File.ReferencedFile == "" || inputs[e.File.ReferencedFile]) {
 			index.Add(e)
 		}
 	}

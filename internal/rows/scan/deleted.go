@@ -85,5 +85,9 @@ func (r *Reader) enter(ctx context.Context, join *deletes.Join, h Held) (*roarin
 		return nil, err
 	}
 	defer file.Close()
+	if err := c.checkKeys(f, file); err != nil {
+		set.Close()
+		return nil, err
+	}
 	return join.Add(ctx, set, file, read.Options{Mapping: c.Mapping, Constants: c.Constants})
 }

@@ -174,6 +174,7 @@ func (t *Table) split(q *Query, specID int, partition schema.Partition, pieces [
 	if c.Keys, err = deletes.KeySchema(c.Deletes, t.schemas()...); err != nil {
 		return Split{}, err
 	}
+	c.Aliases = t.aliases(c.Deletes)
 	var shown map[string]any
 	shown, c.Constants = t.describe(specID, partition)
 	s := NewSplit(shown, files)

@@ -121,6 +121,9 @@ func (r *Reader) readPiece(ctx context.Context, q *Query, c *TableContext, f *Fi
 		return false, err
 	}
 	defer file.Recycle()
+	if err := c.checkKeys(f, file); err != nil {
+		return false, err
+	}
 	deleted, err := r.loadDeletes(ctx, c, f, out)
 	if err != nil {
 		return false, err

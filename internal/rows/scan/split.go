@@ -74,6 +74,8 @@ type TableContext struct {
 	Mapping iceberg.NameMapping `json:"name_mapping,omitempty"`
 	// Retyped is that of Table.
 	Retyped map[int]int `json:"retyped,omitempty"`
+	// Aliases maps the id of each converted column in Keys to the other ids that the column has had.
+	Aliases map[int][]int `json:"aliases,omitempty"`
 	// Constants are the values of the identity partition fields, by source column id.
 	Constants map[int]schema.Value `json:"constants,omitempty"`
 	Deletes   []schema.DataFile    `json:"deletes,omitempty"`

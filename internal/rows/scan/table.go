@@ -34,6 +34,8 @@ type Table struct {
 	// whose files can no longer be converted.
 	Retyped map[int]int
 
+	// former is what Retyped is for a branch.
+	former  map[int]int
 	mapping iceberg.NameMapping
 	specs   map[int]iceberg.PartitionSpec
 	// schemas has Columns, then all of the table's, newest first, in the form that splits carry.
@@ -62,8 +64,8 @@ func At(t *catalog.Table, v Version) (*Table, error) {
 	for _, spec := range t.Metadata.PartitionSpecs() {
 		at.specs[spec.ID()] = spec
 	}
-	if isBranch {
-		at.Retyped = props.RetypesOf(t.Metadata.Properties()).Former(at.Columns, t.Metadata.Schemas())
+	if at.former = props.RetypesOf(t.Metadata.Properties()).Former(t.Schema(), t.Metadata.Schemas()); isBranch {
+		at.Retyped = at.former
 	}
 	at.mapping, err = props.NameMapping(t.Metadata.Properties())
 	return at, err
