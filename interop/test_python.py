@@ -71,7 +71,7 @@ def script(source):
     return subprocess.Popen(command, env=env, stdout=pipe, stderr=pipe, text=True, process_group=0)
 
 
-def test_the_guide_runs_where_a_git_url_was_installed_and_nilas_is_not_on_path(nilas, tmp_path):
+def test_a_git_url_installs_the_package_with_its_binary(nilas, tmp_path):
     clone, work = tmp_path / "clone", tmp_path / "work"
     tracked = process.run(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], cwd=paths.ROOT)
     for name in filter(lambda name: (paths.ROOT / name).is_file(), tracked.stdout.split("\0")):
@@ -82,12 +82,25 @@ def test_the_guide_runs_where_a_git_url_was_installed_and_nilas_is_not_on_path(n
     python = package.install(tmp_path / "venv", f"git+{clone.as_uri()}#subdirectory=python")
     shutil.rmtree(clone)
     work.mkdir()
+    code = "import nilas, nilas_spark, pyarrow as pa; nilas.ingest('t', pa.table({'a': [7]}))\n"
+    code += "print(nilas.scan('t').read_all().to_pydict())"
+    assert (
+        process.run([python, "-c", code], cwd=work, env={"PATH": str(work), "HOME": str(work)}).stdout == "{'a': [7]}\n"
+    )
+
+
+def test_the_guide_runs_where_a_wheel_was_installed_and_nilas_is_not_on_path(tmp_path):
+    wheel, work = package.wheel(tmp_path, release="v1.2.3"), tmp_path / "work"
+    assert wheel.name.startswith("nilas-1.2.3-py3-none-")
+    python = package.install(tmp_path / "venv", wheel)
+    work.mkdir()
 
     guide = (paths.ROOT / "docs/python.md").read_text()
     code, shown = ("".join(re.findall(rf"```{kind}\n(.*?)```", guide, re.DOTALL)) for kind in ("python", "text"))
     bare = {"PATH": str(work), "HOME": str(work)}
     assert process.run([python, "-c", code], cwd=work, env=bare).stdout == shown
     assert process.run([python.parent / "nilas", "tables"], cwd=work, env=bare).stdout == "lab.squares\nshop.orders\n"
+    assert "v1.2.3" in process.run([python.parent / "nilas", "--version"], cwd=work, env=bare).stdout
     plan = (
         "import nilas_spark; print(nilas_spark.compact(None, 'shop.orders', rewrite_all=True, dry_run=True)['tasks'])"
     )

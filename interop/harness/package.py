@@ -15,13 +15,16 @@ OFFLINE = ["--no-index", "--no-build-isolation"]
 BUILD_ENVIRONMENT = dict(os.environ)
 
 
-def pip(command: list[str | Path], directory: Path) -> None:
-    done = subprocess.run(command, cwd=directory, env=BUILD_ENVIRONMENT, capture_output=True, text=True, check=False)
+def pip(command: list[str | Path], directory: Path, **settings: str) -> None:
+    env = BUILD_ENVIRONMENT | settings
+    done = subprocess.run(command, cwd=directory, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def wheel(directory: Path) -> Path:
-    pip([*PIP, "wheel", *OFFLINE, "--no-deps", "--wheel-dir", directory, paths.ROOT / "python"], directory)
+def wheel(directory: Path, release: str = "") -> Path:
+    """Builds a wheel as tools/dist does, but without -trimpath, which would compile every dependency again."""
+    command: list[str | Path] = [*PIP, "wheel", *OFFLINE, "--no-deps", "--wheel-dir", directory, paths.ROOT / "python"]
+    pip(command, directory, NILAS_RELEASE=release)
     (built,) = directory.glob("nilas-*.whl")
     return built
 
