@@ -62,10 +62,12 @@ func (r *run) watch() (stop func()) {
 				return
 			case <-tick:
 			}
-			status := r.dealer.status()
-			r.telling.Lock()
-			r.Watch(status)
-			r.telling.Unlock()
+			r.aside(func() {
+				status := r.dealer.status()
+				r.telling.Lock()
+				defer r.telling.Unlock()
+				r.Watch(status)
+			})
 		}
 	})
 	return func() {

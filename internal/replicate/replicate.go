@@ -76,6 +76,9 @@ type run struct {
 	// unstored has the counts of shared topics that wait for their table to be created, by its name.
 	unstored map[string]map[string]int
 
+	// fail ends the run's context.
+	fail context.CancelCauseFunc
+
 	// telling is held during a call of the Job's functions. It guards what follows, and the costs of the tables.
 	telling sync.Mutex
 	warned  map[string]bool
@@ -106,7 +109,10 @@ func (j *Job) Run(ctx context.Context, sources []string) (Result, error) {
 		return Result{}, err
 	}
 	defer closeSource()
-	defer r.watch()()
+	ctx, r.fail = context.WithCancelCause(ctx)
+	defer r.fail(nil)
+	stopWatching := sync.OnceFunc(r.watch())
+	defer stopWatching()
 	r.upkeep = startUpkeep(ctx, r)
 	for round, failure := range source.Follow(ctx, pace, r.dealer, read) {
 		if err = failure; err == nil {
@@ -117,7 +123,24 @@ func (j *Job) Run(ctx context.Context, sources []string) (Result, error) {
 		}
 	}
 	r.upkeep.end(err == nil)
+	stopWatching()
+	if bug, ok := errors.AsType[*errs.Panic](context.Cause(ctx)); ok && errors.Is(err, errs.ErrCommitUnknown) {
+		err = errors.Join(bug, err)
+	} else if ok {
+		err = bug
+	}
 	return r.end(r.dealer.adviseRewind(ctx, err))
+}
+
+// aside runs the work of a background goroutine, whose panic ends the run with an error.
+func (r *run) aside(work func()) {
+	err := errs.Catch(func() error {
+		work()
+		return nil
+	})
+	if err != nil {
+		r.fail(err)
+	}
 }
 
 // check refuses what is wrong with the job before anything is read, since the first event may be long in coming.

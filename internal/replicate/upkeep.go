@@ -97,7 +97,7 @@ func (u *upkeep) visitDue(ctx context.Context, commits int) {
 		if table == "" {
 			return
 		}
-		u.visit(ctx, table)
+		u.run.aside(func() { u.visit(ctx, table) })
 	}
 }
 

@@ -119,7 +119,13 @@ func (p *Program) talk(ctx context.Context, w *worker, late string, send, receiv
 	defer time.AfterFunc(p.Timeout, func() { cancel(errors.New("the program " + late)) }).Stop()
 	if !w.answered {
 		defer time.AfterFunc(patience, func() {
-			p.warned.Do(func() { p.Warn("the program has not answered its first batch yet; it must flush stdout after each") })
+			err := errs.Catch(func() error {
+				p.warned.Do(func() { p.Warn("the program has not answered its first batch yet; it must flush stdout after each") })
+				return nil
+			})
+			if err != nil {
+				cancel(err)
+			}
 		}).Stop()
 	}
 	spare := context.AfterFunc(ctx, w.kill)
@@ -128,7 +134,8 @@ func (p *Program) talk(ctx context.Context, w *worker, late string, send, receiv
 		unsent  error
 	)
 	sending.Go(func() {
-		if unsent = send(); errors.Is(unsent, errs.ErrInvalidInput) {
+		unsent = errs.Catch(send)
+		if _, bug := errors.AsType[*errs.Panic](unsent); bug || errors.Is(unsent, errs.ErrInvalidInput) {
 			cancel(unsent)
 		}
 	})

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nilas-io/nilas/internal/budget"
 	"github.com/nilas-io/nilas/internal/data/merge"
 	"github.com/nilas-io/nilas/internal/errs"
@@ -58,7 +56,7 @@ func (p *Plan) runGroups(ctx context.Context, c *committer, from, to, step int, 
 	// The channel has room for every result. A commit may wait for the tasks' memory, so a task must never wait for a
 	// commit.
 	results := make(chan finished, to-from)
-	var tasks errgroup.Group
+	var tasks errs.Group
 	tasks.Go(func() error {
 		defer close(results)
 		p.runTasks(running, from, to, c.budget, c.maps, progress, results)
@@ -79,7 +77,11 @@ func (p *Plan) runGroups(ctx context.Context, c *committer, from, to, step int, 
 			stop()
 		}
 	}
-	_ = tasks.Wait() // its errors came with the results
+	// The tasks' errors came with the results, so this is a panic.
+	if err := tasks.Wait(); err != nil {
+		c.failures = append(c.failures, err)
+		stop()
+	}
 	if running.Err() == nil {
 		c.commit(ctx, pending)
 		pending = nil

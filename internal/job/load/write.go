@@ -1,11 +1,11 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -110,9 +110,11 @@ func (a *attempt) write(ctx context.Context, where *filter.Filter, keys *lookup.
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := a.showWriting(ctx, &runs)
-	defer stop()
-	return w.Close(ctx)
+	written, err := a.showWriting(ctx, &runs, w.Close)
+	if err != nil {
+		return nil, write.Discard(ctx, files, written, err)
+	}
+	return written, nil
 }
 
 // checkInside refuses a row outside the filter of an overwrite: running it again would double that row.
@@ -153,17 +155,17 @@ func filteredValues(where *filter.Filter, sc *iceberg.Schema, batch arrow.Record
 // runProgress is how far the merge of sorted runs has come, in bytes.
 type runProgress struct{ read, total atomic.Int64 }
 
-// showWriting reports on the making of files until stop is called. Without runs to merge there is no total, and
-// it shows the bytes written under the returned context.
-func (j *Job) showWriting(ctx context.Context, runs *runProgress) (_ context.Context, stop func()) {
+// showWriting reports on the making of files while finish runs. Without runs to merge there is no total, and it shows
+// the bytes written. If the report panics, it returns the files together with that error.
+func (j *Job) showWriting(ctx context.Context, runs *runProgress, finish func(context.Context) ([]schema.DataFile, error)) (_ []schema.DataFile, err error) {
 	ctx, meter := store.Measure(ctx)
 	done := make(chan struct{})
-	var reporter sync.WaitGroup
-	reporter.Go(func() {
+	var reporter errs.Group
+	reporter.Go(func() error {
 		for tick := time.Tick(100 * time.Millisecond); ; {
 			select {
 			case <-done:
-				return
+				return nil
 			case <-tick:
 				if total := runs.total.Load(); total > 0 {
 					j.Progress("merging", runs.read.Load(), total)
@@ -173,8 +175,9 @@ func (j *Job) showWriting(ctx context.Context, runs *runProgress) (_ context.Con
 			}
 		}
 	})
-	return ctx, func() {
+	defer func() {
 		close(done)
-		reporter.Wait()
-	}
+		err = cmp.Or(reporter.Wait(), err)
+	}()
+	return finish(ctx)
 }

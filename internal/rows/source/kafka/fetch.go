@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/source/message"
 )
 
@@ -169,7 +170,13 @@ func (r *reading) fetch(ctx context.Context, partitions []*partition) {
 			resp := response{broker: broker, partitions: led}
 			select {
 			case <-time.After(pause):
-				resp.FetchResponse, resp.err = req.RequestWith(ctx, r.client.Broker(int(broker)))
+				bug := errs.Catch(func() error {
+					resp.FetchResponse, resp.err = req.RequestWith(ctx, r.client.Broker(int(broker)))
+					return nil
+				})
+				if bug != nil {
+					resp.err = final{bug}
+				}
 			case <-ctx.Done():
 				return
 			}
