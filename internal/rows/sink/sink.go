@@ -81,8 +81,11 @@ func Copy(ctx context.Context, out io.Writer, c Config, batches iter.Seq2[arrow.
 	if err != nil {
 		return 0, err
 	}
-	if lines, ok := w.(*lineWriter); ok {
-		defer lines.wait()
+	switch w := w.(type) {
+	case *lineWriter:
+		defer w.wait()
+	case parquetWriter:
+		defer w.stream.Abort()
 	}
 	if c.Format == Arrow || c.Format == ArrowFile {
 		batches = schema.Export(c.Schema, batches)

@@ -228,3 +228,16 @@ func TestParquetRefusesARowThatItCannotWriteWithinTheBudget(t *testing.T) {
 	require.ErrorIs(t, err, errs.ErrBudget)
 	assert.ErrorContains(t, err, "writing one row as Parquet needs 80 MiB, but the memory budget leaves 64 MiB")
 }
+
+func TestParquetWritesNoMoreAfterAFailure(t *testing.T) {
+	var out bytes.Buffer
+	c := sink.Config{Format: sink.Parquet, Schema: parse(t, "a string"), Budget: budget.New(64<<20, 1, t.TempDir())}
+	_, err := sink.Copy(t.Context(), &out, c, func(yield func(arrow.RecordBatch, error) bool) {
+		_ = yield(rowtest.Batch(c.Schema, []row{{bytes.Repeat([]byte("x"), 10<<20)}}), nil) && yield(nil, errs.ErrNotFound)
+	})
+	require.ErrorIs(t, err, errs.ErrNotFound)
+	// A writer that still lent its memory would flush its rows for this loan.
+	size, loan := out.Len(), c.Budget.Split(1).Loan()
+	assert.True(t, loan.Resize(60<<20))
+	assert.Equal(t, size, out.Len())
+}

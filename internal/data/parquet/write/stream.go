@@ -81,7 +81,13 @@ func (s *StreamWriter) flush(ctx context.Context, room int64) error {
 	return s.file.Add(draft.groups[0])
 }
 
-// Close finishes the file. A writer that is abandoned instead ends with its budget.
+// Abort ends the writer's loan and drops its rows, so that it writes no more. It may follow Close.
+func (s *StreamWriter) Abort() {
+	s.lender.Close()
+	s.buffer.Reset()
+}
+
+// Close finishes the file. A writer that is neither closed nor aborted ends with its budget.
 func (s *StreamWriter) Close(ctx context.Context) (schema.DataFile, error) {
 	room := s.lender.Close()
 	if s.err != nil {
