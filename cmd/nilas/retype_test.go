@@ -2,9 +2,16 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
+	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/nilas-io/nilas/internal/meta/catalog"
+	"github.com/nilas-io/nilas/internal/meta/commit"
+	"github.com/nilas-io/nilas/internal/schema"
 )
 
 func TestRetypeConvertsWithoutLossOrNamesTheValue(t *testing.T) {
@@ -232,4 +239,50 @@ func TestEraseReachesAFileThatMissedARetype(t *testing.T) {
 	c.ok("delete", "db.t", "--where", "id = 1")
 	c.ok("erase", "db.t", "--where", "n = 10")
 	assert.Contains(t, c.fails(1, "scan", "db.t", "--snapshot", missed), "no snapshot")
+}
+
+func TestOnlyATablesColumnIsSaidToBeRetyped(t *testing.T) {
+	c := newCLI(t)
+	c.file("d/k=NULL/a.csv", "id\n1\n")
+	c.ok("create", "t", "--schema", "id long, k string")
+	for _, args := range [][]string{{"scan", c.dir + "/d"}, {"ingest", "t", c.dir + "/d"}} {
+		refusal := c.fails(1, args...)
+		assert.Contains(t, refusal, "--null 'NULL'")
+		assert.NotContains(t, refusal, "retype")
+	}
+}
+
+func TestNoVerbPassesOverAnEqualityDeleteThatMissedARetype(t *testing.T) {
+	c, ctx := newCLI(t), t.Context()
+	c.loadJSON("id long, n string", `{"id": 1, "n": "10"}`+"\n"+`{"id": 2, "n": "20"}`+"\n"+`{"id": 3, "n": "30"}`)
+	keys := c.dir + "/keys.parquet"
+	c.ok("scan", "db.t", "--where", "id = 2", "-o", keys)
+	c.ok("alter", "db.t", "--retype", "n long")
+	retyped := c.json("update", "db.t", "id=4", "--where", "id = 3")["snapshot_id"].(string)
+
+	cat, err := catalog.Open(ctx, catalog.Config{Warehouse: c.warehouse})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, cat.Close()) }()
+	table, err := cat.Load(ctx, "db.t")
+	require.NoError(t, err)
+	info, err := os.Stat(keys)
+	require.NoError(t, err)
+	_, err = commit.Snapshot(ctx, table, commit.Change{Operation: commit.Overwrite, Added: []schema.DataFile{{
+		Content: iceberg.EntryContentEqDeletes, Format: iceberg.ParquetFile, Path: keys, Size: info.Size(), Rows: 1, EqualityIDs: []int{2},
+	}}})
+	require.NoError(t, err)
+
+	for _, args := range [][]string{
+		{"scan", "db.t"}, {"scan", "db.t", "--count"}, {"compact", "db.t", "--rewrite-all"}, {"compact", "db.t", "--deletes-only"},
+		{"update", "db.t", "id=7", "--where", "id = 1"}, {"export", "db.t", t.TempDir()}, {"changes", "db.t", "--from-snapshot", retyped},
+	} {
+		assert.Contains(t, c.fails(1, args...), "repeating alter --retype", args)
+	}
+	assert.Equal(t, 6, c.run("verify", "db.t").code)
+	c.ok("alter", "db.t", "--retype", "n long")
+	c.ok("verify", "db.t", "--deep")
+	assert.Equal(t, []string{"1,10", "4,30"}, c.sortedCSV("scan", "db.t"))
+	c.ok("compact", "db.t", "--rewrite-all")
+	c.ok("erase", "db.t", "--where", "id = 4")
+	assert.Equal(t, []string{"1,10"}, c.sortedCSV("scan", "db.t"))
 }

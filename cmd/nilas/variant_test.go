@@ -78,7 +78,7 @@ func TestWhatAnOpaqueColumnCannotHoldIsABadRow(t *testing.T) {
 	}
 	assert.Contains(t, c.fails(1, "ingest", "t", c.file("in.csv", "v\nhello\n")), "text needs double quotes")
 	assert.Contains(t, c.fails(1, "ingest", "t", c.file("in.csv", "v\n1 2\n")), "the end of the field")
-	assert.Contains(t, c.fails(1, "ingest", "t", c.typedFile("in.arrows", arrow.PrimitiveTypes.Int64, "1")), "only variants and JSON text")
+	assert.Contains(t, c.fails(1, "ingest", "t", c.typedFile("in.arrows", arrow.BinaryTypes.Binary, `"MQ=="`)), "as a string of JSON")
 	storage := extensions.NewDefaultVariantType().StorageType()
 	assert.Contains(t, c.fails(1, "ingest", "t", c.typedFile("in.arrows", storage, `{"metadata":"AQAA","value":"AgEAAAEA"}`)), "malformed")
 
@@ -146,6 +146,54 @@ func TestGeometriesAreNotLoadedIntoAColumnOfAnotherCRS(t *testing.T) {
 		c.ok("ingest", "degrees", gps)
 	}
 	assert.Contains(t, c.ok("ingest", "plain", c.dir+"/web.parquet"), "g binary")
+}
+
+func TestNestedGeometriesKeepTheirCRSInPlainFiles(t *testing.T) {
+	const point = `"0101000000000000000000f03f0000000000000040"`
+	for shape, value := range map[string]string{
+		"%s": point, "struct<a int, g %s>": `{"a":1,"g":` + point + "}", "list<%s>": "[" + point + "]", "map<string, %s>": `{"k":` + point + "}",
+	} {
+		c := newCLI(t)
+		row := `{"v":` + value + "}"
+		for name, kind := range map[string]string{"t": "geography('EPSG:4269', 'karney')", "other": "geography"} {
+			c.ok("ingest", name, c.file("in.jsonl", row), "--format-version", "3", "--schema", "v "+strings.Replace(shape, "%s", kind, 1))
+		}
+		c.ok("export", "t", c.dir+"/plain")
+		c.ok("export", c.dir+"/plain", c.dir+"/merged")
+		c.ok("export", c.dir+"/plain", c.dir+"/filtered", "--where", "v is not null")
+		for _, name := range []string{"/out.parquet", "/out.arrows"} {
+			c.ok("scan", c.dir+"/plain", "-o", c.dir+name)
+		}
+		for _, name := range []string{"/merged", "/filtered", "/out.parquet", "/out.arrows"} {
+			assert.Contains(t, c.fails(1, "ingest", "other", c.dir+name), "in EPSG:4269, but the table's column is in OGC:CRS84", shape+name)
+			assert.Equal(t, []string{row}, c.jsonRows(c.dir+name))
+		}
+		c.ok("add-files", "t", c.dir+"/merged") // It takes only the very same type.
+		c.ok("scan", "other", "-o", c.dir+"/plain/other.parquet")
+		assert.Equal(t, []string{row, row}, c.jsonRows(c.dir+"/plain"))
+	}
+}
+
+func TestPlainValuesLoadIntoAVariant(t *testing.T) {
+	c := newCLI(t)
+	c.createV3("id int, v variant")
+	c.ok("ingest", "plain", c.file("in.jsonl", `{"id":1,"v":{"s":"[1]","n":-9007199254740993,"f":0.5,"d":"12.50","day":"2024-02-29",`+
+		`"at":"2024-02-29T01:02:03Z","m":{"y":[true,null],"x":[]},"no":null}}`+"\n"+`{"id":2}`),
+		"--schema", "id int, v struct<s string, n long, f float, d decimal(9,2), day date, at timestamptz, m map<string, list<boolean>>, no int>")
+	want := []string{
+		`{"id":1,"v":{"at":"2024-02-29T01:02:03+00:00","d":12.50,"day":"2024-02-29","f":0.5,"m":{"x":[],"y":[true,null]},"n":-9007199254740993,"no":null,"s":"[1]"}}`,
+		`{"id":2,"v":null}`,
+	}
+	for _, name := range []string{"/in.parquet", "/in.arrows"} {
+		c.ok("scan", "plain", "-o", c.dir+name)
+		c.ok("ingest", "t", c.dir+name)
+		assert.Equal(t, want, c.jsonRows("t"))
+		c.ok("verify", "t", "--deep")
+		c.ok("delete", "t", "--where", "true")
+	}
+	refusal := c.fails(1, "ingest", "t", c.typedFile("in.arrows", arrow.MapOf(arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int32), `[{"key":1,"value":2}]`))
+	assert.Contains(t, refusal, "as a string of JSON")
+	assert.NotContains(t, refusal, "retype")
 }
 
 func TestOpaqueColumnsGoThroughEveryVerb(t *testing.T) {

@@ -21,6 +21,12 @@ func WithCRS(m arrow.Metadata, stored iceberg.Type) arrow.Metadata {
 	return m
 }
 
+// StandsAlone reports whether t is a geometry or geography whose CRS does not refer to a property of its file or table.
+func StandsAlone(t iceberg.Type) bool {
+	spatial, ok := t.(spatialType)
+	return ok && !strings.HasPrefix(spatial.CRS(), "projjson:")
+}
+
 // CheckCRS refuses a GeoArrow input whose CRS differs from that of the table's column, since its coordinates would then
 // mean other places. One system has many names, so only systems that have an EPSG code are compared.
 func CheckCRS(input arrow.Field, column iceberg.Type) error {

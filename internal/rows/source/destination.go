@@ -31,7 +31,7 @@ type Occupant struct {
 // Occupants passes every file in a directory to each. It refuses a directory that is a table of any format, holds one
 // or lies in one, and may do so after it has called each. spellings are further paths of the same directory.
 func Occupants(ctx context.Context, files store.Store, dir string, spellings []string, each func(Occupant) error) error {
-	known, err := Options{}.parse()
+	known, err := Options{}.parse(false)
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ func (r *reading) describe(place string, fault *columns.Error) error {
 	if errors.Is(fault.Err, columns.ErrUnknown) && r.source.doubt.Inferred && r.source.doubt.Known == nil {
 		return errs.Invalid("%s, column %q: the first rows did not have this column; name it in {Schema}", place, fault.Column)
 	}
+	fault.Settled = fault.Settled && !r.source.config.Showing // There is no table to alter.
 	return describe(place, fault, r.Schema)
 }
 

@@ -44,7 +44,7 @@ type formats struct {
 
 const debeziumFormat = "debezium-json"
 
-func newFormats(o Options, renaming columns.Renaming) (f formats, err error) {
+func newFormats(o Options, renaming columns.Renaming, showing bool) (f formats, err error) {
 	commas := csv.Choices{
 		Fallback: ',', NoHeader: o.NoHeader, HeaderFirst: o.SkipRows != nil, KeepEmptyRows: o.KeepEmptyRows, Null: o.Null,
 	}
@@ -56,7 +56,7 @@ func newFormats(o Options, renaming columns.Renaming) (f formats, err error) {
 		tabs.Delimiter = cmp.Or(tabs.Delimiter, '\t')
 	}
 	f.kinds = []*kind{
-		{Format: parquet.Format{Timezone: o.Timezone, TruncateNanos: o.TruncateNanos},
+		{Format: parquet.Format{Timezone: o.Timezone, TruncateNanos: o.TruncateNanos, Spatial: showing},
 			names: []string{"parquet", "pq"}, magics: []string{parquet.Magic}, seeks: true},
 		{Format: arrow.Format{}, names: []string{"arrow", "arrows", "feather", "ipc"}, magics: []string{arrow.FileMagic, arrow.StreamMagic}},
 		{Format: json.Format{}, names: []string{"json", "jsonl", "ndjson"}, starts: json.Starts},
@@ -101,13 +101,20 @@ func (f formats) byMagic(head []byte) (*kind, error) {
 }
 
 // foreign describes the kinds of file that Nilas does not read, by their first bytes.
-var foreign = map[string]string{
+var foreign = withBzip2(map[string]string{
 	"PK\x03\x04":          "a zip archive or a spreadsheet",
 	"\xd0\xcf\x11\xe0":    "an Excel workbook",
 	"Obj\x01":             "an Avro file",
 	"\xfd7zXZ\x00":        "compressed with xz",
-	"BZh91AY&SY":          "compressed with bzip2",
 	"\x04\x22\x4d\x18":    "compressed with lz4",
 	"SQLite format 3\x00": "an SQLite database",
 	"%PDF-":               "a PDF document",
+})
+
+// withBzip2 adds the first bytes of bzip2, which differ by the level of compression.
+func withBzip2(kinds map[string]string) map[string]string {
+	for _, level := range "123456789" {
+		kinds["BZh"+string(level)+"1AY&SY"] = "compressed with bzip2"
+	}
+	return kinds
 }

@@ -55,7 +55,8 @@ type settings struct {
 	renaming columns.Renaming
 }
 
-func (o Options) parse() (s settings, err error) {
+// parse takes Config.Showing.
+func (o Options) parse(showing bool) (s settings, err error) {
 	if o.SkipRows != nil && *o.SkipRows < 0 {
 		return s, errs.Invalid("{InputOptions.SkipRows} is %d; it cannot be negative", *o.SkipRows)
 	}
@@ -69,6 +70,6 @@ func (o Options) parse() (s settings, err error) {
 		return s, err
 	}
 	s.style.TruncateNanos = o.TruncateNanos
-	s.formats, err = newFormats(o, s.renaming)
+	s.formats, err = newFormats(o, s.renaming, showing)
 	return s, err
 }

@@ -49,7 +49,8 @@ type Config struct {
 	// Nanoseconds lets Infer keep the nanosecond timestamps of Parquet and Arrow, which tables take
 	// from format version 3 on.
 	Nanoseconds bool
-	// Showing means that the rows are only shown and no table keeps the inferred types, so text is safe for any column.
+	// Showing means that the rows are only shown and no table keeps the inferred types, so text is safe for any column,
+	// and the geometries of Parquet files keep their type.
 	Showing bool
 	// Own is the location of an Iceberg table below which files may be listed all the same.
 	Own string
@@ -140,7 +141,7 @@ func OpenBytes(ctx context.Context, c Config, name string, data []byte) (*Source
 }
 
 func newSource(c Config) (*Source, error) {
-	settings, err := c.parse()
+	settings, err := c.parse(c.Showing)
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (s *Source) stored(ctx context.Context, f *file, sc *iceberg.Schema) (Store
 	if err != nil || !meant.AsStored() {
 		return Stored{}, errConverted // Read names what is wrong, if anything is.
 	}
-	fields, err := meant.Fields()
+	fields, err := meant.Fields(s.config.Showing)
 	fits := err == nil && fitsByName(fields, sc.Fields())
 	if !fits && !s.surveyed {
 		return Stored{}, ErrRetry

@@ -31,12 +31,40 @@ func (b *Builder) BindArrow(sc *arrow.Schema) ([]Binding, *Error) {
 		if f := sc.Field(i); binding.Column != nil && hasPeriods(f) {
 			return nil, &Error{Column: f.Name, Err: errPeriods}
 		} else if binding.Column != nil {
-			if err := schema.CheckCRS(f, binding.Column.field.Type); err != nil {
-				return nil, &Error{Column: f.Name, Err: err}
+			if fault := binding.Column.checkCRS(f); fault != nil {
+				return nil, fault
 			}
 		}
 	}
 	return bindings, err
+}
+
+// checkCRS applies schema.CheckCRS to the column and to all inside it.
+func (c *Column) checkCRS(input arrow.Field) *Error {
+	if err := schema.CheckCRS(input, c.field.Type); err != nil {
+		return &Error{Column: c.path, Err: err}
+	}
+	var inner []arrow.Field
+	switch t := input.Type.(type) {
+	case *arrow.MapType:
+		if inner = t.Fields(); c.kind == mapKind {
+			inner = []arrow.Field{t.KeyField(), t.ItemField()}
+		}
+	case arrow.NestedType:
+		inner = t.Fields()
+	}
+	for i, f := range inner {
+		var unknown error
+		if c.kind == structKind {
+			i, unknown = c.members.Find(f.Name)
+		}
+		if unknown == nil && i >= 0 && i < len(c.children) {
+			if fault := c.children[i].checkCRS(f); fault != nil {
+				return fault
+			}
+		}
+	}
+	return nil
 }
 
 var errPeriods = errs.New("it holds pandas periods, which are stored as counts from 1970 and which Iceberg does not have: " +

@@ -75,8 +75,10 @@ func (c *Column) appendLevel() *Error {
 		return c.AppendNull()
 	}
 	if len(c.nullWords) == 0 && c.level.MayBeNull() {
-		return c.refuse(text, errs.Errorf("in a directory's name it may mean null: if it does, pass {InputOptions.Null} '%s'; if it is text, pass {InputOptions.Null} ''",
+		fault := c.refuse(text, errs.Errorf("in a directory's name it may mean null: if it does, pass {InputOptions.Null} '%s'; if it is text, pass {InputOptions.Null} ''",
 			text))
+		fault.Settled = false // No other type would help.
+		return fault
 	}
 	if err := c.CheckText(text); err != nil {
 		return err

@@ -162,7 +162,7 @@ func (e *variantEncoder) addExact(n *literal.Number, leastScale int, negative bo
 	return true
 }
 
-// castVariant adds value i of an array of variants, of their storage, or of JSON texts. It is not null.
+// castVariant adds value i of an array of variants, of their storage, of JSON texts, or of plain values. It is not null.
 func (c *Column) castVariant(arr arrow.Array, i int) *Error {
 	switch a := arr.(type) {
 	case *array.Struct:
@@ -183,7 +183,7 @@ func (c *Column) castVariant(arr arrow.Array, i int) *Error {
 		}
 		return c.AppendText(b)
 	}
-	return c.refuse([]byte(ValueText(arr, i)), fmt.Errorf("the input's type is %s, and a variant takes only variants and JSON text", arr.DataType()))
+	return c.appendVariantArrow(arr, i)
 }
 
 // variantAt returns the encoding of row i of a variant's storage. It fails with errCast for any other struct.

@@ -190,6 +190,8 @@ func unite(a, b iceberg.Type) (iceberg.Type, error) {
 			(ka == schema.String || ka == schema.Fixed) && kb == schema.Binary,
 			(ka == schema.Date || ka == schema.Timestamp) && (kb == schema.Timestamp || kb == schema.TimestampNs) && schema.Zoned(a) == schema.Zoned(b):
 			return b, nil
+		case schema.IsSpatial(a) && (schema.IsSpatial(b) || kb == schema.Binary):
+			return iceberg.PrimitiveTypes.Binary, nil // No one CRS is true of all the values.
 		case whole && kb.Floating():
 			return iceberg.PrimitiveTypes.Float64, nil
 		case (whole || ka == schema.Decimal) && kb == schema.Decimal:

@@ -128,14 +128,42 @@ func (f *File) ArrowSchema() (*arrow.Schema, error) {
 	}
 	fields := sc.Fields()
 	for i, own := range f.Own.Fields() {
-		fields[i].Metadata = schema.WithCRS(fields[i].Metadata, f.Storage[own.ID].Spatial)
+		fields[i] = f.withCRS(fields[i], own)
 	}
 	return arrow.NewSchema(fields, nil), nil
 }
 
-// Fields returns the columns as schema.Declared does for an Arrow file.
-func (f *File) Fields() ([]iceberg.NestedField, error) {
-	return f.declare(f.Own.Fields())
+// withCRS marks the geometries and geographies in the Arrow form of a field, at any depth.
+func (f *File) withCRS(field arrow.Field, own iceberg.NestedField) arrow.Field {
+	field.Metadata = schema.WithCRS(field.Metadata, f.Storage[own.ID].Spatial)
+	children := schema.Children(own.Type)
+	switch t := field.Type.(type) {
+	case *arrow.MapType:
+		field.Type = arrow.MapOfFields(f.withCRS(t.KeyField(), children[0]), f.withCRS(t.ItemField(), children[1]))
+	case *arrow.ListType:
+		field.Type = arrow.ListOfField(f.withCRS(t.ElemField(), children[0]))
+	case *arrow.StructType:
+		inner := t.Fields()
+		for i, child := range children {
+			inner[i] = f.withCRS(inner[i], child)
+		}
+		field.Type = arrow.StructOf(inner...)
+	}
+	return field
+}
+
+// Fields returns the columns as schema.Declared does for an Arrow file. Geometries and geographies are binary, which
+// tables of any format version take, unless spatial is set.
+func (f *File) Fields(spatial bool) ([]iceberg.NestedField, error) {
+	own := f.Own.Fields()
+	if spatial {
+		own = schema.EditFields(own, func(field *iceberg.NestedField) {
+			if t := f.Storage[field.ID].Spatial; schema.StandsAlone(t) {
+				field.Type = t
+			}
+		})
+	}
+	return f.declare(own)
 }
 
 func (f *File) declare(own []iceberg.NestedField) (_ []iceberg.NestedField, err error) {

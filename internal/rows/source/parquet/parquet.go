@@ -24,6 +24,8 @@ type Format struct {
 	// Timezone is the zone that the user named, or "".
 	Timezone      string
 	TruncateNanos bool
+	// Spatial keeps the types of geometries and geographies, which are otherwise binary.
+	Spatial bool
 }
 
 // Open implements format.Format.
@@ -79,7 +81,7 @@ type batches struct {
 }
 
 func (b batches) Fields() ([]iceberg.NestedField, error) {
-	fields, err := b.file.Fields()
+	fields, err := b.file.Fields(b.Spatial)
 	return columns.Renamed(b.in.Renaming, fields, func(f *iceberg.NestedField) *string { return &f.Name }), err
 }
 
