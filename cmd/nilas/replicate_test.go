@@ -380,6 +380,76 @@ func TestReplicateLosesNoTruncate(t *testing.T) {
 	assert.Equal(t, "id\n", c.ok("scan", "lsn.t"))
 }
 
+func TestATruncateWithoutAPositionStopsATopicOfSeveralPartitions(t *testing.T) {
+	orders := sourceOrders
+	for _, command := range []string{"upsert", "replicate"} {
+		for _, piped := range []bool{false, true} {
+			c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(2, orders.topic))
+			args := []string{"replicate", "db", "--no-maintain"}
+			if command == "upsert" {
+				args = []string{"upsert", "db.orders", "--key", "id", "--input-format", "debezium-json"}
+			}
+			if piped {
+				args = append(args, "-", "--offset-column", "offset", "--offset-by", "topic,partition")
+			} else {
+				args = append(args, cluster.URL(orders.topic), "--until-end")
+			}
+			// A pipe shows one partition in each run.
+			var sent [2][]captured
+			send := func(partition int, messages ...captured) {
+				sent[partition] = append(sent[partition], messages...)
+				c.stdin = strings.ReplaceAll(printed(sent[partition]...), `"partition":0`, fmt.Sprint(`"partition":`, partition))
+				for _, m := range messages {
+					cluster.Send(m.record(partition))
+				}
+			}
+			rows := func() []string { return c.sortedRows("db.orders", "--select", "id") }
+
+			// Row 2 is from after the truncate. The brokers tell of a second partition even while it is empty.
+			if piped {
+				send(1, orders.insert(2, 2))
+			} else {
+				send(0, orders.insert(2, 2))
+			}
+			c.ok(args...)
+			send(0, orders.truncate())
+			for range 2 {
+				assert.Regexp(t, "several partitions.*--unsafe-trust-offsets.*nilas delete", c.fails(exitFailed, args...), args)
+				require.Equal(t, []string{"2"}, rows(), args)
+			}
+
+			res := c.run(append(args, "--unsafe-trust-offsets")...)
+			require.Equal(t, 0, res.code, res.stderr)
+			assert.Contains(t, res.stderr, "may leave wrong rows")
+			// Row 1 is from before the truncate, and comes late.
+			send(1, orders.insert(1, 1))
+			c.ok(args...)
+			require.Equal(t, []string{"1"}, rows(), args)
+			c.ok("delete", "db.orders", "--where", "true")
+			send(0, orders.event("r", 2, "null", sourceRow(2, 2)))
+			c.ok(args...)
+			assert.Equal(t, []string{"2"}, rows(), args)
+		}
+	}
+}
+
+func TestAnEarlyTruncateWithoutAPositionStopsAtItsTablesFirstRow(t *testing.T) {
+	c, cluster := newCLI(t), kafkatest.Start(t, kfake.SeedTopics(2, "all"))
+	orders, items := sourceOrders, sourceItems
+	orders.topic, items.topic = "all", "all"
+	args := []string{"replicate", "db", cluster.URL("all"), "--until-end", "--no-maintain"}
+	cluster.Send(items.truncate().record(0), orders.insert(1, 1).record(0))
+	c.ok(args...)
+	cluster.Send(items.insert(1, 1).record(1))
+	for range 2 {
+		assert.Contains(t, c.fails(exitFailed, args...), "several partitions")
+	}
+	require.Equal(t, 0, c.run(append(args, "--unsafe-trust-offsets")...).code)
+	cluster.Send(items.insert(2, 2).record(1))
+	c.ok(args...)
+	assert.Equal(t, []string{"1", "2"}, c.sortedRows("db.items", "--select", "id"))
+}
+
 func TestATruncateBeforeATablesFirstRowOutlastsARestart(t *testing.T) {
 	orders, items, audit := sourceOrders, sourceItems, sourceAudit
 	orders.topic, items.topic, audit.topic = "all", "all", "all"

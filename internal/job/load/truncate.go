@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,24 +29,30 @@ func (a *attempt) checkPositions(u *upsert.Upsert) error {
 	if !a.in.HasEvents() || !a.target.IsNew && !a.EvolveSchema || u.Trail().Reached.LSN == 0 {
 		return nil
 	}
-	if _, err := schema.Find(a.target.Columns, debezium.LSNColumn); err == nil {
+	if _, err := schema.Find(a.target.Columns, debezium.LSNColumn); err == nil || !a.hasSeveralPartitions() {
 		return nil
 	}
+	return errNoPositions
+}
+
+// hasSeveralPartitions reports whether the input, or the stored offsets of a pipe, show a partition other than a topic's first.
+func (a *attempt) hasSeveralPartitions() bool {
 	if a.messages != nil {
 		for p := range a.messages.Reached {
 			if p.Number > 0 {
-				return errNoPositions
+				return true
 			}
 		}
 	}
-	if at := slices.Index(a.Offsets.By, debezium.Column("partition")); at >= 0 {
-		for name := range a.sieve.partitions {
-			if strings.Split(name, "/")[at] != "0" {
-				return errNoPositions
-			}
-		}
+	at := slices.Index(a.Offsets.By, debezium.Column("partition"))
+	if at < 0 {
+		return false
 	}
-	return nil
+	names := slices.AppendSeq(slices.Collect(maps.Keys(a.sieve.partitions)), maps.Keys(a.sieve.state.Highest(a.Offsets)))
+	return slices.ContainsFunc(names, func(name string) bool {
+		parts := strings.Split(name, "/")
+		return at < len(parts) && parts[at] != "0"
+	})
 }
 
 // eventsPosition returns how far the change events before this attempt have got.
@@ -74,8 +81,11 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 		return 0, nil
 	}
 	t := a.target.Table
-	if err := a.sources.checkSole(t); err != nil || !overtaken {
+	if err := a.sources.checkSole(t); err != nil {
 		return 0, err
+	}
+	if !overtaken {
+		return 0, a.checkOrdered(at)
 	}
 	if !u.HasPositions(at) {
 		return 0, a.checkEmpty(ctx, at, "had no column that tells their rows from the truncated ones",
@@ -104,6 +114,20 @@ func (a *attempt) admitTruncate(ctx context.Context, u *upsert.Upsert) (removed 
 		a.truncated = a.truncated || removed > 0 && !a.DryRun
 	}
 	return removed, err
+}
+
+// checkOrdered refuses a truncate without a position among the events of other partitions. With TrustOffsets it only warns.
+func (a *attempt) checkOrdered(truncate debezium.Position) error {
+	if truncate.LSN > 0 || !a.hasSeveralPartitions() {
+		return nil
+	}
+	cause := fmt.Sprintf("a truncate of %s has no source.lsn, and its topic has several partitions, so the events before it cannot be told from those after it", a.Name)
+	const repair = "once the stream has caught up, remove all rows with 'nilas delete', and then have Debezium take a snapshot of the source table"
+	if !a.TrustOffsets {
+		return errs.Invalid("%s: add {WriteOptions.UnsafeTrustOffsets} for one run, which applies it where it arrives and may leave wrong rows; %s", cause, repair)
+	}
+	a.Warn(cause + ". It acts where it arrives, and may leave wrong rows: " + repair)
+	return nil
 }
 
 // checkEmpty refuses an overtaken truncate unless the table has no files, and spells the way on. anew says what a new table
