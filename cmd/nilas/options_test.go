@@ -31,7 +31,7 @@ var commandTexts = map[string]string{
 	"internal/job/load/tombstones.go":         " --set",
 	"internal/job/compact/decode.go":          "compact --write-plan",
 	"internal/rows/scan/split.go":             `this is not a split: pass one element of the list "splits" that nilas splits --json prints`,
-	"internal/job/load/guesses.go":            "--schema ",
+	"internal/job/load/guesses.go":            "--schema |--schema|--key|--format-version|--set|--add-column",
 	"internal/rows/source/debezium/values.go": "--debezium-encoding ",
 }
 
