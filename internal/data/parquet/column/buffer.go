@@ -50,6 +50,8 @@ type openBlock struct {
 	anchor int
 	// set has the leaf's values, as long as its blocks hold indices.
 	set *Set
+	// varied is set once the values were too many for a set. It outlasts Recycle, so that they are not tried each time.
+	varied bool
 }
 
 // NewBuffer returns a buffer that is full at limit bytes, counting rowCost for what its owner needs for
@@ -82,8 +84,12 @@ func (b *Buffer) Recycle() {
 	for i := range b.pooled {
 		b.pooled[i].Release()
 	}
+	before := b.open
 	b.Reset()
 	b.fleeting = true
+	for i := range before {
+		b.open[i].varied = before[i].varied
+	}
 }
 
 // Len is the number of rows.
@@ -258,7 +264,7 @@ func (b *Buffer) closeBlock() {
 		} else {
 			o.Release()
 		}
-		*o = openBlock{set: o.set}
+		*o = openBlock{set: o.set, varied: o.varied}
 	}
 	b.blocks, b.openRows = append(b.blocks, b.openRows), 0
 	clear(b.above)
@@ -270,14 +276,14 @@ func (o *openBlock) close(blocks *Blocks, keep func([]byte) []byte) (size int64)
 	const leastValues = 256
 	l, p := blocks.leaf, Page{Rows: o.Rows, Rep: keep(o.Rep), Def: keep(o.Def)}
 	values := l.Values(&p)
-	if len(blocks.blocks) == 0 && l.Width == 0 && values >= leastValues {
+	if len(blocks.blocks) == 0 && l.Width == 0 && values >= leastValues && !o.varied {
 		o.set = l.NewSet()
 	} else if o.set != nil {
 		size -= o.set.Footprint()
 	}
 	if o.set != nil {
 		if o.Index = o.set.tryIDs(Take[int32](values), l, o.Data); o.Index == nil {
-			o.set = nil
+			o.set, o.varied = nil, true
 			blocks.resolve()
 		}
 	}

@@ -210,6 +210,7 @@ func (s *Set) find(v []byte, hash uint32) int32 {
 
 func (s *Set) rehash() {
 	slots := make([]uint64, 2*len(s.slots))
+	clear(slots) // Fresh memory that is read before it is written costs two page faults.
 	mask := uint32(len(slots) - 1)
 	for _, slot := range s.slots {
 		if slot != 0 {

@@ -278,7 +278,7 @@ const telling = 1000
 // dictionaryPays reports whether the chunk should keep its dictionary, judging by its first page. If more rows follow,
 // a few repeats are enough. Otherwise the dictionary and the indices must be smaller than the PLAIN values.
 //
-// Open row groups hold many dictionaries at once. There, numbers keep theirs only if it halves the page, since the codec
+// Open row groups hold many dictionaries at once. There, numbers keep theirs only if it halves the page, since zstd
 // stores them nearly as well without.
 func (w *ColumnWriter) dictionaryPays(p *column.Page) bool {
 	plain := w.dict.Size(p.Index)
@@ -288,7 +288,7 @@ func (w *ColumnWriter) dictionaryPays(p *column.Page) bool {
 		return indexed < plain
 	case len(p.Index) < telling && len(w.dict.Data) < w.options.PageBytes:
 		return true
-	case w.open && (w.leaf.Width == 4 || w.leaf.Width == 8):
+	case w.open && w.options.Codec.ID == format.Zstd && (w.leaf.Width == 4 || w.leaf.Width == 8):
 		return 2*indexed < plain
 	default:
 		return 10*len(w.dict.Data) < 9*plain
