@@ -69,6 +69,9 @@ type task struct {
 	// pending gathers what the next result says.
 	pending result
 	send    func(result) error
+	// streamed is set if the task reads on while its batches are in use. Its memory is then free once its last batch has
+	// been taken, so that the next file is read as this one's next batch would have been.
+	streamed bool
 }
 
 // emit passes the pending result on, and waits if the one before has not been taken.
@@ -85,7 +88,7 @@ func (t *task) note(r result) {
 }
 
 // pass is one reading of some pieces. One goroutine cuts them into tasks, the tasks run at once, and
-// their results are taken in order. A task holds its memory until its last result has been taken.
+// their results are taken in order. A task holds its memory until its last result has been taken, unless it is streamed.
 type pass struct {
 	source *Source
 	// sample stops each piece after its first block.
@@ -186,7 +189,11 @@ func (p *pass) start(weight int64, do func(*task, worker) error) error {
 		if err := do(t, w); err != nil {
 			return err
 		}
-		t.pending.held = weight
+		if t.streamed {
+			defer p.memory.Release(weight)
+		} else {
+			t.pending.held = weight
+		}
 		err := w.flush(t)
 		select {
 		case p.idle <- w:
@@ -225,6 +232,7 @@ func (p *pass) divide(piece piece) error {
 		// How much its reader will need is not known beforehand, so it runs alone.
 		err := p.start(p.source.config.Budget.Limit(), func(t *task, w worker) error {
 			defer in.close()
+			t.streamed = true
 			return w.typed(t, in)
 		})
 		if err != nil {
