@@ -61,7 +61,14 @@ func demandsOf(from, to *iceberg.Schema) (demands, error) {
 // skips the manifests in passed, and adds those that pass, so that a further attempt to commit reads only new ones.
 func checkFiles(ctx context.Context, t *catalog.Table, snapshot *metadata.Snapshot, from, to *iceberg.Schema, passed map[string]bool) error {
 	d, err := demandsOf(from, to)
-	d.retyped = props.RetypesOf(t.Metadata.Properties()).Between(from, to)
+	retypes := props.RetypesOf(t.Metadata.Properties())
+	d.retyped = retypes.Between(from, to)
+	// An equality delete that missed a retype can be noticed and converted only while its column is there.
+	for old, now := range retypes.Former(from, t.Metadata.Schemas()) {
+		if name, gone := d.dropped[now]; gone {
+			d.dropped[old] = name
+		}
+	}
 	if err != nil || (len(d.dropped) == 0 && len(d.nulls) == 0 && d.unfilled == "") {
 		return err
 	}
