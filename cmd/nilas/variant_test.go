@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -172,6 +173,26 @@ func TestNestedGeometriesKeepTheirCRSInPlainFiles(t *testing.T) {
 		c.ok("scan", "other", "-o", c.dir+"/plain/other.parquet")
 		assert.Equal(t, []string{row, row}, c.jsonRows(c.dir+"/plain"))
 	}
+}
+
+func TestAScanOfAPlainFileDoesNotCheckItsGeometries(t *testing.T) {
+	c := newCLI(t)
+	const point, curve = "0101000000000000000000f03f0000000000000040", "0108000000000000000000f03f0000000000000040"
+	c.ok("ingest", "t", c.file("in.csv", "g\n"+point+"\n"), "--format-version", "3", "--schema", "g geometry")
+	c.ok("scan", "t", "-o", c.dir+"/point.arrows")
+	data, err := os.ReadFile(c.dir + "/point.arrows")
+	require.NoError(t, err)
+	arrows := c.file("curve.arrows", strings.Replace(string(data), "\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\xf0", "\x01\x08\x00\x00\x00\x00\x00\x00\x00\x00\x00\xf0", 1))
+	c.ok("scan", arrows, "-o", c.dir+"/curve.parquet")
+	assert.Equal(t, []string{curve}, c.sortedCSV("scan", c.dir+"/curve.parquet"))
+	assert.Contains(t, c.fails(1, "ingest", "t", c.dir+"/curve.parquet"), "WKB")
+}
+
+func TestABooleanOfOneByteStaysABooleanInAVariant(t *testing.T) {
+	c := newCLI(t)
+	c.createV3("v variant")
+	c.ok("ingest", "t", c.typedFile("in.arrows", extensions.NewBool8Type(), "true", "null"))
+	assert.ElementsMatch(t, []string{`{"v":true}`, `{"v":null}`}, c.jsonRows("t"))
 }
 
 func TestPlainValuesLoadIntoAVariant(t *testing.T) {

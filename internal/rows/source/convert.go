@@ -32,7 +32,7 @@ func (r *reading) newConverter() (worker, error) {
 	s := r.source
 	builder, err := columns.New(columns.Config{
 		Schema: r.Schema, Columns: r.Columns, Style: s.style, Hints: r.hints, Null: s.config.Null,
-		Complete: r.Complete, Renaming: s.renaming, ByValue: s.config.ByValue,
+		Complete: r.Complete, Renaming: s.renaming, ByValue: s.config.ByValue, AnyWKB: s.config.Showing,
 	})
 	if err == nil && s.restColumn() != "" {
 		builder.Divert(*s.rest, r.curable)

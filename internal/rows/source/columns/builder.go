@@ -33,6 +33,8 @@ type Config struct {
 	Renaming Renaming
 	// ByValue lists the columns whose numbers may lose their spelling, as 007 does.
 	ByValue []string
+	// AnyWKB passes the bytes of geometries on unchecked, for rows that no table keeps.
+	AnyWKB bool
 }
 
 // Builder collects rows. After an error in a row, Undo makes it usable again.

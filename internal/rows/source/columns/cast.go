@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/nilas-io/nilas/internal/errs"
 	"github.com/nilas-io/nilas/internal/rows/source/literal"
@@ -28,6 +29,9 @@ func (c *Column) appendArrow(arr arrow.Array, i int) *Error {
 	case *array.RunEndEncoded:
 		return c.appendArrow(a.Values(), a.GetPhysicalIndex(i))
 	case array.ExtensionArray:
+		if _, isFlag := a.(*extensions.Bool8Array); isFlag && c.variant != nil && a.IsValid(i) {
+			return c.appendVariantArrow(a, i) // Its storage would become a number.
+		}
 		return c.appendArrow(a.Storage(), i)
 	}
 	if arr.IsNull(i) {

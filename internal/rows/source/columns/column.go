@@ -91,6 +91,8 @@ type Column struct {
 	constant bool
 	// byValue accepts a number even if the column's type loses its spelling, as with 007.
 	byValue bool
+	// anyWKB is Config.AnyWKB.
+	anyWKB bool
 	// level is the k=v directory that gives a constant column its values, or any other column its missing ones.
 	// fallback is the column's write default.
 	level    *Constant
@@ -110,7 +112,7 @@ func newColumn(f iceberg.NestedField, path string, c *Config) (*Column, error) {
 		col.hint.Style = c.Style
 	}
 	col.byValue = slices.ContainsFunc(c.ByValue, func(name string) bool { return strings.HasPrefix(Fold(path)+".", Fold(name)+".") })
-	col.mark = col.hint.Style.Mark.Byte()
+	col.mark, col.anyWKB = col.hint.Style.Mark.Byte(), c.AnyWKB
 	nested, ok := f.Type.(iceberg.NestedType)
 	if schema.IsVariant(f.Type) {
 		nested, ok, col.variant = &iceberg.StructType{FieldList: schema.VariantFields}, true, new(variantEncoder)

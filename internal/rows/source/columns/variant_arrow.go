@@ -96,7 +96,7 @@ func (e *variantEncoder) addMember(name string, arr arrow.Array, i int) error {
 func (e *variantEncoder) addPrimitive(arr arrow.Array, i int) error {
 	var scratch [8]byte
 	switch a := arr.(type) {
-	case *array.Boolean:
+	case interface{ Value(int) bool }:
 		t := variant.False
 		if a.Value(i) {
 			t = variant.True

@@ -17,6 +17,9 @@ func (c *Column) checkOpaque(b []byte) error {
 	if schema.IsUnknown(c.field.Type) {
 		return errOnlyNull
 	}
+	if c.anyWKB {
+		return nil
+	}
 	// A collection is followed by its members, so a count of the geometries to come replaces recursion.
 	for pending := 1; pending > 0; pending-- {
 		members, rest, ok := cutGeometry(b)
