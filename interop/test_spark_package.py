@@ -33,6 +33,22 @@ def test_the_columns_of_a_text_file_are_those_of_all_its_rows(reader, tmp_path):
     assert reader(tmp_path / "a.jsonl").columns.names == ["id", "late"]
 
 
+def test_the_options_that_errors_advise_are_taken(reader, tmp_path):
+    (tmp_path / "t" / "_delta_log").mkdir(parents=True)
+    (tmp_path / "t" / "_delta_log" / "00000000000000000000.json").write_text("{}")
+    (tmp_path / "t" / "a.csv").write_text("n\n1\n2\n")
+    with pytest.raises(NilasError, match="unsafe-plain-files"):
+        reader(tmp_path / "t")
+    assert read(reader(tmp_path / "t", **{"unsafe-plain-files": "true", "by-value": "n"})) == [{"n": 1}, {"n": 2}]
+
+
+def test_a_branch_is_read(reader, nilas):
+    nilas.ingest("db.t", pa.table({"id": [1]}))
+    nilas.run("branch", "db.t", "old")
+    nilas.ingest("db.t", pa.table({"id": [2]}))
+    assert read(reader("db.t", branch="old")) == [{"id": 1}]
+
+
 def test_a_split_reports_its_size_and_a_broken_one_its_file(reader, nilas):
     for _ in range(2):
         nilas.ingest("db.t", pa.table({"id": [1]}))

@@ -16,9 +16,10 @@ from nilas_spark._settings import BAD_USAGE, Settings, flags
 
 _SETTINGS = {"warehouse", "catalog", "memory", "threads", "spill-dir"}
 _PACKING = {"split-size", "open-file-cost"}
-_SELECTION = {"select", "where", "snapshot", "as-of", "ref"}
+_SELECTION = {"select", "where", "snapshot", "as-of", "ref", "branch"}
 _INPUT = {"input-format", "delimiter", "quote", "no-header", "skip-rows", "keep-empty-rows", "null", "encoding"}
 _INPUT |= {"decimal-separator", "date-format", "timezone", "escape", "totals", "truncate-nanos", "rename", "ignore"}
+_INPUT |= {"by-value", "unsafe-plain-files"}
 
 
 def register(spark: SparkSession, *, ship_binary: bool = False) -> None:
