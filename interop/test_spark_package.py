@@ -3,6 +3,7 @@
 import shutil
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import nilas_spark
@@ -36,7 +37,7 @@ def test_the_columns_of_a_text_file_are_those_of_all_its_rows(reader, tmp_path):
 def test_the_options_that_errors_advise_are_taken(reader, tmp_path):
     (tmp_path / "t" / "_delta_log").mkdir(parents=True)
     (tmp_path / "t" / "_delta_log" / "00000000000000000000.json").write_text("{}")
-    (tmp_path / "t" / "a.csv").write_text("n\n1\n2\n")
+    pq.write_table(pa.table({"n": [1, 2]}), tmp_path / "t" / "a.parquet")
     with pytest.raises(NilasError, match="unsafe-plain-files"):
         reader(tmp_path / "t")
     assert read(reader(tmp_path / "t", **{"unsafe-plain-files": "true", "by-value": "n"})) == [{"n": 1}, {"n": 2}]
