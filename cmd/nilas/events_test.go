@@ -643,6 +643,32 @@ func TestAKeyChangeStopsIfTheNoteOfItsFirstHalfIsGone(t *testing.T) {
 	}
 }
 
+func TestAnExpiredNoteStopsNoKeyChangeWhoseOldRowIsStillThere(t *testing.T) {
+	for _, deleted := range []bool{false, true} {
+		c, s := newCLI(t), newConnector(3, true)
+		s.set(0, `"older"`)
+		s.set(2, "null")
+		c.consume(slices.Concat(s.partitions...), "--schema", "__source_lsn long")
+		s.set(0, `"newer"`)
+		s.move(0, 1)
+		s.set(0, `"another"`)
+		// The partition that is ahead gets a note for a row without a large value, whose create needs none.
+		s.move(2, 4)
+		c.consume(s.partitions[2])
+		if deleted {
+			c.consume(s.partitions[0])
+		}
+		c.expireEvents()
+		if deleted { // The old key's row is a later one.
+			assert.Contains(t, c.fails(exitFailed, c.applying(s.partitions[1])...), "key change at LSN 4")
+			continue
+		}
+		c.consume(s.partitions[1])
+		c.consume(s.partitions[0])
+		s.check(c)
+	}
+}
+
 func TestAnExpiryBetweenWholeKeyChangesStopsNothing(t *testing.T) {
 	c, s := newCLI(t), newConnector(2, true)
 	s.set(0, `"long"`)

@@ -112,11 +112,16 @@ func (c *chooser) awaitsTruncate(v *version) bool {
 	if e == nil || e.positions < 0 || v.place != nil || v.kind != writes || e.claimOf(v, nil).move == 0 {
 		return false
 	}
-	var lsn schema.Value
-	for i, cells := 0, c.cells; i <= e.positions; i++ {
-		lsn, cells = schema.CutKey(cells)
+	return e.predates(c.cells, v.at.LSN)
+}
+
+// predates reports whether a row's cells show that it was written before an LSN.
+func (e *events) predates(cells []byte, lsn int64) bool {
+	var own schema.Value
+	for range e.positions + 1 {
+		own, cells = schema.CutKey(cells)
 	}
-	return lsn != nil && schema.AsLong(lsn) < v.at.LSN
+	return own != nil && schema.AsLong(own) < lsn
 }
 
 func (c *chooser) end() (cells []byte, stays bool, err error) {
@@ -150,23 +155,27 @@ func (c *chooser) finish() (cells []byte, err error) {
 
 // complete takes the claimed values from the row's earlier keys, latest first, and reports whether that changed any. It
 // leaves the claim to the first key whose delete is still to come.
-func (c *chooser) complete() (changed bool, _ error) {
+func (c *chooser) complete() (changed bool, err error) {
 	var scratch []byte
 	next := c.claim
 	c.claim = claim{}
 	for steps := 0; next.move != 0 && steps <= len(c.input.events.moves); steps++ {
 		m := c.input.events.moves[next.move]
+		var earlier []byte
+		if m != nil {
+			if earlier, err = m.cells.Bytes(&scratch); err != nil {
+				return false, err
+			}
+		}
 		if c.claim.move == 0 && next.move > 0 && (m == nil || !m.ended) {
+			// No commit can have had the delete if the old key still has a row from before it.
+			next.forgotten = next.forgotten && (len(earlier) == 0 || !c.input.events.predates(earlier, next.move))
 			if c.claim = next; next.forgotten && !c.AcceptLoss {
 				return false, errForgotten(next.move)
 			}
 		}
 		if m == nil {
 			break
-		}
-		earlier, err := m.cells.Bytes(&scratch)
-		if err != nil {
-			return false, err
 		}
 		c.cells, c.spare = inherit(c.spare[:0], c.cells, earlier, next.places), c.cells
 		changed, next = changed || !bytes.Equal(c.cells, c.spare), m.claim.within(next.places)

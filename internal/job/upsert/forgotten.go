@@ -11,6 +11,7 @@ import (
 // values cannot be known then. The Position outlasts the notes, and has enough to refuse the second half:
 //
 //   - A create finds neither its delete nor a departure, and is no later than a departure of the snapshots that are gone.
+//     It goes on if debezium.LSNColumn shows that its old key's row has yet to be deleted.
 //   - A delete is among those that the debts of such a snapshot awaited.
 //
 // The loss of a note stops nothing by itself, since many notes are for a second half that never comes.
