@@ -77,7 +77,7 @@ func (c *Catalog) RunTask(ctx context.Context, task Task) (TaskResult, error) {
 
 // CommitTasksOptions say how results are committed.
 type CommitTasksOptions struct {
-	// PartialProgress commits the other tasks if some conflict.
+	// PartialProgress commits the other tasks if some conflict. That may take a snapshot for each.
 	PartialProgress bool
 	DryRun          bool
 }

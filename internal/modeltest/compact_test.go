@@ -86,7 +86,7 @@ func (w *writer) commitTasks(r *rand.Rand) *operation {
 		results = append(results, p.results[i])
 	}
 	return &operation{
-		text: fmt.Sprintf("%v of plan %d, %+v", chosen, p.number, opts), planned: &p.planned,
+		text: fmt.Sprintf("%v of plan %d, %+v", chosen, p.number, opts), planned: &p.planned, stepwise: opts.PartialProgress,
 		call: func(ctx context.Context) error {
 			_, err := w.table.CommitTasks(ctx, results, opts)
 			return err
