@@ -167,6 +167,21 @@ func TestLanesGiveUpDictionariesBeforeTheyGiveUp(t *testing.T) {
 	require.Positive(t, mixed)
 }
 
+func TestOnlyLongsOfANarrowRangeLoseADictionaryThatPaysLittle(t *testing.T) {
+	l := newLaneWrite(t, "narrow long, wide long, few long", 4<<20, iceberg.Properties{"write.parquet.page-size-bytes": "65536"})
+	var rows []rowtest.Row
+	for i := range 30_000 {
+		rows = append(rows, rowtest.Row{long(0), long(i % 750), long(i % 750 << 40), long(i % 5)})
+	}
+	l.check(t, rows, nil)
+	group := open(t, l.Config, l.filesOf(0)[0]).MetaData().RowGroup(0)
+	for i, want := range []bool{false, true, true} {
+		chunk, err := group.ColumnChunk(1 + i)
+		require.NoError(t, err)
+		require.Equal(t, want, chunk.HasDictionaryPage(), chunk.PathInSchema().String())
+	}
+}
+
 func TestPartitionsThatComeAndGoKeepTheirRowsInOrder(t *testing.T) {
 	const total = 40_000
 	for name, c := range map[string]struct {

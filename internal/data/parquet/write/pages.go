@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
+	"slices"
+
+	"github.com/parquet-go/bitpack/unsafecast"
 
 	"github.com/nilas-io/nilas/internal/data/parquet/column"
 	"github.com/nilas-io/nilas/internal/data/parquet/column/codec"
@@ -278,21 +281,32 @@ const telling = 1000
 // dictionaryPays reports whether the chunk should keep its dictionary, judging by its first page. If more rows follow,
 // a few repeats are enough. Otherwise the dictionary and the indices must be smaller than the PLAIN values.
 //
-// Open row groups hold many dictionaries at once. There, numbers keep theirs only if it halves the page, since zstd
-// stores them nearly as well without.
+// With Habits, longs of a narrow range keep their dictionary only if it halves the page, since a codec stores them nearly
+// as well without. Open row groups hold many dictionaries at once, so there one of numbers must pay within the first page.
 func (w *ColumnWriter) dictionaryPays(p *column.Page) bool {
 	plain := w.dict.Size(p.Index)
 	indexed := len(w.dict.Data) + len(p.Index)*bits.Len(uint(w.dict.Count))/8
 	switch {
+	case w.options.Habits != nil && w.options.Codec.ID != format.Uncompressed && len(p.Index) >= telling && w.narrow():
+		return 2*indexed < plain
 	case w.left == 0 || w.overflowed():
 		return indexed < plain
 	case len(p.Index) < telling && len(w.dict.Data) < w.options.PageBytes:
 		return true
-	case w.open && w.options.Codec.ID == format.Zstd && (w.leaf.Width == 4 || w.leaf.Width == 8):
-		return 2*indexed < plain
+	case w.open && (w.leaf.Width == 4 || w.leaf.Width == 8):
+		return indexed < plain
 	default:
 		return 10*len(w.dict.Data) < 9*plain
 	}
+}
+
+// narrow reports whether the dictionary, which is not empty, holds longs that differ by less than three bytes.
+func (w *ColumnWriter) narrow() bool {
+	if w.leaf.Element.Type != format.Int64 {
+		return false
+	}
+	values := unsafecast.Slice[int64](w.dict.Data)
+	return uint64(slices.Max(values)-slices.Min(values)) < 1<<24
 }
 
 // Close waits for the pages in flight, and must be called also after a failure, which it is given as err
