@@ -1,6 +1,7 @@
 package modeltest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,6 +36,8 @@ type plan struct {
 	planned int
 	results []nilas.TaskResult
 	commits int
+	// oneCommit is the field one_commit of its tasks.
+	oneCommit bool
 }
 
 // throughJSON returns what another process would get.
@@ -57,6 +60,7 @@ func (w *writer) runTasks(r *rand.Rand) *operation {
 			}
 			for task, err := range planned.Tasks() {
 				w.must(err)
+				p.oneCommit = bytes.Contains(sure(json.Marshal(task)), []byte(`"one_commit":true`))
 				for range runs {
 					result, err := w.cat.RunTask(ctx, throughJSON(task))
 					if err != nil {
@@ -85,8 +89,13 @@ func (w *writer) commitTasks(r *rand.Rand) *operation {
 	for _, i := range chosen {
 		results = append(results, p.results[i])
 	}
+	// A plan from just after an upgrade to format version 3 has to be committed at once.
+	var refusals []string
+	if p.oneCommit && !opts.PartialProgress && len(chosen) < len(p.results) {
+		refusals = []string{"no result can follow it"}
+	}
 	return &operation{
-		text: fmt.Sprintf("%v of plan %d, %+v", chosen, p.number, opts), planned: &p.planned, stepwise: opts.PartialProgress,
+		text: fmt.Sprintf("%v of plan %d, %+v", chosen, p.number, opts), planned: &p.planned, stepwise: opts.PartialProgress, refusals: refusals,
 		call: func(ctx context.Context) error {
 			_, err := w.table.CommitTasks(ctx, results, opts)
 			return err
